@@ -1,0 +1,3 @@
+from subfloor.cli.main import run
+
+run()

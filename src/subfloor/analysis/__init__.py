@@ -1,0 +1,1 @@
+"""Control flow, loops, stack and data flow, written once for every instruction set."""

@@ -1,0 +1,155 @@
+"""One function with all its analyses, each run when it is first asked for."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from subfloor.analysis.control import Control
+from subfloor.analysis.graph import Loop
+from subfloor.analysis.lanes import Lanes
+from subfloor.analysis.origins import Origin, Origins
+from subfloor.analysis.sources import Sources
+from subfloor.analysis.stack import Frame, Spills, Touch
+from subfloor.analysis.unroll import copies
+from subfloor.analysis.values import Slot
+from subfloor.analysis.vectors import Kind, VectorJudge
+from subfloor.model.debug import Debug, Frames, Location
+from subfloor.model.errors import Unknown
+from subfloor.model.instruction import UNDECODED, Form, Instruction, Work, show_address
+from subfloor.model.program import Function
+
+
+class LoopGroup(NamedTuple):
+    """The machine loops that one source loop became, at one place where it was inlined."""
+
+    origin: Origin | None
+    loops: Sequence[Loop]
+    main: Loop
+
+
+class Body:
+    """Every analysis raises Unknown when some of the function could not be read."""
+
+    def __init__(self, function: Function, sources: Sources) -> None:
+        self.function = function
+        self.unit = function.unit
+        self.sources = sources
+
+    def _refuse_undecoded(self) -> None:
+        first = self.unit.undecoded(self.function)[0]
+        raise Unknown(f"the bytes at {show_address(first.address)} are no instruction that subfloor can decode")
+
+    @cached_property
+    def census(self) -> Mapping[Form, int]:
+        census = Counter(i.form for i in self.code) if self.is_decoded else self.unit.census(self.function)
+        if UNDECODED in census:
+            self._refuse_undecoded()
+        if not census:
+            raise Unknown("it has no instructions")
+        return census
+
+    @cached_property
+    def code(self) -> list[Instruction]:
+        code = self.unit.decode(self.function)
+        if any(instruction.form.work is Work.UNDECODED for instruction in code):
+            self._refuse_undecoded()
+        if not code:
+            raise Unknown("it has no instructions")
+        return code
+
+    @property
+    def is_decoded(self) -> bool:
+        return "code" in self.__dict__
+
+    @cached_property
+    def debug(self) -> Debug:
+        return self.unit.debug(self.function)
+
+    def frames(self, index: int) -> Frames:
+        return self.debug.frames(self.code[index].address)
+
+    @cached_property
+    def location(self) -> Location | None:
+        """Where the function is written."""
+        at_entry = self.debug.frames(self.function.entry)
+        return next((frames[-1] for frames in (at_entry, *self.debug.stacks) if frames and frames[-1].line), None)
+
+    @cached_property
+    def control(self) -> Control:
+        return Control(self.function, self.code, self.debug)
+
+    @property
+    def sure_control(self) -> Control:
+        """The control flow, provided that no edge can be missing."""
+        for index, doubt in self.control.doubts.items():
+            raise Unknown(f"{doubt} ({self.code[index].text} at {show_address(self.code[index].address)})")
+        return self.control
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame(self.sure_control.values, self.debug, self.unit.producer)
+
+    @cached_property
+    def spills(self) -> Spills:
+        marks = self.function.resources.spill_marks if self.function.resources else None
+        if marks is None:
+            return self.frame.spills
+        marked = [(index, i) for index, i in enumerate(self.code) if i.address in marks] if marks else []
+        space = self.unit.convention.stack_space
+        touches = [
+            Touch(index, Slot((0, ""), access.offset, access.size), access.loads, access.stores, access.register)
+            for index, instruction in marked
+            for access in instruction.accesses
+            if access.space is space or len(instruction.accesses) == 1
+        ]
+        return Spills(touches, [])
+
+    @cached_property
+    def _spilled(self) -> set[int]:
+        return {touch.at for touch in (*self.spills.certain, *self.spills.doubtful) if touch.register}
+
+    @cached_property
+    def vectors(self) -> VectorJudge:
+        values = self.sure_control.values
+        return VectorJudge(values, Lanes(values, self.unit, self.debug.scalar_signature))
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins(self.sure_control.values, self.frames, self.sources)
+
+    @cached_property
+    def groups(self) -> list[LoopGroup]:
+        """Without line information, each machine loop is a group of its own."""
+        grouped: dict[Origin | Loop, list[Loop]] = {}
+        for loop in self.sure_control.graph.loops:
+            grouped.setdefault(self.origins.of.get(loop, loop), []).append(loop)
+        return [
+            LoopGroup(None if isinstance(key, Loop) else key, loops, self.main_loop(loops))
+            for key, loops in grouped.items()
+        ]
+
+    def main_loop(self, loops: Sequence[Loop]) -> Loop:
+        """The one that does the bulk of the work: vector bodies beat scalar ones, and long bodies their remainders."""
+        outermost = [loop for loop in loops if not any(outer in loops for outer in loop.ancestors())]
+        return max(outermost, key=self.weight)
+
+    def weight(self, loop: Loop) -> tuple[bool, int, int]:
+        real = sum(self.code[index].form.work is not Work.PADDING for index in loop.indices)
+        if self.function.target.is_gpu:
+            return False, 0, real
+        vectors = self.vectors.loop(loop)
+        return bool(vectors.is_vectorized), sum(self.code[index].form.vector_bits for index in vectors.packed), real
+
+    def unroll(self, loop: Loop) -> int:
+        vectors = self.vectors.loop(loop)
+        if vectors.kind is Kind.ORDERED and not loop.children:
+            return max(Counter(map(self.frames, vectors.scalar)).values())
+        origin = self.origins.of.get(loop)
+
+        def place(index: int) -> Hashable:
+            around = self.origins.around(index)
+            is_inner = origin and origin.loop and around and around[0][0][:3] != origin[:3]
+            return None if is_inner and any(o[:3] == origin[:3] for o, _ in around if origin) else self.frames(index)
+
+        return copies(self.control.values, loop, self._spilled, place if origin else None)

@@ -1,0 +1,166 @@
+"""Basic blocks and the loops among them."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from subfloor.model.instruction import Flow, Instruction
+
+
+class Block:
+    __slots__ = ("indices", "loop", "number", "order", "predecessors", "successors")
+
+    def __init__(self, number: int, indices: range) -> None:
+        self.number = number
+        self.indices = indices
+        self.successors: list[Block] = []
+        self.predecessors: list[Block] = []  # Reachable ones only.
+        self.order = -1  # In reverse postorder; -1 when nothing reaches it.
+        self.loop: Loop | None = None  # The innermost.
+
+    @property
+    def last(self) -> int:
+        return self.indices[-1]
+
+
+class Loop:
+    """A cycle in the control flow, with every block that is on it."""
+
+    def __init__(self, header: Block, blocks: Collection[Block], parent: "Loop | None") -> None:
+        self.header = header
+        self.blocks = frozenset(blocks)
+        self.parent = parent
+        self.children: list[Loop] = []
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.indices = sorted(index for block in blocks for index in block.indices)
+
+    @property
+    def own_blocks(self) -> list[Block]:
+        return sorted((block for block in self.blocks if block.loop is self), key=lambda block: block.order)
+
+    @property
+    def own_indices(self) -> list[int]:
+        """Those in no inner loop, in the order of execution."""
+        return [index for block in self.own_blocks for index in block.indices]
+
+    @property
+    def latches(self) -> list[Block]:
+        return [block for block in self.header.predecessors if block in self.blocks]
+
+    def ancestors(self) -> Iterator["Loop"]:
+        loop = self.parent
+        while loop:
+            yield loop
+            loop = loop.parent
+
+    def descendants(self) -> list["Loop"]:
+        found = list(self.children)
+        for loop in found:
+            found += loop.children
+        return found
+
+
+class Graph:
+    """`edges` gives the further successors of an instruction; `stops` are those that never pass on to the next."""
+
+    def __init__(
+        self,
+        code: Sequence[Instruction],
+        roots: Sequence[int],
+        edges: Mapping[int, Sequence[int]],
+        stops: Collection[int],
+    ) -> None:
+        leaders = {0, *roots, *(target for targets in edges.values() for target in targets)}
+        passes_on = []
+        for index, instruction in enumerate(code):
+            falls = instruction.conditional or (instruction.flow in (Flow.NEXT, Flow.CALL) and index not in stops)
+            falls = (
+                falls and index + 1 < len(code) and code[index + 1].address == instruction.address + instruction.size
+            )
+            passes_on.append(falls)
+            if not falls or index in edges or instruction.flow not in (Flow.NEXT, Flow.CALL):
+                leaders.add(index + 1)
+        starts = sorted(leaders | {len(code)})
+        self.blocks = [Block(number, range(*starts[number : number + 2])) for number in range(len(starts) - 1)]
+        self.block_of = [block for block in self.blocks for _ in block.indices]
+        for block in self.blocks:
+            targets = [*([block.last + 1] if passes_on[block.last] else ()), *edges.get(block.last, ())]
+            block.successors = [self.block_of[index] for index in dict.fromkeys(targets)]
+        self.roots = [self.block_of[index] for index in roots]
+        self.reachable = _reverse_postorder(self.roots)
+        for order, block in enumerate(self.reachable):
+            block.order = order
+            for successor in block.successors:
+                successor.predecessors.append(block)
+        self.loops = _nest(self.reachable)
+
+    @property
+    def unreached(self) -> list[Block]:
+        return [block for block in self.blocks if block.order < 0]
+
+
+def _reverse_postorder(roots: Sequence[Block]) -> list[Block]:
+    seen: set[Block] = set()
+    order: list[Block] = []
+    for root in roots:
+        if root in seen:
+            continue
+        seen.add(root)
+        finished, path = [], [(root, reversed(root.successors))]
+        while path:
+            block, successors = path[-1]
+            for successor in successors:
+                if successor not in seen:
+                    seen.add(successor)
+                    path.append((successor, reversed(successor.successors)))
+                    break
+            else:
+                finished.append(block)
+                path.pop()
+        order += reversed(finished)
+    return order
+
+
+def _cycles(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """The strongly connected components that hold a cycle, each in reverse postorder (Kosaraju's second pass)."""
+    ordered = sorted(blocks, key=lambda block: block.order)
+    left = set(ordered)
+    for first in ordered:
+        if first in left:
+            left.remove(first)
+            component = [first]
+            for block in component:
+                for predecessor in block.predecessors:
+                    if predecessor in left and predecessor.order > first.order:
+                        left.remove(predecessor)
+                        component.append(predecessor)
+            # A later root that jumps into a cycle is found by the search, but is not on the cycle.
+            inside = _reached(first, set(component)) if len(component) > 1 else {first}
+            left.update(set(component) - inside)
+            if len(inside) > 1 or first in first.successors:
+                yield sorted(inside, key=lambda block: block.order)
+
+
+def _reached(first: Block, among: set[Block]) -> set[Block]:
+    found, pending = {first}, [first]
+    while pending:
+        for successor in pending.pop().successors:
+            if successor in among and successor not in found:
+                found.add(successor)
+                pending.append(successor)
+    return found
+
+
+def _nest(reachable: Sequence[Block]) -> list[Loop]:
+    """Each cycle is a loop, and what still cycles without its header is inside it. This takes irreducible flow too."""
+    loops: list[Loop] = []
+    pending: list[tuple[Sequence[Block], Loop | None]] = [(reachable, None)]
+    while pending:
+        blocks, parent = pending.pop()
+        for cycle in _cycles(blocks):
+            loop = Loop(cycle[0], cycle, parent)
+            for block in cycle:
+                block.loop = loop
+            if parent:
+                parent.children.append(loop)
+            loops.append(loop)
+            pending.append((cycle[1:], loop))
+    return sorted(loops, key=lambda loop: (loop.indices[0], loop.depth))

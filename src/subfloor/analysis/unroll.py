@@ -1,0 +1,129 @@
+"""How many copies of its body one trip of a loop holds.
+
+A loop is unrolled n times when it repeats n times over: each stream of addresses, the operations on the data, and
+the source lines that they come from. Any one of these alone is fooled by interleaved fields or hand-unrolled source.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable
+from math import gcd
+
+from subfloor.analysis.graph import Loop
+from subfloor.analysis.values import Symbol, Value, Values, add
+from subfloor.model.errors import Unknown
+from subfloor.model.instruction import FLAGS, Flow, Work
+
+_MAX_COPIES = 128
+_EXPLAINED = 0.75
+
+
+def steps(values: Values, loop: Loop) -> dict[Symbol, Value]:
+    """What each trip adds to the registers and slots that grow steadily."""
+    found = {}
+    for symbol in values.merges:
+        if symbol[0] == -2 - loop.header.number:
+            ends = {values.settled(values.at_end(latch, symbol[1])) for latch in loop.latches}
+            step = add(0, [(ends.pop(), 1), (values.settled((0, ((symbol, 1),))), -1)])
+            if not ends and not any(values.arises_in(other, loop) for other, _ in step[1]):
+                found[symbol] = step
+    return found
+
+
+def stride(values: Values, loop: Loop, known: dict[Symbol, Value], value: Value) -> Value | None:
+    """What each trip adds to a value; None when it does not grow steadily."""
+    moving = [(symbol, factor) for symbol, factor in value[1] if values.arises_in(symbol, loop)]
+    if all(symbol in known for symbol, _ in moving):
+        return add(0, [(known[symbol], factor) for symbol, factor in moving])
+    return None
+
+
+def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable[[int], Hashable] | None) -> int:
+    """`place` tells apart the source operations of the loop itself; it gives None for those of an inner loop."""
+    code, known = values.code, steps(values, loop)
+    streams: dict[Hashable, tuple[int, set[int]]] = {}
+    operations: Counter[Hashable] = Counter()
+    places: Counter[Hashable] = Counter()
+    exits = 0
+    for index in loop.own_indices:
+        instruction = code[index]
+        form, kinds = instruction.form, list[Hashable]()
+        for number, access in enumerate(instruction.accesses):
+            if index in ignored or values.slot(index, number):
+                continue
+            address = values.settled(values.addresses[index][number])
+            step = stride(values, loop, known, address)
+            if step and step[0] and not step[1]:
+                key = (address[1], access.stores, access.size)
+                streams.setdefault(key, (abs(step[0]), set()))[1].add(address[0] % abs(step[0]))
+                kinds.append(("stream", access.stores))
+            elif step != (0, ()):
+                operations["access", access.stores] += 1
+                kinds.append(("access", access.stores))
+        if instruction.flow is Flow.CALL or _works_on_data(values, loop, known, index):
+            operations[form.work, form.floating, bool(form.vector_bits)] += 1
+            kinds.append(form.work)
+        if place and (where := place(index)) is not None:
+            places.update((where, kind) for kind in kinds)
+        block = values.graph.block_of[index]
+        exits += index == block.last and any(successor not in loop.blocks for successor in block.successors)
+
+    counters = [abs(step[0]) or gcd(*(factor for _, factor in step[1])) for step in known.values() if step != (0, ())]
+    total = sum(operations.values())
+
+    def repeats(times: int) -> bool:
+        for step, offsets in streams.values():
+            if step % times or {(offset + step // times) % step for offset in offsets} != offsets:
+                return False
+        if (
+            counters
+            and exits < times
+            and all(counter % times for counter in counters)
+            and not _has_only_trip_count(counters, streams)
+        ):
+            return False
+        # Reassociation and the loop's own bookkeeping leave a few operations over.
+        explained = sum(count - count % times for count in operations.values())
+        return explained >= _EXPLAINED * total or (bool(streams) and total - explained <= 1 < times - 1)
+
+    most = max([*operations.values(), *(len(offsets) for _, offsets in streams.values()), 1])
+    fitting = [times for times in range(2, min(most, _MAX_COPIES) + 1) if repeats(times)]
+    if not fitting:
+        return 1
+    if place is None:
+        if not streams and not counters:
+            raise Unknown("the loop has no counter or steady address to measure a trip by, and no line information")
+        return fitting[-1]
+    if not places:
+        raise Unknown(
+            "all its work is in an inner loop that was unrolled, so the copies of the two cannot be told apart"
+        )
+    return max((times for times in fitting if times <= max(places.values())), default=1)
+
+
+def _has_only_trip_count(counters: list[int], streams: Collection[Hashable]) -> bool:
+    """A counter that steps by one may count trips rather than elements, if addresses say more."""
+    return bool(streams) and all(counter == 1 for counter in counters)
+
+
+def _works_on_data(values: Values, loop: Loop, known: dict[Symbol, Value], index: int) -> bool:
+    instruction = values.code[index]
+    if instruction.flow is not Flow.NEXT or instruction.form.work in (
+        Work.PADDING,
+        Work.MOVE,
+        Work.CONSTANT,
+        Work.CONTROL,
+        Work.OTHER,
+    ):
+        return False
+    if any(access.loads and not values.slot(index, n) for n, access in enumerate(instruction.accesses)):
+        return True
+    inputs = [value for name, value in zip(instruction.reads, values.inputs[index], strict=False) if name != FLAGS]
+    inputs += [values.loaded[index]] if index in values.loaded else []
+    strides = [stride(values, loop, known, values.settled(value)) for value in inputs]
+    if None in strides:
+        return True
+    # Counting, addressing and the test for the end; but a counter that is multiplied or converted is data.
+    is_bookkeeping = instruction.form.work in (Work.ADD, Work.COMPARE) or (
+        instruction.assigns and instruction.assigns[0].mask is None
+    )
+    return not is_bookkeeping and any(step != (0, ()) for step in strides)

@@ -1,0 +1,247 @@
+"""What each register and stack slot holds, as a sum of symbols.
+
+A symbol stands for a value that is not followed further: a register at entry, the result of an instruction, or what
+a register holds where paths meet. Stack offsets, loop strides and jump tables are all read from these sums.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from subfloor.analysis.graph import Block, Graph, Loop
+from subfloor.model.instruction import Convention, Flow, Instruction, Terms
+
+ENTRY = -1
+_MAX_TERMS = 6
+
+Symbol = tuple[int, str]
+"""Where it arises (an instruction's index, ENTRY, or -2 minus a block's number), and in which register or slot."""
+
+Value = tuple[int, tuple[tuple[Symbol, int], ...]]
+"""A constant, plus symbols with their factors."""
+
+State = dict[str, Value]
+
+
+class Slot(NamedTuple):
+    """A fixed place on the stack."""
+
+    base: Symbol
+    offset: int
+    size: int
+
+    def overlaps(self, other: "Slot") -> bool:
+        return self.base == other.base and -self.size < self.offset - other.offset < other.size
+
+
+def opaque(where: int, name: str) -> Value:
+    return 0, (((where, name), 1),)
+
+
+def only_symbol(value: Value) -> Symbol | None:
+    """The symbol that a value is, with nothing added."""
+    return value[1][0][0] if not value[0] and len(value[1]) == 1 and value[1][0][1] == 1 else None
+
+
+def add(constant: int, parts: Sequence[tuple[Value, int]]) -> Value:
+    if len(parts) == 1 and parts[0][1] == 1:
+        return parts[0][0][0] + constant, parts[0][0][1]
+    factors: dict[Symbol, int] = {}
+    for (offset, terms), scale in parts:
+        constant += offset * scale
+        for symbol, factor in terms:
+            factors[symbol] = factors.get(symbol, 0) + factor * scale
+    return constant, tuple(sorted(term for term in factors.items() if term[1]))
+
+
+class Values:
+    def __init__(self, code: Sequence[Instruction], graph: Graph, convention: Convention) -> None:
+        self.code = code
+        self.graph = graph
+        self.convention = convention
+        self.stack: Symbol = (ENTRY, convention.stack_pointer)
+        self._slots: dict[int, list[Slot | None]] = {}
+        self._unbalanced: set[Block] = set()
+        self._run()
+        # The first run finds the slots, and the loops that move the stack pointer; the second follows them.
+        found = {index: [self.slot(index, n) for n in range(len(row))] for index, row in self.addresses.items()}
+        self._slots = {index: row for index, row in found.items() if any(row)}
+        if self._unbalanced or any(not code[index].assigns for index in self._slots):
+            self._run()
+
+    def slot(self, index: int, number: int) -> Slot | None:
+        """The stack slot that an instruction's access reaches, if it is a fixed one."""
+        offset, terms = self.addresses[index][number]
+        access = self.code[index].accesses[number]
+        if len(terms) == 1 and terms[0][1] == 1 and terms[0][0] in self.bases and access.size:
+            return Slot(terms[0][0], offset, access.size) if access.space is self.convention.stack_space else None
+        return None
+
+    def stack_base(self, value: Value) -> Symbol | None:
+        """The stack pointer that a value is an address from."""
+        return next((symbol for symbol, factor in value[1] if factor == 1 and symbol in self.bases), None)
+
+    def read(self, index: int, register: str) -> Value:
+        return self.inputs[index][self.code[index].reads.index(register)]
+
+    def at_end(self, block: Block, name: str) -> Value:
+        return self._ends[block].get(name) or opaque(ENTRY, name)
+
+    def merged(self, symbol: Symbol) -> Iterator[tuple[Block, Value]]:
+        """What each path brings to a symbol that stands where paths meet."""
+        block = self.graph.blocks[-2 - symbol[0]]
+        if block in self.graph.roots:
+            yield block, opaque(ENTRY, symbol[1])
+        for predecessor in block.predecessors:
+            yield predecessor, self.at_end(predecessor, symbol[1])
+
+    def origin(self, value: Value) -> Value:
+        """The value itself, or the one value that every path brings to it."""
+        seen: set[Symbol] = set()
+        found, pending = set(), [value]
+        while pending and len(found) < 2 and len(seen) < 512:
+            current = pending.pop()
+            symbol = only_symbol(current)
+            if symbol is None or symbol[0] >= ENTRY:
+                found.add(current)
+            elif symbol not in seen:
+                seen.add(symbol)
+                pending += [incoming for _, incoming in self.merged(symbol)]
+        return found.pop() if len(found) == 1 and not pending else value
+
+    def settled(self, value: Value) -> Value:
+        return add(value[0], [(self.origin((0, ((symbol, 1),))), factor) for symbol, factor in value[1]])
+
+    def arises_in(self, symbol: Symbol, loop: Loop) -> bool:
+        where = symbol[0]
+        return (
+            where != ENTRY
+            and (self.graph.block_of[where] if where >= 0 else self.graph.blocks[-2 - where]) in loop.blocks
+        )
+
+    def _run(self) -> None:
+        self.inputs: list[tuple[Value, ...]] = [()] * len(self.code)
+        self.addresses: dict[int, list[Value]] = {}
+        self.loaded: dict[int, Value] = {}  # What a load found in a stack slot.
+        self.arguments: dict[int, list[Value]] = {}  # At each call or jump.
+        self.stack_pointers: list[Value | None] = [None] * len(self.code)
+        self.bases: dict[Symbol, int] = {self.stack: 0}  # Each with its lowest possible offset from the first.
+        self.merges: list[Symbol] = []
+        self._ends: dict[Block, State] = {}
+        self._names = {
+            slot: f"[{slot.base}{slot.offset:+}:{slot.size}]" for r in self._slots.values() for slot in r if slot
+        }
+        self._overlaps = _overlaps(self._names)
+        self._written: dict[Loop, set[str]] = {}
+        pointer, starts = self.convention.stack_pointer, {}
+        for block in self.graph.reachable:
+            state = self._enter(block)
+            starts[block] = state.get(pointer) or opaque(ENTRY, pointer)
+            for index in block.indices:
+                self._step(index, state)
+            self._ends[block] = state
+        for block, start in starts.items():
+            if any(p.order >= block.order and self.at_end(p, pointer) != start for p in block.predecessors):
+                self._unbalanced.add(block)
+
+    def _written_in(self, loop: Loop) -> set[str]:
+        if loop not in self._written:
+            names = self._written[loop] = set()
+            for index in loop.indices:
+                instruction = self.code[index]
+                names.update(instruction.writes)
+                if instruction.flow is Flow.CALL:
+                    names.update(self.convention.clobbered)
+                for slot, access in zip(self._slots.get(index, ()), instruction.accesses, strict=False):
+                    if slot and access.stores:
+                        names.update(self._overlaps[slot])
+        return self._written[loop]
+
+    def _enter(self, block: Block) -> State:
+        earlier = [self._ends[p] for p in block.predecessors if p.order < block.order]
+        if block in self.graph.roots:
+            earlier.append({})
+        state = dict(earlier[0])
+        differing = {name for other in earlier[1:] for name, _ in state.items() ^ other.items()}
+        for predecessor in block.predecessors:
+            if predecessor.order >= block.order:
+                loop = predecessor.loop
+                while loop and block not in loop.blocks:
+                    loop = loop.parent
+                if loop and loop.header is block:
+                    changed = self._written_in(loop)
+                    if any(p not in loop.blocks for b in loop.blocks if b is not block for p in b.predecessors):
+                        changed = changed | self._side_entries(loop)
+                    differing |= changed - {self.convention.stack_pointer}
+        if block in self._unbalanced:
+            differing.add(self.convention.stack_pointer)
+        for name in differing:
+            state[name] = opaque(-2 - block.number, name)
+            self.merges.append((-2 - block.number, name))
+        return state
+
+    def _side_entries(self, loop: Loop) -> set[str]:
+        """What may be set on the way to a loop that can be entered elsewhere than at its header."""
+        last = max(block.order for block in loop.blocks)
+        first = min(p.order for block in loop.blocks for p in block.predecessors)
+        blocks = self.graph.reachable[first : last + 1]
+        return {name for block in blocks for index in block.indices for name in self.code[index].writes}
+
+    def _sum(self, terms: Terms, constant: int, state: State) -> Value:
+        return add(constant, [(state.get(name) or opaque(ENTRY, name), factor) for name, factor in terms])
+
+    def _step(self, index: int, state: State) -> None:
+        instruction, convention = self.code[index], self.convention
+        self.inputs[index] = tuple([state.get(name) or opaque(ENTRY, name) for name in instruction.reads])
+        self.stack_pointers[index] = state.get(convention.stack_pointer) or opaque(*self.stack)
+        results: State = {}
+        if instruction.accesses:
+            self.addresses[index] = [self._sum(access.terms, access.offset, state) for access in instruction.accesses]
+            if index in self._slots:
+                self._touch_slots(index, state, results)
+        for register, terms, constant, mask in instruction.assigns:
+            value = self._sum(terms, constant, state)
+            if mask is None:
+                if len(value[1]) <= _MAX_TERMS and abs(value[0]) >> 64 == 0:
+                    results[register] = value
+            elif not value[1]:
+                results[register] = value[0] & mask, ()
+            elif mask < 0 and len(value[1]) == 1 and (base := self.stack_base(value)):
+                # Aligning lowers an address by up to this much, given how the stack is aligned at entry.
+                known = (value[0] - convention.return_address_bytes) % convention.stack_alignment
+                slack = max(-mask - convention.stack_alignment, 0) + known % -mask
+                self.bases[index, register] = self.bases[base] + value[0] - slack
+        if instruction.flow in (Flow.CALL, Flow.JUMP) and not instruction.conditional:
+            self.arguments[index] = [state[name] for name in convention.arguments if name in state]
+        for name in convention.clobbered if instruction.flow is Flow.CALL else instruction.writes:
+            state[name] = (0, (((index, name), 1),))
+        state.update(results)
+
+    def _touch_slots(self, index: int, state: State, results: State) -> None:
+        instruction = self.code[index]
+        for slot, access in zip(self._slots[index], instruction.accesses, strict=True):
+            if slot is None:
+                continue
+            name = self._names[slot]
+            held = state.get(name) if access.loads else None
+            if held:
+                self.loaded[index] = held
+                if access.register and not instruction.conditional:
+                    results[access.register] = held
+            if access.stores:
+                results.update((other, opaque(index, other)) for other in self._overlaps[slot])
+                if access.register and not instruction.conditional:
+                    results[name] = state.get(access.register) or opaque(ENTRY, access.register)
+                elif held and instruction.step is not None:
+                    results[name] = held[0] + instruction.step, held[1]
+
+
+def _overlaps(names: dict[Slot, str]) -> dict[Slot, list[str]]:
+    slots = sorted(names)
+    found = {slot: [names[slot]] for slot in slots}
+    for position, slot in enumerate(slots):
+        for later in range(position + 1, len(slots)):
+            if not slot.overlaps(slots[later]):
+                break
+            found[slot].append(names[slots[later]])
+            found[slots[later]].append(names[slot])
+    return found

@@ -1,0 +1,177 @@
+"""The Python interface."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from subfloor import loading
+from subfloor.facts.expression import Expectation, Question
+from subfloor.facts.scope import Scope
+from subfloor.facts.selection import Selector
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Function, Input
+from subfloor.model.wording import listed
+from subfloor.operations.check import Demand, Judge
+from subfloor.operations.inspect import describe, facts_of
+from subfloor.views import check as check_view
+from subfloor.views.inspect import function_rows
+from subfloor.views.text import plain
+
+__all__ = ["Code", "Program", "SubfloorError", "Verdict", "load"]
+
+_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answer to an expectation. It is true only when the expectation holds."""
+
+    verdict: Literal["holds", "fails", "unknown"]
+    evidence: str
+
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
+    def __str__(self) -> str:
+        return self.evidence
+
+
+class Code:
+    """One or more functions, or a source loop in them. Get one from a `Program`."""
+
+    def __init__(
+        self, selector: Selector, functions: Sequence[Function], is_open: bool, line: str | None = None
+    ) -> None:
+        self._selector = selector
+        self._functions = functions
+        self._is_open = is_open
+        self._line = line
+
+    def __repr__(self) -> str:
+        names = listed((f"{function.short_name} ({function.target})" for function in self._functions), 3)
+        return f"<subfloor.Code {names}{f', line {self._line}' if self._line else ''}>"
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __iter__(self) -> Iterator["Code"]:
+        """Each function, for each target, on its own."""
+        self._selector.foresee(self._functions)
+        return (Code(self._selector, [function], False, self._line) for function in self._functions)
+
+    def _scopes(self) -> list[Scope]:
+        return [scope for scopes in self._selector.scopes(self._functions, self._line) for scope in scopes]
+
+    def _only(self) -> Scope:
+        scopes = self._scopes()
+        if len(scopes) != 1:
+            raise SubfloorError(
+                f"{self!r} is {len(scopes)} pieces of code, not one. Iterate over it, or narrow it down."
+            )
+        return scopes[0]
+
+    @property
+    def name(self) -> str:
+        """The demangled name."""
+        return self._only().function.name
+
+    @property
+    def symbol(self) -> str:
+        return self._only().function.symbol
+
+    @property
+    def target(self) -> str:
+        return self._only().function.target.name
+
+    @property
+    def facts(self) -> dict[str, bool | int | float | None]:
+        """Every fact that takes no argument. None is unknown."""
+        return facts_of(self._only())
+
+    def fact(self, name: str, *arguments: str | int) -> bool | int | float | None:
+        """One fact, as in `fact("count", "vfmadd*")`. None is unknown."""
+        question = Question.checked(name, arguments)
+        return question.fact.observe(self._only(), *question.arguments).value
+
+    def loop(self, line: int | str) -> "Code":
+        """The source loop whose keyword is on this line; "FILE:LINE" for one in a header."""
+        scopes = [scope for found in self._selector.scopes(self._functions, str(line)) for scope in found]
+        return Code(self._selector, list(dict.fromkeys(scope.function for scope in scopes)), self._is_open, str(line))
+
+    def check(self, expectation: str) -> Verdict:
+        """Over several functions or targets, it holds only if it holds for each."""
+        judge = Judge(_SHOWN)
+        judge.add(self._selector, Demand([Expectation(expectation)], self._functions, self._line, self._is_open))
+        status, evidence = judge.report.status, plain(check_view.rows(judge.report, _SHOWN))
+        return Verdict("holds" if status == 0 else "fails" if status == 1 else "unknown", evidence)
+
+    def expect(self, expectation: str) -> None:
+        """Raise AssertionError, with the evidence, unless the expectation holds. Unknown does not pass."""
+        __tracebackhide__ = True
+        verdict = self.check(expectation)
+        if not verdict:
+            raise AssertionError(verdict.evidence)
+
+    def report(self, *, asm: bool = False, syntax: Literal["intel", "att"] = "intel") -> str:
+        """What `subfloor inspect` prints."""
+        reports = (describe(self._selector, scope, syntax if asm else None) for scope in self._scopes())
+        return plain(line for report in reports for line in function_rows(report))
+
+
+class Program:
+    """The machine code of one input. Get one from `load`."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+
+    def __repr__(self) -> str:
+        return f"<subfloor.Program {self._selector.program.path}>"
+
+    def __getitem__(self, name: str) -> Code:
+        """The functions that a name or glob matches, as for `-f`. Raises SubfloorError if there are none."""
+        functions = self._selector.functions([name])
+        return Code(self._selector, functions, self._selector.is_open([name], functions))
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            return bool(self._selector.functions([name]))
+        except SubfloorError:
+            return False
+
+    def __iter__(self) -> Iterator[Code]:
+        return iter(self.functions)
+
+    @property
+    def functions(self) -> Code:
+        """All of them."""
+        return Code(self._selector, self._selector.functions([]), True)
+
+    @property
+    def compiler(self) -> str | None:
+        """The compiler, its version and its flags; None for a file that was already built."""
+        build = self._selector.program.build
+        return str(build) if build else None
+
+    @property
+    def unread(self) -> list[str]:
+        """The parts of the input that could not be opened, each with the reason."""
+        return [f"{part.where}: {part.reason}" for part in self._selector.program.unread]
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    flags: str | Sequence[str] = (),
+    target: str | None = None,
+    cc: str | None = None,
+    project: str | os.PathLike[str] | Literal[False] | None = None,
+) -> Program:
+    """Read a built file, or compile source and read that. Nothing in the input is run.
+
+    `project` is a compile_commands.json or its folder. By default one is looked for; False uses none.
+    """
+    words = tuple(shlex.split(flags) if isinstance(flags, str) else flags)
+    database = None if project is None else "" if project is False else os.fspath(project)
+    return Program(Selector(loading.load(Input(os.fspath(path), cc, target, words, database))))

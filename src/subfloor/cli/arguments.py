@@ -1,0 +1,53 @@
+"""The flags that commands share."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from subfloor.model.program import Input
+from subfloor.views.text import Row
+
+
+class Report(Protocol):
+    @property
+    def status(self) -> int: ...
+
+
+class Answer(NamedTuple):
+    report: Report
+    rows: Callable[[], Iterable[Row]]
+
+
+def add_build(parser: ArgumentParser) -> None:
+    parser.epilog = "Everything after -- goes to the compiler unchanged."
+    parser.set_defaults(takes_flags=True)
+    parser.add_argument("--cc", metavar="COMPILER", help="gcc, clang, nvcc, nasm, a path, or bundled")
+    parser.add_argument(
+        "--target", help="what to compile for, or which code to pick in a built file: x86-64-v3, sm_90a, ..."
+    )
+    parser.add_argument(
+        "-p", "--project", metavar="PATH", help="the compile_commands.json, or its folder, to take flags from"
+    )
+    parser.add_argument(
+        "--no-project", dest="project", action="store_const", const="", help="ignore compile_commands.json"
+    )
+
+
+def add_functions(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-f",
+        "--function",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name or glob, mangled or not; repeatable",
+    )
+
+
+def add_selection(parser: ArgumentParser) -> None:
+    add_functions(parser)
+    parser.add_argument("--line", metavar="N", help="the source loop whose keyword is on line N; FILE:N for a header")
+
+
+def input_of(arguments: Namespace, path: str) -> Input:
+    return Input(path, arguments.cc, arguments.target, tuple(arguments.flags), arguments.project)

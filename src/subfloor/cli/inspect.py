@@ -1,0 +1,33 @@
+from argparse import ArgumentParser, Namespace
+
+from subfloor.cli.arguments import Answer, add_build, add_selection, input_of
+from subfloor.operations.evidence import Progress
+from subfloor.operations.inspect import InspectRequest, inspect
+from subfloor.views.inspect import rows
+
+_DETAILED, _DETAILED_WHEN_NAMED = 40, 200
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("input", help="source or a built file")
+    add_selection(parser)
+    add_build(parser)
+    parser.add_argument("--asm", action="store_true", help="add the annotated listing")
+    parser.add_argument(
+        "--syntax", choices=("intel", "att"), type=str.lower, help="of an x86 listing (default: intel); implies --asm"
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every function, however many")
+    parser.add_argument("--summary", action="store_true", help="only summarise, however few")
+
+
+def answer(arguments: Namespace, progress: Progress) -> Answer:
+    limit = _DETAILED_WHEN_NAMED if arguments.function else _DETAILED
+    request = InspectRequest(
+        input_of(arguments, arguments.input),
+        tuple(arguments.function),
+        arguments.line,
+        arguments.syntax or ("intel" if arguments.asm else None),
+        0 if arguments.summary else None if arguments.verbose or arguments.json else limit,
+    )
+    report = inspect(request, progress)
+    return Answer(report, lambda: rows(report))

@@ -1,0 +1,133 @@
+"""The entry point. A command is one module here and one line in the table; only the one asked for is imported."""
+
+import gc
+import io
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple, NoReturn
+
+from subfloor.model.errors import SubfloorError, suggestion
+from subfloor.version import __version__
+
+COMMANDS = {
+    "inspect": "Say what the compiler did, in plain words.",
+    "check": "Test expectations against the machine code.",
+    "facts": "List the facts that an expectation can name.",
+    "doctor": "Show which toolchains were found, and how to get the rest.",
+}
+_STATUSES = "Exit status: 0 all holds, 1 something fails, 2 the request is wrong, 3 something is unknown."
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class Refusal(NamedTuple):
+    error: str
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: -"):
+            word = message.split()[2].partition("=")[0]
+            message += "." + (
+                suggestion(word, self._option_string_actions)
+                if word.startswith("--")
+                else " Compiler flags go after --."
+            )
+        raise SubfloorError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
+
+
+def _overview() -> ArgumentParser:
+    listing = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        "subfloor",
+        "subfloor COMMAND INPUT [options] [-- COMPILER FLAGS]",
+        f"Did the compiler do what I assumed?\n\ncommands:\n{listing}",
+        _STATUSES,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"subfloor {__version__}")
+    return parser
+
+
+def _run(words: list[str], flags: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        overview = _overview()
+        overview.parse_args(words)
+        overview.print_help(sys.stderr)
+        return 2
+    name = words[0]
+    if name not in COMMANDS:
+        raise SubfloorError(
+            f"There is no command '{name}'.{suggestion(name, COMMANDS)} The commands are {', '.join(COMMANDS)}."
+        )
+    from subfloor.cli import terminal
+
+    command = import_module(f"subfloor.cli.{name}")
+    parser = _Parser(f"subfloor {name}", description=COMMANDS[name], allow_abbrev=False)
+    parser.set_defaults(flags=flags, takes_flags=False)
+    command.configure(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    arguments = parser.parse_args(words[1:])
+    if flags and not arguments.takes_flags:
+        parser.error("This command compiles nothing, so it takes no compiler flags")
+    progress = terminal.ProgressBar()
+    try:
+        answer = command.answer(arguments, progress)
+    finally:
+        progress.clear()
+    if arguments.json:
+        from subfloor.views.document import as_json
+
+        print(as_json(answer.report))
+    else:
+        terminal.draw(answer.rows(), terminal.wants_colour(arguments.color, sys.stdout))
+    sys.stdout.flush()
+    return int(answer.report.status)
+
+
+def _refuse(message: str, as_document: bool) -> int:
+    from subfloor.views.document import as_json
+    from subfloor.views.text import harmless
+
+    print("subfloor: " + "\n".join(map(harmless, message.split("\n"))), file=sys.stderr)
+    if as_document:
+        print(as_json(Refusal(message)))
+    return 2
+
+
+def main(argv: Sequence[str]) -> int:
+    words = list(argv)
+    split = words.index("--") if "--" in words else len(words)
+    try:
+        return _run(words[:split], words[split + 1 :])
+    except SubfloorError as error:
+        return _refuse(str(error), "--json" in words[:split])
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        return _refuse(f"{error}. Check that the disk has room, and that the folder may be written.", False)
+    except MemoryError:
+        return _refuse("Out of memory. Narrow down with -f or --target.", False)
+    except Exception as error:
+        # Python's own status for a crash is 1, which here would read as a verdict.
+        if os.environ.get("SUBFLOOR_TRACEBACK"):
+            raise
+        return _refuse(
+            f"Internal error: {error!r}. Please report it, with the output of a run under SUBFLOOR_TRACEBACK=1.",
+            "--json" in words[:split],
+        )
+
+
+def run() -> NoReturn:
+    # Decoding makes millions of small tuples and almost no cycles.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,202 @@
+"""Facts of CPU code."""
+
+from collections.abc import Sequence
+
+from subfloor.analysis.graph import Loop
+from subfloor.analysis.vectors import Kind, Vectors, best
+from subfloor.facts.advice import why_scalar
+from subfloor.facts.common import fate
+from subfloor.facts.registry import Argument, Observed, fact
+from subfloor.facts.scope import Scope
+from subfloor.isa import feature_named
+from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.instruction import Form
+from subfloor.model.target import CPUS, parse_target
+from subfloor.model.wording import listed, plural
+
+
+def _judged(scope: Scope) -> tuple[Vectors, Loop | None]:
+    """The verdict on vectors, and the loop that it is about."""
+    body = scope.body
+    loops = [scope.main] if scope.main else [] if scope.line else body.sure_control.graph.loops
+    if not loops:
+        return body.vectors.straight(scope.indices), None
+    ranked = {
+        loop: body.vectors.loop(loop)
+        for loop in sorted(loops, key=lambda loop: (not loop.children, body.weight(loop)), reverse=True)
+    }
+    winner = best(list(ranked.values()))
+    return winner, next(loop for loop, vectors in ranked.items() if vectors is winner)
+
+
+def _elements(form: Form) -> str:
+    floats = {16: "half", 32: "float", 64: "double"}
+    return floats.get(form.element_bits, "float") if form.floating else f"{form.element_bits}-bit integer"
+
+
+def _unrolled(scope: Scope, loop: Loop | None) -> int:
+    try:
+        return scope.body.unroll(loop) if loop and not loop.children else 1
+    except Unknown:
+        return 1
+
+
+@fact(bool, on="CPU", worse="lower")
+def vectorized(scope: Scope) -> Observed:
+    """The main loop works on several elements per instruction. For a function: any loop does or, where it has none,
+    its straight-line code does. Scalar maths in a vector register does not count, and nor does a loop that packs its
+    products but adds them to the total one by one."""
+    vectors, loop = _judged(scope)
+    packed, scalar, copies = scope.at(vectors.packed), scope.at(vectors.scalar), _unrolled(scope, loop)
+    subject = "The loop" if loop else "The code"
+    unrolled = f" is unrolled {copies} times" if copies > 1 else ""
+    if vectors.kind is Kind.PACKED:
+        form = max((i.form for i in packed), key=lambda form: (form.vector_bits, form.floating, -form.element_bits))
+        lanes = f"{form.vector_bits // (form.element_bits or 64)} {_elements(form)}s".replace("halfs", "halves")
+        return Observed(
+            True,
+            f"{subject}{unrolled and unrolled + ' and'} works on {lanes} at a time, in {vectors.bits}-bit vectors.",
+            packed,
+        )
+    if vectors.kind is Kind.MOVES:
+        return Observed(
+            True, f"{subject}{unrolled and unrolled + ' and'} moves whole {vectors.bits}-bit vectors.", packed
+        )
+    if vectors.kind is Kind.MIXED:
+        summary = f"{subject} is mostly scalar but partly packed: {plural(len(packed), 'packed operation')} beside {len(scalar)} scalar."
+        return Observed(None, summary, packed, 'Pin the part that matters with uses("...").')
+    if vectors.kind is Kind.UNCLEAR:
+        return Observed(
+            None,
+            "These instructions would be the same for one number and for a vector.",
+            packed,
+            "Build with -g to settle it.",
+        )
+    advice = why_scalar(scope, vectors, loop)
+    if vectors.kind is Kind.ORDERED:
+        part = f" Only this part is packed: {listed(i.mnemonic for i in packed)}." if packed else ""
+        summary = f"{subject}{unrolled and unrolled + ' but'} adds one {_elements(scalar[0].form)} at a time to its total, each waiting for the last.{part}"
+        return Observed(False, summary, scalar + packed, advice)
+    if not loop:
+        return Observed(
+            False,
+            fate(scope) if scope.line else "The function has no loop, and no instruction works on several elements.",
+            scalar,
+        )
+    floats = [instruction for instruction in scalar if instruction.form.floating]
+    element = _elements(floats[0].form) if floats and floats[0].form.element_bits else "element"
+    shown = floats or scalar or [i for i in scope.at(loop.indices) if i.accesses]
+    several = not scope.line and len(scope.body.groups) > 1
+    summary = f"{subject}{unrolled and unrolled + ' but'} works on one {element} at a time."
+    return Observed(
+        False,
+        f"None of its {len(scope.body.control.graph.loops)} loops works on several elements at a time."
+        if several
+        else summary,
+        shown,
+        advice,
+    )
+
+
+@fact(int, on="CPU", worse="lower")
+def vector_bits(scope: Scope) -> Observed:
+    """The width of that work; 0 if there is none."""
+    observed = vectorized(scope)
+    if observed.value is None:
+        return observed
+    return observed._replace(value=_judged(scope)[0].bits if observed.value else 0)
+
+
+@fact(int, on="CPU")
+def unroll(scope: Scope) -> Observed:
+    """Copies of the body in one trip of the main loop. A vector body is one copy."""
+    body = scope.body
+    if scope.line:
+        mains = [scope.main] if scope.main else []
+    else:
+        mains = sorted((group.main for group in body.groups if not group.main.children), key=body.weight, reverse=True)
+    if not mains:
+        raise Unknown("no loop remains")
+    copies = body.unroll(mains[0])
+    rivals = [
+        loop for loop in mains[1:] if loop in body.origins.of and body.weight(loop)[0] == body.weight(mains[0])[0]
+    ]
+    if any(body.unroll(loop) != copies for loop in rivals):
+        raise Unknown("its loops are unrolled differently; pick one with --line")
+    vectors = body.vectors.loop(mains[0])
+    work = scope.at(vectors.packed if vectors.is_vectorized else vectors.scalar)
+    return Observed(copies, f"One trip of the main loop holds {plural(copies, 'copy', 'copies')} of its body.", work)
+
+
+def _assumes(scope: Scope, form: Form) -> bool | None:
+    """Whether code relies on the new meaning of an instruction that older CPUs run as something else."""
+    if form.mnemonic != "tzcnt":
+        return form.mnemonic == "prefetchw"
+    if any("bmi" in other.features or "bmi2" in other.features for other in scope.body.census if not other.lenient):
+        return True
+    if any("tzcnt" in name for name in scope.body.debug.inlined or ()):
+        return True
+    words = scope.build.flags if scope.build else scope.body.debug.producer.split()
+    if not scope.build and not any(word.startswith("-march=") for word in words):
+        return None
+    if scope.body.debug.variables is None and scope.build:  # Assembly says what it means.
+        return True
+    enabled: bool | None = False
+    for word in sorted(words, key=lambda word: not word.startswith("-march=")):
+        if word.startswith("-march="):
+            features = CPUS[scope.function.target.family].get(word.partition("=")[2])
+            enabled = None if features is None else "bmi" in features
+        elif word in ("-mbmi", "-mno-bmi"):
+            enabled = word == "-mbmi"
+    return enabled
+
+
+def _demands(scope: Scope) -> tuple[list[Form], list[Form]]:
+    """The forms whose features are needed, and those for which the code does not show it."""
+    judged = [(form, _assumes(scope, form) if form.lenient else True) for form in scope.census]
+    return [form for form, needed in judged if needed], [form for form, needed in judged if needed is None]
+
+
+def features_needed(scope: Scope) -> set[str]:
+    return {feature for form in _demands(scope)[0] for feature in form.features}
+
+
+@fact(bool, on="CPU", argument=Argument("avx2", feature_named))
+def needs(scope: Scope, feature: str) -> Observed:
+    """Some instruction, as encoded, needs that CPU feature (`xmm16` needs AVX-512). Features have gcc's names."""
+    name, (sure, unsure) = feature_named(feature), _demands(scope)
+    forms = [form for form in sure if name in form.features]
+    if not forms and any(name in form.features for form in unsure):
+        raise Unknown("its only such instruction is tzcnt, which compilers also emit for CPUs that run it as bsf")
+    total, evidence = scope.having(forms.__contains__)
+    return Observed(
+        bool(total),
+        f"{scope.subject} has {plural(total, 'instruction') if total else 'no instruction'} that {'need' if total > 1 else 'needs'} {name}.",
+        evidence,
+    )
+
+
+def _cpu(name: str) -> None:
+    target = parse_target(name)
+    if target.is_gpu or target.name == "native":
+        raise SubfloorError(f'runs_on takes a CPU or a level, such as "x86-64-v3", not "{name}".')
+
+
+@fact(bool, on="CPU", argument=Argument("x86-64-v3", _cpu))
+def runs_on(scope: Scope, cpu: str) -> Observed:
+    """Every instruction exists on that level or CPU. CPUs have gcc's names."""
+    target, family = parse_target(cpu), scope.function.target.family
+    forms: Sequence[Form] = _demands(scope)[0]
+    if target.family != family:
+        return Observed(False, f"This is {family} code, and {target} is of the {target.family} family.")
+    has = CPUS[family][target.name]
+    lacking = [form for form in forms if not has.issuperset(form.features) and form.mnemonic != "prefetchw"]
+    total, evidence = scope.having(lacking.__contains__)
+    if not total:
+        return Observed(True, f"Every instruction exists on {target}.")
+    missing = sorted({feature for form in lacking for feature in form.features} - has)
+    return Observed(
+        False,
+        f"{scope.subject} needs {listed(missing)}, which {target} lacks, for {plural(total, 'instruction')}.",
+        evidence,
+    )

@@ -1,0 +1,124 @@
+"""Facts of GPU code, apart from its matrix instructions."""
+
+from subfloor.facts.registry import Argument, Observed, fact
+from subfloor.facts.scope import Scope
+from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.instruction import MATHS, MATRIX, Form, Instruction, Space, Work
+from subfloor.model.program import Resources
+from subfloor.model.target import PTX
+from subfloor.model.wording import plural
+
+
+def _allocated(scope: Scope) -> Resources:
+    if scope.function.target.family == PTX or scope.function.resources is None:
+        raise Unknown("PTX has no real registers yet; ask about a machine target such as sm_90")
+    return scope.function.resources
+
+
+@fact(int, on="GPU", worse="higher")
+def registers(scope: Scope) -> Observed:
+    """Vector (per-thread) registers, as the vendor's tools count them."""
+    count = _allocated(scope).registers
+    if count is None:
+        raise Unknown("the file does not record it")
+    return Observed(count, f"Each thread has {plural(count, 'register')}.")
+
+
+@fact(int, on="GPU")
+def scalar_registers(scope: Scope) -> Observed:
+    """Scalar or uniform registers (NVIDIA: the highest `UR` plus one)."""
+    count = _allocated(scope).scalar_registers
+    if count is None:
+        names = (name for instruction in scope.body.code for name in (*instruction.reads, *instruction.writes))
+        count = max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
+    return Observed(count, f"The threads of a warp share {plural(count, 'scalar register')}.")
+
+
+def global_loads(scope: Scope, uniform: bool) -> list[Instruction]:
+    return [
+        instruction
+        for instruction in scope.instructions
+        if instruction.form.uniform == uniform
+        and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
+    ]
+
+
+@fact(int, on="GPU")
+def scalar_loads(scope: Scope) -> Observed:
+    """Loads of global data done once per warp or wave. Reads of arguments, launch constants, shared memory and the
+    stack do not count."""
+    loads = global_loads(scope, uniform=True)
+    return Observed(
+        len(loads), f"{scope.subject} has {plural(len(loads), 'load')} of global data done once per warp.", loads
+    )
+
+
+@fact(int, on="GPU", worse="higher")
+def vector_loads(scope: Scope) -> Observed:
+    """Loads of global data done once per thread."""
+    loads = global_loads(scope, uniform=False)
+    return Observed(
+        len(loads), f"{scope.subject} has {plural(len(loads), 'load')} of global data done by each thread.", loads
+    )
+
+
+@fact(int, on="GPU", worse="lower")
+def load_bits(scope: Scope) -> Observed:
+    """The widest global load per thread; 0 if there is none."""
+    loads = global_loads(scope, uniform=False)
+    if any(not load.accesses[0].size for load in loads):
+        raise Unknown("the width of one of its loads is chosen later, by the assembler")
+    bits = max((8 * load.accesses[0].size for load in loads), default=0)
+    if not loads:
+        return Observed(0, f"{scope.subject} has no per-thread global load.")
+    advice = "Load through an aligned vector type, such as float4, to fetch 128 bits at once." if bits < 128 else ""
+    return Observed(
+        bits, f"The widest global load is {bits} bits.", [i for i in loads if 8 * i.accesses[0].size == bits], advice
+    )
+
+
+@fact(int, on="GPU", worse="higher")
+def shared_bytes(scope: Scope) -> Observed:
+    """Static shared memory that the kernel declares, without what is reserved."""
+    size = scope.function.unit.shared_bytes(scope.function)
+    if size is None:
+        raise Unknown("the file does not record it")
+    return Observed(size, f"Each block has {size:,} bytes of static shared memory.")
+
+
+def _is_double_maths(form: Form) -> bool:
+    return form.floating and form.element_bits == 64 and (form.work in MATHS | MATRIX or form.work is Work.COMPARE)
+
+
+@fact(bool, on="GPU", worse="higher")
+def fp64(scope: Scope) -> Observed:
+    """Double-precision arithmetic is present, matrix instructions included. Moving or converting a double is none."""
+    total, evidence = scope.having(_is_double_maths)
+    if not total:
+        return Observed(False, f"{scope.subject} has no double-precision arithmetic.")
+    advice = "If that is not meant, look for a constant without its f, or a function such as sinf whose slow path uses doubles."
+    return Observed(True, f"{scope.subject} has {plural(total, 'double-precision instruction')}.", evidence, advice)
+
+
+def _block_size(threads: int) -> None:
+    if threads < 1:
+        raise SubfloorError("occupancy takes a block size of at least 1 thread, such as occupancy(256).")
+
+
+@fact(float, on="GPU", worse="lower", argument=Argument(256, _block_size))
+def occupancy(scope: Scope, threads: int) -> Observed:
+    """The share, 0 to 1, of a multiprocessor's warp slots filled at that block size, in theory, with the largest
+    shared-memory carve-out and no dynamic shared memory."""
+    resources = _allocated(scope)
+    if not resources.is_kernel:
+        raise Unknown("it is a device function, which runs as a part of whichever kernel calls it")
+    if resources.max_threads and threads > resources.max_threads:
+        raise Unknown(f"its launch bounds allow at most {resources.max_threads} threads in a block")
+    found = scope.function.unit.occupancy(scope.function, threads)
+    if found is None:
+        raise Unknown(f"subfloor has no table of limits for {scope.function.target}")
+    limit = f", limited by {found.limit}" if found.resident < found.slots else ""
+    share = found.resident / found.slots
+    return Observed(
+        share, f"Blocks of {threads} threads fill {found.resident} of {found.slots} warp slots ({share:.0%}){limit}."
+    )

@@ -1,0 +1,75 @@
+"""What a fact is about: a function, or one source loop in it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from subfloor.analysis.body import Body
+from subfloor.analysis.graph import Loop
+from subfloor.model.debug import Location
+from subfloor.model.instruction import Form, Instruction
+from subfloor.model.program import Build
+
+_MAX_EVIDENCE = 64
+
+
+class Scope:
+    def __init__(
+        self,
+        body: Body,
+        build: Build | None,
+        *,
+        line: Location | None = None,
+        loops: Sequence[Loop] = (),
+        main: Loop | None = None,
+        remains: Sequence[int] = (),
+        refusal: str = "",
+    ) -> None:
+        self.body = body
+        self.build = build
+        self.function = body.function
+        self.line = line  # None for the whole function.
+        self.loops = loops  # Every machine loop that the source loop became in this function.
+        self.main = main
+        self.refusal = refusal  # Why no fact can be known.
+        self._remains = remains  # The code from a source loop's lines, when no machine loop is left.
+
+    @cached_property
+    def indices(self) -> Sequence[int]:
+        return self.main.indices if self.main else self._remains if self.line else range(len(self.body.code))
+
+    @cached_property
+    def _members(self) -> frozenset[int]:
+        return frozenset(self.indices)
+
+    def __contains__(self, index: int) -> bool:
+        return self.line is None or index in self._members
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return self.at(self.indices)
+
+    def at(self, indices: Iterable[int]) -> list[Instruction]:
+        return [self.body.code[index] for index in indices]
+
+    @cached_property
+    def census(self) -> Mapping[Form, int]:
+        return Counter(instruction.form for instruction in self.instructions) if self.line else self.body.census
+
+    def having(self, wanted: Callable[[Form], bool]) -> tuple[int, Callable[[], Sequence[Instruction]]]:
+        """How many instructions have such a form, and a way to fetch the first of them."""
+        total = sum(count for form, count in self.census.items() if wanted(form))
+
+        def fetch() -> Sequence[Instruction]:
+            if self.line or self.body.is_decoded:
+                return [instruction for instruction in self.instructions if wanted(instruction.form)]
+            return self.function.unit.find(self.function, wanted, _MAX_EVIDENCE) if total else ()
+
+        return total, fetch
+
+    @property
+    def subject(self) -> str:
+        """How a sentence starts that is about this code."""
+        if self.line:
+            return "The main loop" if self.main else "What is left of the loop"
+        return "The kernel" if self.function.resources and self.function.resources.is_kernel else "The function"

@@ -1,0 +1,1 @@
+"""Containers of machine code, one module each."""

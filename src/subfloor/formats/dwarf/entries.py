@@ -1,0 +1,235 @@
+"""The tree of debug entries in one compilation unit."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from subfloor.formats.binary import Cursor, string_at
+
+Sections = Callable[[str], bytes]
+Value = int | str | bytes
+
+NAME, STMT_LIST, LOW_PC, HIGH_PC, COMP_DIR, PRODUCER, RANGES = 0x03, 0x10, 0x11, 0x12, 0x1B, 0x25, 0x55
+_STR_OFFSETS_BASE, _ADDR_BASE, _RNGLISTS_BASE = 0x72, 0x73, 0x74
+
+_ADDRESS, _STRING, _SDATA, _STRP, _REF_ADDR, _INDIRECT, _LINE_STRP, _IMPLICIT, _RNGLISTX = (
+    0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16, 0x1F, 0x21, 0x23,
+)  # fmt: skip
+_FIXED = {
+    0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x19: 0, 0x1C: 4, 0x1E: 16,
+    0x20: 8, _IMPLICIT: 0, 0x24: 8, 0x25: 1, 0x26: 2, 0x27: 3, 0x28: 4, 0x29: 1, 0x2A: 2, 0x2B: 3, 0x2C: 4,
+}  # fmt: skip
+_OFFSET_SIZED = (_STRP, _REF_ADDR, 0x17, 0x1D, _LINE_STRP, 0x1F20, 0x1F21)
+_BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
+_LOCAL_REFERENCES = frozenset(range(0x11, 0x16))
+_STRING_INDICES = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28})
+_ADDRESS_INDICES = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C})
+_IN_OTHER_FILE = frozenset({0x1C, 0x1D, 0x20, 0x24, 0x1F01, 0x1F02, 0x1F20, 0x1F21})
+
+
+class Encoding:
+    """Reads attribute values, whose sizes depend on the unit."""
+
+    def __init__(self, sections: Sections, offset_size: int, address_size: int = 8) -> None:
+        self.sections = sections
+        self.offset_size = offset_size
+        self.sizes = {**_FIXED, **dict.fromkeys(_OFFSET_SIZED, offset_size), _ADDRESS: address_size}
+
+    def read(self, cursor: Cursor, form: int) -> Value:
+        size = self.sizes.get(form)
+        if size is not None:
+            value = cursor.fixed(size) if size else 1
+            if form in (_STRP, _LINE_STRP):
+                return string_at(self.sections(".debug_str" if form == _STRP else ".debug_line_str"), value)
+            return value
+        if form in _BLOCKS:
+            return cursor.take(cursor.fixed(_BLOCKS[form]) if _BLOCKS[form] else cursor.uleb())
+        if form == _STRING:
+            return cursor.string()
+        if form == _INDIRECT:
+            return self.read(cursor, cursor.uleb())
+        return cursor.sleb() if form == _SDATA else cursor.uleb()
+
+
+def read_length(cursor: Cursor) -> tuple[int, int]:
+    """The end of the unit that starts here, and the size of its offsets."""
+    length, offset_size = cursor.fixed(4), 4
+    if length == 0xFFFFFFFF:
+        length, offset_size = cursor.fixed(8), 8
+    return cursor.at + length, offset_size
+
+
+class _Abbreviation(NamedTuple):
+    tag: int
+    has_children: bool
+    attributes: tuple[tuple[int, int, int], ...]  # Name, form, implicit value.
+    skips: tuple[int, ...]  # Runs of fixed-size values as their size; any other value as its form, negated.
+    has_code: bool
+
+
+class Entry(NamedTuple):
+    unit: "CompileUnit"
+    offset: int
+    tag: int
+    values: dict[int, Value]
+
+    def number(self, attribute: int) -> int | None:
+        value = self.values.get(attribute)
+        return value if isinstance(value, int) else None
+
+    def text(self, attribute: int) -> str:
+        value = self.values.get(attribute)
+        return value if isinstance(value, str) else ""
+
+
+class Tree(NamedTuple):
+    parents: dict[int, int]
+    children: dict[int, list[int]]
+    tags: dict[int, int]
+    with_code: list[int]
+
+
+class CompileUnit:
+    def __init__(self, sections: Sections, start: int) -> None:
+        self.sections = sections
+        self.start = start
+        self._data = sections(".debug_info")
+        cursor = Cursor(self._data, start)
+        self.end, offset_size = read_length(cursor)
+        self.version = cursor.fixed(2)
+        if self.version >= 5:
+            kind, self._address_size, self._abbreviations_at = cursor.byte(), cursor.byte(), cursor.fixed(offset_size)
+            cursor.at += {2: 8 + offset_size, 4: 8, 5: 8, 6: 8 + offset_size}.get(kind, 0)
+        else:
+            self._abbreviations_at, self._address_size = cursor.fixed(offset_size), cursor.byte()
+        self._first = cursor.at
+        self._entries: dict[int, Entry] = {}
+
+    @cached_property
+    def _encoding(self) -> Encoding:
+        _, offset_size = read_length(Cursor(self._data, self.start))
+        return Encoding(self.sections, offset_size, self._address_size)
+
+    @cached_property
+    def _abbreviations(self) -> dict[int, _Abbreviation]:
+        cursor, table = Cursor(self.sections(".debug_abbrev"), self._abbreviations_at), {}
+        sizes = self._encoding.sizes
+        while code := cursor.uleb():
+            tag, has_children = cursor.uleb(), bool(cursor.byte())
+            attributes, skips = [], [0]
+            while (pair := (cursor.uleb(), cursor.uleb())) != (0, 0):
+                name, form = pair
+                attributes.append((name, form, cursor.sleb() if form == _IMPLICIT else 0))
+                if form in sizes:
+                    skips[-1] += sizes[form]
+                else:
+                    skips += [-form, 0]
+            has_code = any(name in (LOW_PC, RANGES) for name, _, _ in attributes)
+            table[code] = _Abbreviation(tag, has_children, tuple(attributes), tuple(filter(None, skips)), has_code)
+        return table
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The shape of the whole unit, found without decoding any value."""
+        tree = Tree({}, {}, {}, [])
+        cursor, abbreviations, read = Cursor(self._data, self._first), self._abbreviations, self._encoding.read
+        open_entries = [-1]
+        while cursor.at < self.end and open_entries:
+            offset, code = cursor.at, cursor.uleb()
+            if not code:
+                open_entries.pop()
+                continue
+            tag, has_children, _, skips, has_code = abbreviations[code]
+            for skip in skips:
+                if skip > 0:
+                    cursor.at += skip
+                else:
+                    read(cursor, -skip)
+            tree.tags[offset] = tag
+            tree.parents[offset] = open_entries[-1]
+            tree.children.setdefault(open_entries[-1], []).append(offset)
+            if has_code:
+                tree.with_code.append(offset)
+            if has_children:
+                open_entries.append(offset)
+        return tree
+
+    def _raw(self, offset: int) -> tuple[int, list[tuple[int, int, Value]]]:
+        cursor = Cursor(self._data, offset)
+        abbreviation = self._abbreviations[cursor.uleb()]
+        return abbreviation.tag, [
+            (name, form, implicit if form == _IMPLICIT else self._encoding.read(cursor, form))
+            for name, form, implicit in abbreviation.attributes
+        ]
+
+    @cached_property
+    def _bases(self) -> dict[int, int]:
+        return {name: value for name, _, value in self._raw(self._first)[1] if isinstance(value, int)}
+
+    def _indexed(self, section: str, base: int, index: int, size: int) -> int:
+        return Cursor(self.sections(section), self._bases[base] + index * size).fixed(size)
+
+    def _address(self, index: int) -> int:
+        return self._indexed(".debug_addr", _ADDR_BASE, index, self._address_size)
+
+    @property
+    def root(self) -> Entry:
+        return self.entry(self._first)
+
+    def entry(self, offset: int) -> Entry:
+        """References become offsets in the section, indices are looked up, and `HIGH_PC` becomes an address."""
+        if offset in self._entries:
+            return self._entries[offset]
+        tag, raw = self._raw(offset)
+        values: dict[int, Value] = {}
+        size = self._encoding.offset_size
+        for name, form, value in raw:
+            if form in _IN_OTHER_FILE:
+                continue
+            if isinstance(value, int):
+                if form in _LOCAL_REFERENCES:
+                    value += self.start
+                elif form in _ADDRESS_INDICES:
+                    value = self._address(value)
+                elif form == _RNGLISTX:
+                    value = self._bases[_RNGLISTS_BASE] + self._indexed(".debug_rnglists", _RNGLISTS_BASE, value, size)
+                elif name == HIGH_PC and form != _ADDRESS and isinstance(low := values.get(LOW_PC), int):
+                    value += low
+                elif form in _STRING_INDICES:
+                    at = self._indexed(".debug_str_offsets", _STR_OFFSETS_BASE, value, size)
+                    value = string_at(self.sections(".debug_str"), at)
+            values[name] = value
+        self._entries[offset] = Entry(self, offset, tag, values)
+        return self._entries[offset]
+
+    def children(self, entry: Entry) -> Iterator[Entry]:
+        return map(self.entry, self.tree.children.get(entry.offset, ()))
+
+    def ranges(self, entry: Entry) -> list[range]:
+        low, high, listed = entry.number(LOW_PC), entry.number(HIGH_PC), entry.number(RANGES)
+        if listed is None:
+            return [] if low is None or high is None else [range(low, high)]
+        base = self.root.number(LOW_PC) or 0
+        return list(self._range_list(listed, base) if self.version >= 5 else self._old_range_list(listed, base))
+
+    def _old_range_list(self, at: int, base: int) -> Iterator[range]:
+        cursor, size = Cursor(self.sections(".debug_ranges"), at), self._address_size
+        while (pair := (cursor.fixed(size), cursor.fixed(size))) != (0, 0):
+            if pair[0] == (1 << 8 * size) - 1:
+                base = pair[1]
+            else:
+                yield range(base + pair[0], base + pair[1])
+
+    def _range_list(self, at: int, base: int) -> Iterator[range]:
+        cursor, size = Cursor(self.sections(".debug_rnglists"), at), self._address_size
+        while kind := cursor.byte():
+            if kind == 4:
+                yield range(base + cursor.uleb(), base + cursor.uleb())
+                continue
+            start = self._address(cursor.uleb()) if kind < 4 else cursor.fixed(size)
+            if kind in (1, 5):
+                base = start
+            elif kind in (3, 7):
+                yield range(start, start + cursor.uleb())
+            else:
+                yield range(start, self._address(cursor.uleb()) if kind == 2 else cursor.fixed(size))

@@ -1,0 +1,213 @@
+"""Everything that DWARF says about one function."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from math import prod
+
+from subfloor.formats.binary import Cursor
+from subfloor.formats.dwarf import entries
+from subfloor.formats.dwarf.entries import CompileUnit, Entry, Sections, read_length
+from subfloor.formats.dwarf.lines import LineTable, Row, read_line_table
+from subfloor.model.debug import Debug, Frames, Location, StackVariable
+
+_ARRAY, _CLASS, _PARAMETER, _BLOCK, _STRUCTURE, _UNION, _INLINED = 0x01, 0x02, 0x05, 0x0B, 0x13, 0x17, 0x1D
+_BASE_TYPE, _SUBPROGRAM, _VARIABLE, _VOLATILE, _NAMESPACE = 0x24, 0x2E, 0x34, 0x35, 0x39
+_POINTERS = (0x0F, 0x10, 0x1F, 0x42)
+_AGGREGATES = (_ARRAY, _CLASS, _STRUCTURE, _UNION)
+_LOCATION, _BYTE_SIZE, _UPPER_BOUND, _ORIGIN, _COUNT, _FRAME_BASE = 0x02, 0x0B, 0x2F, 0x31, 0x37, 0x40
+_SPECIFICATION, _TYPE, _CALL_COLUMN, _CALL_FILE, _CALL_LINE, _NORETURN = 0x47, 0x49, 0x57, 0x58, 0x59, 0x87
+_LINKAGE_NAMES = (0x6E, 0x2007)
+_CALL_SITES, _CALL_ORIGIN, _VECTOR = (0x48, 0x4109), 0x7F, 0x2107
+_OP_REG, _OP_BREG, _OP_FBREG, _OP_CFA = 0x50, 0x70, 0x91, 0x9C
+_MAX_HOPS = 32
+
+
+class Dwarf:
+    def __init__(self, sections: Sections, is_discarded: Callable[[int], bool]) -> None:
+        self._sections = cache(sections)
+        self._is_discarded = is_discarded
+        self._tables: dict[int, LineTable] = {}
+        self._subprograms: dict[int, dict[int, Entry]] = {}
+
+    @cached_property
+    def _units(self) -> list[CompileUnit]:
+        units, at = [], 0
+        while at + 11 < len(self._sections(".debug_info")):
+            units.append(CompileUnit(self._sections, at))
+            at = units[-1].end
+        return units
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, int, int]]:
+        """Start and end of code, and the offset of its unit, in address order."""
+        cursor, spans = Cursor(self._sections(".debug_aranges")), []
+        while cursor.at + 16 <= len(cursor.data):
+            start = cursor.at
+            end, offset_size = read_length(cursor)
+            cursor.at += 2
+            unit = cursor.fixed(offset_size)
+            cursor.at += 2 + -(cursor.at + 2 - start) % 16
+            while cursor.at + 16 <= end:
+                address, size = cursor.fixed(8), cursor.fixed(8)
+                spans.append((address, address + size, unit))
+            cursor.at = end
+        listed = {unit for _, _, unit in spans}
+        for other in self._units:
+            if other.start not in listed:
+                spans += [(part.start, part.stop, other.start) for part in other.ranges(other.root)]
+        return sorted(span for span in spans if span[0] < span[1] and not self._is_discarded(span[0]))
+
+    def _unit_holding(self, offset: int) -> CompileUnit:
+        return self._units[bisect_right(self._units, offset, key=lambda unit: unit.start) - 1]
+
+    def _follow(self, entry: Entry, *attributes: int) -> Entry | None:
+        offset = next(filter(None, map(entry.number, attributes)), None)
+        return None if offset is None else self._unit_holding(offset).entry(offset)
+
+    def _lineage(self, entry: Entry) -> list[Entry]:
+        """An entry and the declarations that it takes its attributes from."""
+        lineage = [entry]
+        while len(lineage) < _MAX_HOPS and (origin := self._follow(lineage[-1], _ORIGIN, _SPECIFICATION)):
+            lineage.append(origin)
+        return lineage
+
+    def _name(self, entry: Entry) -> str:
+        lineage = self._lineage(entry)
+        linkage = next(filter(None, (e.text(attribute) for e in lineage for attribute in _LINKAGE_NAMES)), "")
+        if linkage:
+            return linkage
+        declared = lineage[-1]
+        names = [next(filter(None, (e.text(entries.NAME) for e in lineage)), "")]
+        tree, offset = declared.unit.tree, declared.offset
+        while tree.tags.get(offset := tree.parents.get(offset, -1)) in (_NAMESPACE, _CLASS, _STRUCTURE, _UNION):
+            names.append(declared.unit.entry(offset).text(entries.NAME))
+        return "::".join(filter(None, reversed(names))) or "(unnamed)"
+
+    def _line_table(self, unit: CompileUnit) -> LineTable:
+        if unit.start not in self._tables:
+            at = unit.root.number(entries.STMT_LIST)
+            folder = unit.root.text(entries.COMP_DIR)
+            table = LineTable([], [], 0, 0) if at is None else read_line_table(self._sections, at, folder)
+            kept = [rows for rows in table.sequences if not self._is_discarded(rows[0].address)]
+            self._tables[unit.start] = table._replace(sequences=kept)
+        return self._tables[unit.start]
+
+    def _subprogram(self, unit: CompileUnit, address: int) -> Entry | None:
+        if unit.start not in self._subprograms:
+            found = (unit.entry(at) for at in unit.tree.with_code if unit.tree.tags[at] == _SUBPROGRAM)
+            self._subprograms[unit.start] = {part.start: entry for entry in found for part in unit.ranges(entry)}
+        return self._subprograms[unit.start].get(address)
+
+    def describe(self, parts: Sequence[range]) -> Debug:
+        position = bisect_right(self._spans, parts[0].start, key=lambda span: span[0])
+        if not position or parts[0].start >= self._spans[position - 1][1]:
+            return Debug()
+        unit = self._unit_holding(self._spans[position - 1][2])
+        table = self._line_table(unit)
+        rows = {row.address: row for part in parts for row in _rows_in(table, part)}
+        subprogram = self._subprogram(unit, parts[0].start)
+        inside = list(self._walk(subprogram, table)) if subprogram else []
+        inlines = [(entry, callers) for entry, callers in inside if entry.tag == _INLINED]
+        spans = [(part, self._name(entry), callers) for entry, callers in inlines for part in unit.ranges(entry)]
+
+        starts = sorted({*rows, *(edge for part, _, _ in spans for edge in (part.start, part.stop))})
+        contexts: list[tuple[str, Frames]] = [("", ())] * len(starts)
+        for part, name, callers in spans:  # Outer before inner, so the innermost is what stays.
+            first, last = bisect_left(starts, part.start), bisect_left(starts, part.stop)
+            contexts[first:last] = [(name, callers)] * (last - first)
+        stacks, row = [], None
+        for start, (name, callers) in zip(starts, contexts, strict=True):
+            row = rows.get(start, row)
+            stacks.append((Location(table.files[row.file], row.line, row.column, name), *callers) if row else callers)
+
+        debug = Debug(tuple(starts), tuple(stacks), producer=unit.root.text(entries.PRODUCER))
+        if subprogram is None:
+            return debug
+        # With line tables only, no entry has a type, and silence about variables means nothing.
+        typed = _BASE_TYPE in unit.tree.tags.values()
+        frame_base = subprogram.values.get(_FRAME_BASE)
+        variables = (self._stack_variable(e, frame_base) for e, _ in inside if e.tag in (_VARIABLE, _PARAMETER))
+        callees = (self._follow(e, _CALL_ORIGIN, _ORIGIN) for e, _ in inside if e.tag in _CALL_SITES)
+        signature = [subprogram, *(child for child in unit.children(subprogram) if child.tag == _PARAMETER)]
+        return debug._replace(
+            inlined=frozenset(self._name(entry) for entry, _ in inlines),
+            variables=tuple(filter(None, variables)) if typed else None,
+            scalar_signature=not any(self._is_wide(entry) for entry in signature) if typed else None,
+            never_return=frozenset(self._name(e) for e in callees if e and _NORETURN in self._lineage(e)[-1].values),
+        )
+
+    def _walk(self, root: Entry, table: LineTable) -> Iterator[tuple[Entry, Frames]]:
+        """Each entry inside a function, with the stack of calls that it was inlined through."""
+        pending: list[tuple[Entry, str, Frames]] = [(root, "", ())]
+        while pending:
+            parent, name, callers = pending.pop()
+            for entry in root.unit.children(parent):
+                if entry.tag == _INLINED:
+                    file = table.files[entry.number(_CALL_FILE) or 0]
+                    site = Location(file, entry.number(_CALL_LINE) or 0, entry.number(_CALL_COLUMN) or 0, name)
+                    pending.append((entry, self._name(entry), (site, *callers)))
+                    yield entry, (site, *callers)
+                elif entry.tag == _BLOCK:
+                    pending.append((entry, name, callers))
+                else:
+                    yield entry, callers
+
+    def _types(self, entry: Entry) -> list[Entry]:
+        """The type of an entry through its typedefs and qualifiers, which come first."""
+        found = next(filter(None, (self._follow(e, _TYPE) for e in self._lineage(entry))), None)
+        types = []
+        while found and len(types) < _MAX_HOPS:
+            types.append(found)
+            if found.tag in _POINTERS or found.tag in _AGGREGATES:
+                break
+            found = self._follow(found, _TYPE)
+        return types
+
+    def _is_wide(self, entry: Entry) -> bool:
+        types = self._types(entry)
+        is_complex = bool(types) and types[-1].tag == _BASE_TYPE and types[-1].number(0x3E) == 3
+        return is_complex or any(kind.tag in _AGGREGATES for kind in types)
+
+    def _size(self, entry: Entry) -> int:
+        for kind in self._types(entry):
+            if size := kind.number(_BYTE_SIZE):
+                return size
+            if kind.tag in _POINTERS:
+                return 8
+            if kind.tag == _ARRAY:
+                bounds = list(kind.unit.children(kind))
+                lengths = [
+                    b.number(_COUNT) or (b.number(_UPPER_BOUND) or 0) + (_UPPER_BOUND in b.values) for b in bounds
+                ]
+                return prod(lengths) * self._size(kind)
+        return 0
+
+    def _stack_variable(self, entry: Entry, frame_base: object) -> StackVariable | None:
+        location = entry.values.get(_LOCATION)
+        if not isinstance(location, bytes) or not location:
+            return None
+        register: int | None
+        if _OP_BREG <= location[0] < _OP_BREG + 32:
+            register = location[0] - _OP_BREG
+        elif location[0] != _OP_FBREG or not isinstance(frame_base, bytes) or len(frame_base) != 1:
+            return None
+        else:
+            register = None if frame_base[0] == _OP_CFA else frame_base[0] - _OP_REG
+        cursor = Cursor(location, 1)
+        offset = cursor.sleb()
+        if cursor.at != len(location):
+            return None
+        types = self._types(entry)
+        in_memory = any(
+            kind.tag == _VOLATILE or (kind.tag in _AGGREGATES and _VECTOR not in kind.values) for kind in types
+        )
+        return StackVariable(self._name(entry), register, offset, self._size(entry), in_memory)
+
+
+def _rows_in(table: LineTable, part: range) -> Iterator[Row]:
+    for rows in table.sequences:
+        if rows[0].address < part.stop and part.start < rows[-1].address:
+            first = max(bisect_right(rows, part.start, key=lambda row: row.address) - 1, 0)
+            last = bisect_left(rows, part.stop, key=lambda row: row.address)
+            yield from (row._replace(address=max(row.address, part.start)) for row in rows[first:last])

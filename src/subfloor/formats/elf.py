@@ -1,0 +1,176 @@
+"""The tables of a 64-bit little-endian ELF file."""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from subfloor.formats.binary import cut, parsing, string_at, unpack
+from subfloor.model.errors import SubfloorError
+
+MAGIC = b"\x7fELF"
+RELOCATABLE = 1
+EM_X86_64, EM_AARCH64, EM_CUDA, EM_AMDGPU = 62, 183, 190, 224
+SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
+SHF_WRITE, SHF_ALLOC, SHF_EXECUTE, SHF_COMPRESSED = 1, 2, 4, 0x800
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS, STT_IFUNC = 0, 1, 2, 3, 4, 6, 10
+PT_LOAD, PT_DYNAMIC, PT_EH_FRAME, PT_STACK, PT_RELRO = 1, 2, 0x6474E550, 0x6474E551, 0x6474E552
+ABSOLUTE = -1
+_EXTENDED_INDEX, _SHT_INDEX_TABLE = 0xFFFF, 18
+
+_MACHINES = {
+    2: "SPARC", 3: "32-bit x86", 8: "MIPS", 20: "PowerPC", 21: "PowerPC64", 22: "s390x", 40: "32-bit Arm",
+    43: "SPARC", EM_X86_64: "x32", EM_AARCH64: "AArch64", EM_CUDA: "32-bit CUDA", 205: "Intel GPU",
+    EM_AMDGPU: "AMDGPU", 243: "RISC-V", 247: "BPF", 258: "LoongArch",
+}  # fmt: skip
+
+
+class ForeignError(SubfloorError):
+    """The file is sound, but holds code for a processor that subfloor does not read."""
+
+    def __init__(self, where: str, processor: str) -> None:
+        super().__init__(f"{where} holds code for {processor}, which subfloor does not read.")
+        self.processor = processor
+
+
+def foreign(where: str, machine: int) -> ForeignError:
+    return ForeignError(where, _MACHINES.get(machine, f"ELF machine {machine}"))
+
+
+class Section(NamedTuple):
+    number: int
+    name: str
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+
+
+class ProgramHeader(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    physical: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+
+class ElfSymbol(NamedTuple):
+    name: str
+    kind: int
+    is_global: bool
+    other: int
+    section: int  # 0 when undefined; ABSOLUTE when in no section.
+    value: int
+    size: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    kind: int
+    symbol: int
+    addend: int | None  # None when it is stored in the place itself.
+
+
+class Elf:
+    def __init__(self, data: memoryview, where: str) -> None:
+        self.data = data
+        self.where = where
+        with parsing(where):
+            if bytes(cut(data, 4, 2)) != b"\x02\x01":
+                if data[4] not in (1, 2) or data[5] not in (1, 2):
+                    raise ValueError(where)
+                raise foreign(where, int.from_bytes(cut(data, 18, 2), "little" if data[5] == 1 else "big"))
+            self.abi_version: int = data[8]
+            fields: tuple[int, ...] = struct.unpack_from("<HHIQQQIHHHHHH", data, 16)
+            self.kind, self.machine, _, self.entry, programs_at, sections_at, self.flags = fields[:7]
+            program_count, _, section_count, names_index = fields[9:]
+            table = cut(data, programs_at, 56 * program_count)
+            self.programs = [ProgramHeader(*row) for row in struct.iter_unpack("<IIQQQQQQ", table)]
+            self.sections = self._sections(sections_at, section_count, names_index) if sections_at else []
+            self.size = max(
+                [
+                    sections_at + 64 * len(self.sections),
+                    programs_at + len(table),
+                    *(section.offset + section.size for section in self.sections if self._stored(section)),
+                ]
+            )
+            cut(data, 0, self.size)
+        self._by_name = {section.name: section for section in self.sections}
+        self._symbols: dict[int, list[ElfSymbol]] = {}
+
+    def _stored(self, section: Section) -> bool:
+        # A cubin describes shared and local memory in sections of its own kinds, which take no room in the file.
+        virtual = self.machine == EM_CUDA and section.kind >= 0x70000000 and section.flags & SHF_WRITE
+        return section.kind not in (0, SHT_NOBITS) and not virtual
+
+    def _sections(self, at: int, count: int, names_index: int) -> list[Section]:
+        layout = struct.Struct("<IIQQQQIIQQ")
+        first = layout.unpack_from(self.data, at)
+        rows = list(layout.iter_unpack(cut(self.data, at, 64 * (count or first[5]))))
+        names_row = rows[first[6] if names_index == _EXTENDED_INDEX else names_index]
+        names = bytes(cut(self.data, names_row[4], names_row[5]))
+        return [Section(number, string_at(names, row[0]), *row[1:9]) for number, row in enumerate(rows)]
+
+    def section(self, name: str) -> Section | None:
+        return self._by_name.get(name)
+
+    def content(self, section: Section | None) -> memoryview:
+        if section is None or not self._stored(section):
+            return memoryview(b"")
+        data = cut(self.data, section.offset, section.size)
+        if not section.flags & SHF_COMPRESSED:
+            return data
+        method, _, size = struct.unpack_from("<IIQ", data)
+        return unpack("zstd" if method == 2 else "zlib", data[24:], size, f"{self.where}: {section.name}")
+
+    def symbols(self, table: Section) -> list[ElfSymbol]:
+        if table.number not in self._symbols:
+            wide = next((s for s in self.sections if s.kind == _SHT_INDEX_TABLE and s.link == table.number), None)
+            names = bytes(self.content(self.sections[table.link]))
+            self._symbols[table.number] = read_symbols(self.content(table), names, self.content(wide))
+        return self._symbols[table.number]
+
+    def symbols_of_kind(self, kind: int) -> list[ElfSymbol]:
+        return next((self.symbols(section) for section in self.sections if section.kind == kind), [])
+
+    @cached_property
+    def relocation_tables(self) -> dict[int, list[Section]]:
+        """By the number of the section that they apply to."""
+        tables: dict[int, list[Section]] = {}
+        for section in self.sections:
+            if section.kind in (SHT_RELA, SHT_REL):
+                tables.setdefault(section.info, []).append(section)
+        return tables
+
+    def relocations(self, table: Section) -> Iterator[Relocation]:
+        if table.kind == SHT_RELA:
+            return map(Relocation._make, struct.iter_unpack("<QIIq", self.content(table)))
+        rows = struct.iter_unpack("<QII", self.content(table))
+        return (Relocation(offset, kind, symbol, None) for offset, kind, symbol in rows)
+
+    def notes(self, section: Section | None) -> Iterator[tuple[bytes, int, memoryview]]:
+        """The owner, kind and content of each note."""
+        data, at = self.content(section), 0
+        while at + 12 <= len(data):
+            name_size, size, kind = struct.unpack_from("<III", data, at)
+            start = at + 12 + (name_size + 3 & ~3)
+            yield bytes(cut(data, at + 12, name_size)).rstrip(b"\0"), kind, cut(data, start, size)
+            at = start + (size + 3 & ~3)
+
+
+def read_symbols(table: memoryview, names: bytes, wide_indices: memoryview) -> list[ElfSymbol]:
+    symbols = []
+    for number, (name, info, other, section, value, size) in enumerate(struct.iter_unpack("<IBBHQQ", table)):
+        if section == _EXTENDED_INDEX:
+            section = struct.unpack_from("<I", wide_indices, 4 * number)[0]
+        elif section >= 0xFF00:
+            section = ABSOLUTE if section == 0xFFF1 else 0
+        symbols.append(ElfSymbol(string_at(names, name), info & 15, info >> 4 != 0, other, section, value, size))
+    return symbols

@@ -1,0 +1,96 @@
+"""What every container of native code is read into: one address space, as a loader would lay it out."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from subfloor.model.target import Target
+
+
+class Segment(NamedTuple):
+    name: str
+    address: int
+    data: memoryview
+    executable: bool = False
+    writable: bool = False
+    stubs: bool = False  # Holds only the linker's jumps to other libraries.
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+
+class Symbol(NamedTuple):
+    name: str
+    address: int
+    size: int = 0
+    is_function: bool = False
+    is_global: bool = False
+    is_data: bool = False
+    is_resolver: bool = False
+
+
+class Unwind(NamedTuple):
+    """A range of code that the unwind tables describe as one piece."""
+
+    start: int
+    end: int
+    handlers: int = 0  # Address of its table of landing pads.
+    continues: int | None = None  # Start of the function that it is a part of, where the format says so.
+
+
+class Image(ABC):
+    target: Target
+    abi: str = "sysv"
+    segments: Sequence[Segment]  # In address order.
+    symbols: Sequence[Symbol]
+    externals: Mapping[int, str] = {}  # Made-up addresses of what an object leaves undefined.
+    entry: int | None = None
+    producer: str = ""
+
+    @property
+    @abstractmethod
+    def slots(self) -> Mapping[int, str]:
+        """Table entries that the loader fills with the address of a named symbol."""
+
+    @property
+    @abstractmethod
+    def pointers(self) -> Mapping[int, int]:
+        """Places that the loader fills with an address inside this image."""
+
+    @property
+    def resolved(self) -> Mapping[int, int]:
+        """Table entries that the loader fills by running the resolver at an address."""
+        return {}
+
+    @property
+    @abstractmethod
+    def unwind(self) -> Sequence[Unwind]:
+        """In the order of the tables."""
+
+    @abstractmethod
+    def debug_section(self, name: str) -> bytes:
+        """A DWARF section by its ELF name, ready to read; empty when there is none."""
+
+    def is_discarded(self, address: int) -> bool:
+        """Whether debug information at this address describes code that the linker dropped."""
+        return address == 0
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [segment.address for segment in self.segments]
+
+    def segment_at(self, address: int) -> Segment | None:
+        position = bisect_right(self._starts, address)
+        segment = self.segments[position - 1] if position else None
+        return segment if segment and address < segment.end else None
+
+    def read(self, address: int, size: int) -> bytes:
+        """Fewer bytes than asked where the segment ends first."""
+        segment = self.segment_at(address)
+        if segment is None:
+            return b""
+        offset = address - segment.address
+        return bytes(segment.data[offset : offset + size])

@@ -1,0 +1,77 @@
+"""Reading inputs and writing results."""
+
+import codecs
+import contextlib
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+
+from subfloor.model.errors import SubfloorError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def map_file(path: str) -> memoryview:
+    """A file's bytes, paged in as they are touched."""
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise SubfloorError(f"{path} is a folder. Give a source file or a built file inside it.")
+        if not stat.S_ISREG(status.st_mode):
+            raise SubfloorError(f"{path} is not a regular file. Save its content to a file first.")
+        if not status.st_size:
+            raise SubfloorError(f"{path} is empty, so there is no code to read.")
+        with open(path, "rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except FileNotFoundError:
+        raise SubfloorError(f"{path}: no such file. Check the path, or build it first.") from None
+    except (OSError, ValueError) as error:
+        raise SubfloorError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def decode_text(data: bytes) -> str:
+    """Text as people save it: any line ending, with or without a byte-order mark."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("latin-1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: str) -> str | None:
+    """None unless the path is a readable file of a sane size. Debug information can name any path at all."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_TEXT_BYTES:
+            return None
+        with open(path, "rb") as file:
+            return decode_text(file.read(MAX_TEXT_BYTES))
+    except (OSError, ValueError):
+        return None
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    """Readers see the old content or the new, never a part."""
+    path = os.path.realpath(path)
+    partial = f"{path}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[str]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="subfloor-") as folder:
+        yield os.path.realpath(folder)

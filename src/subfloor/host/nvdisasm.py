@@ -1,0 +1,37 @@
+"""NVIDIA's disassembler."""
+
+import os
+import zlib
+from collections.abc import Sequence
+
+from subfloor.host import cache, process
+from subfloor.host.files import scratch_folder
+from subfloor.host.tools import bundled_cuda, identity, system_cuda
+from subfloor.model.errors import Unknown
+
+INSTALL = "pip install nvidia-cuda-nvdisasm"
+
+
+def find() -> list[str]:
+    """The bundled one knows the newest GPUs, and an older toolkit's knows those that it has dropped."""
+    return list(dict.fromkeys(filter(None, (bundled_cuda("nvdisasm"), system_cuda("nvdisasm")))))
+
+
+def disassemble(cubin: memoryview, symbol_numbers: Sequence[int]) -> str:
+    """The listing of the sections that hold these symbols, or of all when there are none."""
+    options = ["-c", "-ndf", *(["-fun", ",".join(map(str, symbol_numbers))] if symbol_numbers else ())]
+    failure = f"nvdisasm was not found ({INSTALL})"
+    for tool in find():
+        name = cache.key(identity(tool), *options, cubin)
+        if stored := cache.get(name):
+            return zlib.decompress(stored).decode()
+        with scratch_folder() as folder:
+            with open(os.path.join(folder, "code.cubin"), "wb") as file:
+                file.write(cubin)
+            finished = process.run([tool, *options, "code.cubin"], folder=folder)
+        if not finished.status:
+            cache.put(name, zlib.compress(finished.output.encode(), 1))
+            return finished.output
+        said = " ".join(finished.errors.partition(":")[2].split())[:160] or f"status {finished.status}"
+        failure = f"nvdisasm cannot read it ({said}); GPUs before sm_75 need the nvdisasm of CUDA 12 on the PATH"
+    raise Unknown(failure)

@@ -1,0 +1,53 @@
+"""Running compilers and disassemblers."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from subfloor.model.errors import SubfloorError
+
+TIME_LIMIT = 600
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+    errors: str
+
+
+def run(
+    command: Sequence[str],
+    *,
+    folder: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> Finished:
+    """Run a tool to its end, without a shell. `meanwhile` is work to do while waiting."""
+    try:
+        child = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**os.environ, "LC_ALL": "C", **(variables or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise SubfloorError(f"Cannot start {command[0]}: {error}. `subfloor doctor` shows the tools found.") from None
+    try:
+        if meanwhile:
+            meanwhile()
+        output, errors = child.communicate(timeout=TIME_LIMIT)
+    except BaseException as error:
+        # A compiler driver has children of its own.
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.communicate()
+        if isinstance(error, subprocess.TimeoutExpired):
+            raise SubfloorError(f"{command[0]} was stopped after {TIME_LIMIT} s. Give it a smaller input.") from None
+        raise
+    return Finished(child.returncode, output.decode(errors="replace"), errors.decode(errors="replace"))

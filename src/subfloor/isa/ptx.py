@@ -1,0 +1,185 @@
+"""PTX, NVIDIA's portable assembly. An instruction's address is its number in the module."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from subfloor.model.debug import Frames, Location
+from subfloor.model.instruction import UNDECODED, Access, Convention, Flow, Form, Instruction, Space, Work
+
+CONVENTION = Convention(stack_pointer="%SP", stack_space=Space.LOCAL)
+
+_WORK = {
+    Work.MATRIX_ASYNC: r"wgmma\.mma_async.*",
+    Work.MATRIX: r"(w?mma\.mma|mma|tcgen05\.mma)\..*",
+    Work.CONTROL: r"(bra|brx|call|ret|exit|trap|bar|barrier)\b.*",
+    Work.MOVE: r"(mov|ldu?|st|cvta)\..*",
+    Work.MULTIPLY_ADD: r"(fma|mad|madc|mad24|dp[24]a)\..*",
+    Work.ADD: r"(add|sub)c?\..*",
+    Work.MULTIPLY: r"mul(24)?\..*",
+    Work.DIVIDE: r"(div|rem|rcp)\..*",
+    Work.CONVERT: r"cvt\..*",
+    Work.COMPARE: r"(setp?|testp)\..*",
+    Work.LOGIC: r"(and|x?or|c?not|selp|slct|lop3)\..*",
+    Work.ARITHMETIC: r"(sh[lrf]|min|max|abs|neg|r?sqrt|sin|cos|lg2|ex2|tanh|(atom|red)\..*add)\..*",
+}
+_CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
+_FLOWS = {"bra": Flow.JUMP, "brx": Flow.JUMP, "call": Flow.CALL, "ret": Flow.RETURN, "exit": Flow.RETURN}
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_HEADER = re.compile(r"\.(entry|func)\s*(?:\.attribute\s*\([^{;]*?\)\)\s*)?(?:\([^)]*\)\s*)?([\w$%]+)[^{;]*([{;])")
+_STATEMENT = re.compile(r"\s*(?:([{}])|(\.loc\b[^\n]*)|([\w$%]+)\s*:(?!:)|([^;]*);)")
+_LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*function_name\s+([\w$]+).*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
+
+
+class Routine(NamedTuple):
+    name: str
+    is_kernel: bool
+    start: int
+    body: str
+
+
+class Module(NamedTuple):
+    target: str  # As the text says it: sm_90a.
+    routines: list[Routine]
+    files: dict[int, str]
+    strings: dict[str, str]
+    text: str
+
+
+def read_module(text: str) -> Module | None:
+    """None when the text is not PTX. Raises ValueError when it is cut off."""
+    text = _COMMENT.sub(lambda found: found[1] or " ", text)
+    target = re.search(r"\.target\s+(sm_\d+[af]?)", text)
+    if not target:
+        return None
+    routines, at, start = [], 0, 0
+    while header := _HEADER.search(text, at):
+        at = header.end()
+        if header[3] == "{":
+            depth = 1
+            for brace in re.compile(r"[{}]").finditer(text, at):
+                depth += 1 if brace[0] == "{" else -1
+                if not depth:
+                    break
+            if depth:
+                raise ValueError(header[2])
+            routines.append(Routine(header[2], header[1] == "entry", start, text[at : brace.start()]))
+            start, at = start + routines[-1].body.count(";") + 1, brace.end()
+    files = {int(number): path for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', text)}
+    strings = {
+        label: bytes(int(byte) & 255 for byte in re.findall(r"(?<!\w)\d+", data)).decode(errors="replace").strip("\0")
+        for label, data in re.findall(r"([\w$]*info_string\d+):((?:\s*\.b8[\d,\s]+)+)", text)
+    }
+    return Module(target[1], routines, files, strings, text)
+
+
+@cache
+def form_of(mnemonic: str) -> Form:
+    found = _CLASSES.fullmatch(mnemonic)
+    work = Work[found.lastgroup] if found and found.lastgroup else Work.OTHER
+    types = re.findall(r"\.(b?f|[usb])(8|16|32|64)\b", mnemonic)
+    floating = any("f" in kind for kind, _ in types)
+    return Form(mnemonic, work, floating, int(types[-1][1]) if types else 0, uniform=mnemonic.startswith("ldu."))
+
+
+def _accesses(mnemonic: str, operands: str) -> tuple[Access, ...]:
+    opcode, *modifiers = re.sub(r"::\w+", "", mnemonic).split(".")
+    if (
+        opcode == "cp"
+        and "global" in modifiers
+        and modifiers.index("global") > ([*modifiers, "shared"].index("shared"))
+    ):
+        size = re.search(r"\]\s*,\s*(0x[0-9a-f]+|\d+)", operands)
+        return (Access((), 0, int(size[1], 0) if size and "bulk" not in modifiers else 0, True, False),)
+    if opcode == "wmma" and modifiers[0] == "load":
+        return (Access((), 0, 0, True, False, space=Space.SHARED if "shared" in modifiers else Space.GLOBAL),)
+    if opcode not in ("ld", "ldu", "st"):
+        return ()
+    spaces = {"param": Space.ARGUMENT, "shared": Space.SHARED, "local": Space.LOCAL}
+    space = next((spaces[name] for name in modifiers if name in spaces), Space.GLOBAL)
+    lanes, bits = re.search(r"\.v(\d)\b", mnemonic), re.search(r"\.[a-z]+(\d+)$", mnemonic)
+    width = int(lanes[1] if lanes else 1) * int(bits[1] if bits else 0) // 8
+    return (Access((), 0, width, opcode != "st", opcode == "st", space=space),)
+
+
+def _describe(address: int, text: str) -> tuple[Instruction, str]:
+    guard, mnemonic, operands = re.findall(r"(?:@\s*(!?\s*\S+) )?([\w.:]*) ?(.*)", text)[0]
+    if not re.match(r"[a-z]", mnemonic):
+        return Instruction(address, 1, UNDECODED, text), ""
+    opcode, form = mnemonic.partition(".")[0], form_of(mnemonic)
+    if mnemonic.startswith("wgmma.wait_group") and operands == "0":
+        form = form._replace(work=Work.MATRIX_WAIT)
+    if mnemonic.startswith("cp.async.bulk"):
+        form = form._replace(uniform=True)
+    flow = Flow.STOP if opcode == "trap" else _FLOWS.get(opcode, Flow.NEXT)
+    callee = re.match(r"(?:\([^)]*\)\s*,\s*)?([\w$]+)", operands) if flow is Flow.CALL else None
+    accesses = _accesses(mnemonic, operands)
+    instruction = Instruction(address, 1, form, text, flow, bool(guard), accesses=accesses, callee=callee and callee[1])
+    return instruction, operands.rpartition(",")[2].strip() if flow is Flow.JUMP else ""
+
+
+def _statements(body: str) -> Iterator[re.Match[str]]:
+    at = 0
+    while found := _STATEMENT.match(body, at):
+        yield found
+        at = found.end()
+
+
+def decode(module: Module, routine: Routine) -> tuple[list[Instruction], list[Frames]]:
+    rows: list[tuple[Instruction, str, tuple[int, ...]]] = []
+    labels: dict[tuple[int, str], int] = {}
+    tables: dict[str, list[str]] = {}
+    stacks: list[Frames] = []
+    sites: dict[tuple[str, ...], Frames] = {}
+    frames: Frames = ()
+    scopes, label = [0], ""  # Inline assembly reuses its labels, each time in braces of its own.
+    for found in _statements(routine.body):
+        brace, location, name, statement = found.groups()
+        address = routine.start + len(rows)
+        if brace:
+            scopes = [*scopes, found.start() + 1] if brace == "{" else scopes[:-1]
+        elif location and (loc := _LOC.match(location)):
+            function = module.strings.get(loc[4], "(unnamed)") if loc[4] else ""
+            here = Location(module.files.get(int(loc[1]), ""), int(loc[2]), int(loc[3]), function)
+            frames = sites[loc.group(1, 2, 3)] = (here, *sites.get(loc.group(5, 6, 7), ()))
+        elif name:
+            label = name
+            labels[scopes[-1], name] = address
+        elif statement and statement.startswith(".branchtargets"):
+            tables[label] = re.findall(r"[\w$]+", statement)[1:]
+        elif statement and not statement.startswith("."):
+            rows.append((*_describe(address, " ".join(statement.split())), tuple(scopes)))
+            stacks.append(frames)
+    end = routine.start + len(rows)
+    instructions = []
+    for instruction, target, around in rows:
+        if target:
+            found_at = [
+                next((labels[scope, name] for scope in reversed(around) if (scope, name) in labels), None)
+                for name in tables.get(target, [target])
+            ]
+            if found_at == [end]:  # Running off the end returns.
+                instruction = instruction._replace(flow=Flow.RETURN)
+            elif None not in found_at:
+                instruction = instruction._replace(targets=tuple(dict.fromkeys(at or 0 for at in found_at)))
+        instructions.append(instruction)
+    return instructions, stacks
+
+
+def declared_shared_bytes(module: Module, routine: Routine) -> int:
+    """Static shared memory declared in a kernel, or outside it and named by it."""
+    total = 0
+    pattern = r"(\.extern\s+)?\.shared\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?\.[a-z]+(\d+)\s+([\w$]+)((?:\[\d*\])*)"
+    used = set(re.findall(r"[\w$]+", routine.body))
+    own = {row[4]: row for row in re.findall(pattern, routine.body)}
+    for name, (extern, align, lanes, bits, _, lengths) in (
+        {r[4]: r for r in re.findall(pattern, module.text)} | own
+    ).items():
+        if not extern and name in used:
+            size = int(bits) // 8 * int(lanes or 1)
+            total += -total % int(align or size or 1)
+            for length in re.findall(r"\d+", lengths):
+                size *= int(length)
+            total += size
+    return total

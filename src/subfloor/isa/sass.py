@@ -1,0 +1,219 @@
+"""NVIDIA's machine code, from the listing that nvdisasm prints."""
+
+import re
+from functools import cache, lru_cache
+
+from subfloor.model.instruction import UNDECODED, Access, Assign, Convention, Flow, Form, Instruction, Space, Work
+
+WORD_BYTES = 16
+CONVENTION = Convention(
+    stack_pointer="R1",
+    arguments=tuple(f"R{n}" for n in range(4, 20)),
+    preserved=frozenset(f"R{n}" for n in range(16, 255) if n < 32 or n // 4 % 2),
+    general_registers=frozenset(f"R{n}" for n in range(255)),
+    stack_space=Space.LOCAL,
+)
+
+_WORK = {
+    Work.PADDING: r"NOP",
+    Work.MATRIX_ASYNC: r"[A-Z]GMMA",
+    Work.MATRIX: r"[A-Z]+MMA",
+    Work.CONTROL: r"BRA|BRXU?|JM[PX]U?|CALL|RET|EXIT|BPT|KILL|BSSY|BSYNC|BREAK|WARPSYNC|BAR|YIELD|DEPBAR|BMOV",
+    Work.MOVE: r"U?MOV.*|U?LD.*|ST.*|C?S2U?R|R2UR",
+    Work.MULTIPLY_ADD: r"U?[FDH]FMA.*|U?IMAD|IDP",
+    Work.ADD: r"U?[FDHI]ADD.*|VIADD|U?LEA",
+    Work.MULTIPLY: r"U?[FDHI]MUL.*",
+    Work.CONVERT: r"U?[FI]2[FI]P?",
+    Work.COMPARE: r"U?[FDHI]SETP?2?|FCHK",
+    Work.LOGIC: r"U?P?LOP.*|U?F?SEL",
+    Work.SHUFFLE: r"U?PRMT|SHFL",
+    Work.ARITHMETIC: r"MUFU|U?SH[FLR]|U?V?[FDHI]MNMX.*|U?FRND|U?IABS|U?POPC|U?FLO|U?BREV|U?SGXT|VIADDMNMX",
+}
+_CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
+_FLOWS = {
+    **dict.fromkeys(("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"), Flow.JUMP),
+    **dict.fromkeys(("RET", "EXIT", "KILL"), Flow.RETURN),
+    "CALL": Flow.CALL,
+}
+_SPACES = {
+    **dict.fromkeys(("LDG", "STG", "LD", "ST", "LDGSTS", "LDGMC", "UTMALDG", "UBLKCP"), Space.GLOBAL),
+    **dict.fromkeys(("TEX", "TLD", "TLD4", "TXD", "SULD"), Space.GLOBAL),
+    **dict.fromkeys(("LDS", "STS", "LDSM", "STSM"), Space.SHARED),
+    **dict.fromkeys(("LDL", "STL"), Space.LOCAL),
+    **dict.fromkeys(("LDC", "ULDC", "LDCU"), Space.ARGUMENT),
+}
+_USER_CONSTANTS = "c[0x3]"
+_NO_RESULT = re.compile(r"ST.*|RED[GA]?S?|LDGSTS|UTMA.*|UBLK.*|UTC.*|SU(ST|RED)|CCTL|NANOSLEEP|WARPGROUP")
+_LINE = re.compile(r"\s+/\*([0-9a-f]+)\*/\s+(?:\{\s+)?(.*?)\s*(?:;|\}|$)")
+_REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
+_ADDRESS = re.compile(r"\[([^\[\]]*)\](?!\[)")
+_NUMBER = re.compile(r"-?0x[0-9a-f]+")
+_LABEL = re.compile(r"`\(([^()\s]+)\)")
+_PREDICATE = re.compile(r"!?U?P(\d+|T)")
+
+
+@cache
+def form_of(mnemonic: str) -> Form:
+    opcode, *modifiers = mnemonic.split(".")
+    found = _CLASSES.fullmatch(opcode)
+    work = Work[found.lastgroup] if found and found.lastgroup else Work.OTHER
+    if mnemonic.startswith(("IMAD.MOV", "UIMAD.MOV")):
+        work = Work.MOVE
+    is_double = opcode in ("DADD", "DMUL", "DFMA", "DSETP", "DSET", "DMNMX", "DMMA")
+    is_double |= opcode == "MUFU" and modifiers[0].endswith("64H")
+    if "F64" in modifiers and (opcode == "FRND" or opcode.startswith(("ATOM", "RED"))):
+        work, is_double = Work.ARITHMETIC, True
+    floating = is_double or bool(re.match(r"U?(F(?!LO|ENCE)|H|MUFU)", opcode))
+    bits = 64 if is_double else 16 if opcode.startswith("H") else 32
+    return Form(mnemonic, work, floating, bits, uniform=opcode.startswith("U") or opcode in ("LDCU", "S2UR", "R2UR"))
+
+
+def _width(mnemonic: str) -> int:
+    """Bytes that a load or store moves for each thread."""
+    found = re.search(r"\.[US]?(8|16|64|128|256)(?=\.|$)", mnemonic)
+    return int(found[1]) // 8 if found else 4
+
+
+def _registers(text: str, count: int = 1) -> list[str]:
+    return [
+        f"{kind}{int(number) + step}"
+        for kind, number, pair in _REGISTER.findall(text)
+        for step in range(1 if "P" in kind else 2 if pair else count)
+    ]
+
+
+def _linear(operands: list[str]) -> tuple[tuple[tuple[str, int], ...], int] | None:
+    terms, constant = [], 0
+    for operand in operands:
+        name = operand.removesuffix(".reuse").removesuffix(".64").removesuffix(".U32")
+        if _NUMBER.fullmatch(name):
+            value = int(name, 16)
+            constant += value - (1 << 32) if value >> 31 == 1 else value
+        elif found := re.fullmatch(r"(-?)(U?R\d+)(?:\.X(\d+))?", name):
+            terms.append((found[2], int(found[3] or 1) * (-1 if found[1] else 1)))
+        elif name.lstrip("-") not in ("RZ", "URZ"):
+            return None
+    return tuple(terms), constant
+
+
+def _assigns(mnemonic: str, operands: list[str]) -> tuple[Assign, ...]:
+    sources = [operand for operand in operands[1:] if not _PREDICATE.fullmatch(operand)]
+    if mnemonic in ("IMAD.MOV.U32", "IMAD.MOV"):
+        sources = sources[2:]
+    elif mnemonic == "IMAD.IADD":
+        sources = sources[::2]
+    elif mnemonic not in ("MOV", "UMOV", "IADD3", "UIADD3", "IADD", "VIADD", "R2UR"):
+        return ()
+    linear = _linear(sources[:1] if "MOV" in mnemonic else sources)
+    return (Assign(operands[0], *linear),) if linear and _REGISTER.fullmatch(operands[0]) else ()
+
+
+def _accesses(mnemonic: str, operands: list[str]) -> tuple[Access, ...]:
+    opcode = mnemonic.partition(".")[0]
+    space, text = _SPACES.get(opcode), ", ".join(operands)
+    if space is None or mnemonic.startswith("UBLKCP.G"):
+        return ()
+    if _USER_CONSTANTS in text:
+        space = Space.GLOBAL
+    places = _ADDRESS.findall(text)
+    terms, offset = (_linear(places[-1].split("+")) if places else None) or ((("?", 1),), 0)
+    stores = opcode.startswith("ST")
+    moved = _registers(operands[-1] if stores else operands[0]) if space is Space.LOCAL else []
+    size = 0 if opcode in ("UTMALDG", "UBLKCP") else _width(mnemonic)
+    return (Access(terms, offset, size, not stores, stores, moved[0] if moved else None, space=space),)
+
+
+def _effects(form: Form, operands: list[str]) -> tuple[list[str], list[str]]:
+    """The registers read and written. A wide operand is named by its first register alone."""
+    opcode, *modifiers = form.mnemonic.split(".")
+    wide = _width(form.mnemonic) // 4 if form.work is Work.MOVE or "64" in modifiers else 1
+    wide = 2 if form.element_bits == 64 or (opcode == "CS2R" and "32" not in modifiers) else max(wide, 1)
+    results = 0
+    if operands and form.work is not Work.CONTROL and not _NO_RESULT.fullmatch(opcode):
+        results = 1
+        # Carries and second predicates follow the first result; a shuffle or atomic puts its predicate first.
+        while results < min(3, len(operands) - 1) and _PREDICATE.fullmatch(operands[results]):
+            results += 1
+        if _PREDICATE.fullmatch(operands[0]) and re.fullmatch(r"SHFL|ATOM.?|U?LOP3|LDG", opcode):
+            results = 2
+    result_width = 2 if "WIDE" in modifiers or (opcode.endswith("2F") and modifiers[:1] == ["F64"]) else wide
+    writes = [name for operand in operands[:results] for name in _registers(operand, result_width)]
+    reads = []
+    for number, operand in enumerate(operands[results:], results):
+        count = 1 if "[" in operand else 2 if "WIDE" in modifiers and number == len(operands) - 1 else wide
+        reads += _registers(operand, count)
+    return reads, writes
+
+
+@lru_cache(maxsize=1 << 16)
+def _describe(text: str) -> Instruction:
+    guard, mnemonic, rest = re.findall(r"(?:@(\S+) )?(\S*) ?(.*)", text)[0]
+    if not re.fullmatch(r"[A-Z][\w.]*", mnemonic) or "INVALID" in mnemonic or "???" in mnemonic:
+        return Instruction(0, WORD_BYTES, UNDECODED, text)
+    form, opcode = form_of(mnemonic), mnemonic.partition(".")[0]
+    operands = [operand.strip() for operand in rest.partition(' (*"')[0].split(",") if operand.strip()]
+    if guard in ("!PT", "!UPT"):  # Never runs; it only holds a scheduling slot.
+        return Instruction(0, WORD_BYTES, form._replace(work=Work.OTHER), text)
+    if mnemonic.startswith("WARPGROUP.DEPBAR") and operands[-1:] == ["0x0"]:
+        form = form._replace(work=Work.MATRIX_WAIT)
+    if opcode == "LDC" and not _REGISTER.search(operands[-1]):
+        form = form._replace(uniform=True)
+    flow = Flow.STOP if mnemonic == "BPT.TRAP" else _FLOWS.get(opcode, Flow.NEXT)
+    conditional = guard not in ("", "PT", "UPT")
+    if flow in (Flow.JUMP, Flow.RETURN):
+        tested = operands and _PREDICATE.fullmatch(operands[0]) and operands[0] not in ("PT", "UPT")
+        conditional |= bool(tested) or ".DIV" in mnemonic or ".CONV" in mnemonic
+    reads, writes = _effects(form, operands)
+    if operands[:1] == ["R1"] and "c[0x0]" in rest and form.work is Work.MOVE:
+        writes = []  # A kernel fetches its stack pointer; offsets count from that value.
+    return Instruction(
+        0,
+        WORD_BYTES,
+        form,
+        text,
+        flow,
+        conditional,
+        reads=tuple(dict.fromkeys([*reads, *_registers(guard), *(writes if conditional else ())])),
+        writes=tuple(writes),
+        accesses=_accesses(mnemonic, operands),
+        assigns=() if conditional else _assigns(mnemonic, operands),
+    )
+
+
+def split_sections(listing: str) -> dict[str, str]:
+    """The listing of each code section, by the section's name."""
+    pieces = re.split(r"^\s*\.section\s+(\.text\.[^,\s]+).*$", listing, flags=re.MULTILINE)
+    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+
+
+def decode(listing: str, base: int) -> list[Instruction]:
+    """The instructions of one section, placed at `base`."""
+    rows: list[tuple[int, str]] = []
+    labels: dict[str, int] = {}
+    waiting: list[str] = []
+    for line in listing.splitlines():
+        if found := _LINE.match(line):
+            rows.append((base + int(found[1], 16), " ".join(found[2].split())))
+            labels.update(dict.fromkeys(waiting, rows[-1][0]))
+            waiting.clear()
+        elif line.endswith(":"):
+            waiting.append(line[:-1])
+    instructions = []
+    for address, text in rows:
+        if "`" not in text and '(*"' not in text:
+            instructions.append(Instruction(address, *_describe(text)[1:]))
+            continue
+        shown = _LABEL.sub(lambda name: hex(labels[name[1]] - base) if name[1] in labels else name[1], text)
+        instruction = _describe(shown.partition(' (*"')[0])._replace(address=address)
+        listed = re.search(r'BRANCH_TARGETS ([^"]*)', text)
+        names = listed[1].split(",") if listed else _LABEL.findall(text)
+        if instruction.flow in (Flow.JUMP, Flow.CALL) and names and not names[0].startswith("__UFT"):
+            if all(name in labels for name in names):
+                instruction = instruction._replace(targets=tuple(dict.fromkeys(labels[name] for name in names)))
+            elif instruction.flow is Flow.CALL:
+                instruction = instruction._replace(callee=names[0])
+            if instruction.flow is Flow.CALL and names[0].startswith(".L"):
+                # A call to a plain label never comes back: it is how ptxas leaves some long loops.
+                instruction = instruction._replace(flow=Flow.JUMP)
+        instructions.append(instruction)
+    return instructions

@@ -1,0 +1,87 @@
+"""Any input to a Program. Source is compiled to a real object, and then read like any other."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from subfloor.host.files import map_file
+from subfloor.host.tools import host_family
+from subfloor.loading.containers import Blob, Piece, pieces, reader_for
+from subfloor.model.errors import DamagedError, SubfloorError
+from subfloor.model.program import Input, Program, Unit, Unread
+from subfloor.model.target import PTX, X86, Target, parse_target
+
+
+def load(given: Input) -> Program:
+    target = parse_target(given.target, host_family()) if given.target else None
+    data = map_file(given.path)
+    if reader_for(data):
+        if given.flags or given.cc:
+            raise SubfloorError(
+                f"{given.path} is already built, so --cc and compiler flags cannot apply. Leave them out."
+            )
+        return _open(given.path, list(pieces(Blob(data, given.path, given.path))), target)
+
+    from subfloor import toolchains
+
+    if not toolchains.language_of(given.path):
+        raise SubfloorError(
+            f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, "
+            f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
+        )
+    built = toolchains.build(given, target, meanwhile=partial(_warm_up, target))
+    ptx_path = os.path.abspath(given.path) if given.path.lower().endswith(".ptx") else ""
+    found = list(pieces(Blob(memoryview(built.data), given.path, ptx=built.ptx, ptx_path=ptx_path)))
+    if built.target and not built.target.is_gpu:
+        found = [
+            p._replace(target=built.target) if p.target and p.target.family == built.target.family else p for p in found
+        ]
+    return _open(given.path, found, built.target if built.target and built.target.is_gpu else None)._replace(
+        build=built.build
+    )
+
+
+def _warm_up(target: Target | None) -> None:
+    """Importing a decoder takes about as long as a small compile, so the two overlap."""
+    if not (target and target.is_gpu):
+        from subfloor.formats import elf_object  # noqa: F401
+        from subfloor.formats.dwarf import reader  # noqa: F401
+        from subfloor.isa import decoder_for
+        from subfloor.loading import native  # noqa: F401
+
+        decoder_for(target or Target(X86, X86))
+
+
+def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[Target]:
+    if wanted is None:
+        chosen = {target for target in present if target.family != PTX}
+    else:
+        chosen = {target for target in present if target.family == wanted.family}
+        if wanted.is_gpu:
+            same = {target for target in chosen if target.name.rstrip("af") == wanted.name}
+            chosen = {wanted} if wanted in chosen else same
+    if present and not chosen:
+        names = ", ".join(sorted({target.name for target in present}, key=lambda name: (len(name), name)))
+        raise SubfloorError(
+            f"{path} has no {f'code for {wanted}' if wanted else 'machine code'}. It has: {names}. Pick one with --target."
+        )
+    return chosen
+
+
+def _open(path: str, found: Sequence[Piece | Unread], wanted: Target | None) -> Program:
+    chosen = _chosen(path, [item.target for item in found if item.target], wanted)
+    units: list[Unit] = []
+    unread: list[Unread] = []
+    for item in found:
+        if item.target and item.target not in chosen:
+            continue
+        if isinstance(item, Unread):
+            unread.append(item)
+            continue
+        try:
+            units.append(item.open(item.target))
+        except DamagedError as error:
+            if len(found) == 1:
+                raise
+            unread.append(Unread(item.where, item.size, str(error), item.target))
+    return Program(path, tuple(units), tuple(unread))

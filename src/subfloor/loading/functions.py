@@ -1,0 +1,153 @@
+"""Dividing an image's code into functions, so that every byte is in one or is known to be filler."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+
+from subfloor.formats.image import Image, Symbol
+from subfloor.isa import Decoder
+from subfloor.model.instruction import Flow
+from subfloor.model.program import Function, Unit
+
+_COLD = re.compile(r"(.+)\.cold(\.\d+)?")
+_MARKERS = (".L", "$", "..@")
+
+
+def preferred(symbols: list[Symbol]) -> tuple[str, ...]:
+    """Of the names for one address, the public one first: `malloc` before `__libc_malloc`."""
+    if len(symbols) == 1:
+        return (symbols[0].name,)
+    ranked = sorted(
+        symbols, key=lambda s: (not s.is_global, len(s.name) - len(s.name.lstrip("_")), len(s.name), s.name)
+    )
+    return tuple(dict.fromkeys(symbol.name for symbol in ranked))
+
+
+class Layout:
+    def __init__(self, unit: Unit, image: Image, decoder: Decoder) -> None:
+        self._unit = unit
+        self._image = image
+        self._decoder = decoder
+        self._code = [segment for segment in image.segments if segment.executable and not segment.stubs]
+        self._named: dict[int, list[Symbol]] = {}
+        self._labels: dict[int, list[Symbol]] = {}
+        self._data: list[range] = []
+        for symbol in image.symbols:
+            segment = image.segment_at(symbol.address)
+            if not segment or not segment.executable or segment.stubs or symbol.name.startswith(_MARKERS):
+                continue
+            if symbol.is_data:
+                self._data.append(range(symbol.address, symbol.address + symbol.size))
+            else:
+                starts = self._named if symbol.is_function or symbol.is_global else self._labels
+                starts.setdefault(symbol.address, []).append(symbol)
+        self._unwound = {entry.start: entry for entry in image.unwind if self._is_code(entry.start)}
+        self._edges = sorted({*self._named, *self._unwound, *(part.start for part in self._data)})
+
+    def _is_code(self, address: int) -> bool:
+        segment = self._image.segment_at(address)
+        return bool(segment and segment.executable and not segment.stubs)
+
+    def _bytes(self, part: range) -> bytes:
+        return self._image.read(part.start, len(part))
+
+    def _open_ended(self, start: int) -> range:
+        segment, position = self._image.segment_at(start), bisect_right(self._edges, start)
+        return self._trimmed(
+            range(start, min([segment.end if segment else start, *self._edges[position : position + 1]]))
+        )
+
+    def _trimmed(self, part: range) -> range:
+        """Without the filler after its last instruction."""
+        code = self._bytes(part)
+        for transfer in self._decoder.transfers(code, part.start):
+            if self._decoder.padding.fullmatch(code, transfer.end - part.start):
+                return range(part.start, transfer.end)
+        return part
+
+    def functions(self) -> list[Function]:
+        found: dict[int, Function] = {}
+        for address, symbols in self._named.items():
+            size = max(symbol.size for symbol in symbols)
+            if not size and address in self._unwound:
+                size = self._unwound[address].end - address
+            part = range(address, address + size) if size else self._open_ended(address)
+            is_resolver = any(symbol.is_resolver for symbol in symbols)
+            found[address] = Function(
+                self._unit, preferred(symbols), (part,), bounded=bool(size), is_resolver=is_resolver
+            )
+        starts = sorted(found)
+        for address, entry in self._unwound.items():
+            position = bisect_right(starts, address)
+            if not position or address >= found[starts[position - 1]].parts[0].stop:
+                # The C library starts the entry for a signal trampoline one byte early, inside the filler.
+                if starts[position : position + 1] != [address + 1]:
+                    found[address] = self._nameless(range(address, entry.end), bounded=True)
+        for part in list(self._gaps([function.parts[0] for function in found.values()])):
+            found[part.start] = self._nameless(part, bounded=False)
+        for cold, hot in list(self._cold_parts(found)):
+            if hot in found and cold in found:
+                found[hot] = found[hot]._replace(parts=found[hot].parts + found.pop(cold).parts)
+        return [found[address] for address in sorted(found)]
+
+    def labels(self) -> list[Function]:
+        return [
+            Function(self._unit, preferred(symbols), (self._open_ended(address),), bounded=False)
+            for address, symbols in self._labels.items()
+            if address not in self._named and "." not in symbols[0].name
+        ]
+
+    def _nameless(self, part: range, bounded: bool) -> Function:
+        labels = self._labels.get(part.start)
+        names = preferred(labels) if labels else (f"sub_{part.start:x}",)
+        return Function(self._unit, names, (part,), named=bool(labels), bounded=bounded)
+
+    def _gaps(self, covered: list[range]) -> Iterator[range]:
+        covered = sorted([*covered, *self._data], key=lambda part: part.start)
+        for segment in self._code:
+            at = segment.address
+            first, last = (bisect_left(covered, edge, key=lambda part: part.start) for edge in (at, segment.end))
+            for part in [*covered[first:last], range(segment.end, segment.end)]:
+                if part.start > at:
+                    filler = self._decoder.padding.match(
+                        segment.data, at - segment.address, part.start - segment.address
+                    )
+                    start = segment.address + filler.end() if filler and at not in self._labels else at
+                    if start < part.start:
+                        yield self._trimmed(range(start, part.start))
+                at = max(at, part.stop)
+
+    def _cold_parts(self, found: dict[int, Function]) -> Iterator[tuple[int, int]]:
+        """Pairs of a part that was moved out of line, and the function that it belongs to."""
+        by_name: dict[str, list[Function]] = {}
+        for function in found.values():
+            for name in function.symbols:
+                by_name.setdefault(name, []).append(function)
+        previous = {later: earlier for earlier, later in pairwise(self._unwound)}
+        for address, function in found.items():
+            entry, before = self._unwound.get(address), found.get(previous.get(address, -1))
+            if entry and entry.continues is not None:
+                yield address, entry.continues
+            elif cold := _COLD.fullmatch(function.symbol):
+                owners = by_name.get(cold[1], [])
+                if len(owners) > 1:
+                    owners = [before] if before in owners else [f for f in owners if self._joins(f, function)]
+                if owners and owners[0]:
+                    yield address, owners[0].entry
+            # With no names to go by: gcc writes a cold part's unwind entry right after its function's, while the
+            # linker puts its code before all that is not cold.
+            elif not function.named and before and address < before.entry and self._joins(before, function):
+                yield address, before.entry
+
+    def _joins(self, hot: Function, cold: Function) -> bool:
+        entry = self._unwound.get(hot.entry)
+        if entry and entry.handlers and any(cold.holds(pad) for _, pad in self._unit.landing_pads(hot)):
+            return True
+        for source, target, first in ((cold, hot, hot.entry + 1), (hot, cold, cold.entry)):
+            jumps = (
+                t for t in self._decoder.transfers(self._bytes(source.parts[0]), source.entry) if t.flow is Flow.JUMP
+            )
+            if any(first <= address < target.parts[0].stop for jump in jumps for address in jump.targets):
+                return True
+        return False

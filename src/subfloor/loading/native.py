@@ -1,0 +1,206 @@
+"""An image of native code, joined with its decoder and its debug information."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from subfloor.formats.binary import parsing
+from subfloor.formats.eh_frame import read_landing_pads
+from subfloor.formats.image import Image, Symbol, Unwind
+from subfloor.isa import decoder_for
+from subfloor.loading.functions import Layout, preferred
+from subfloor.model.debug import Debug
+from subfloor.model.errors import DamagedError, Unknown
+from subfloor.model.instruction import Flow, Form, Instruction, Work
+from subfloor.model.no_return import is_known_not_to_return
+from subfloor.model.program import Function, Unit
+from subfloor.model.target import Target
+
+if TYPE_CHECKING:
+    from subfloor.formats.dwarf.reader import Dwarf
+
+_STUB_BYTES = 32
+_MAX_HANDLER_BYTES = 1 << 20
+_MAX_TAIL_CALLS = 8
+
+
+class NativeUnit(Unit):
+    def __init__(self, image: Image, origin: str, target: Target | None = None) -> None:
+        self.image = image
+        self.origin = origin
+        self.target = target or image.target
+        self.producer = image.producer
+        self.decoder = decoder_for(image.target)
+        self.convention = self.decoder.conventions[image.abi]
+        self._callees: dict[int, tuple[str, ...]] = {}
+        self._fatal: dict[int, bool] = {}
+        layout = Layout(self, image, self.decoder)
+        self.functions = layout.functions()
+        self.labels = layout.labels()
+
+    def _parts(self, function: Function) -> Iterator[tuple[bytes, int]]:
+        for part in function.parts:
+            code = self.image.read(part.start, part.stop - part.start)
+            if len(code) != part.stop - part.start:
+                raise Unknown("its symbol reaches past the end of its section")
+            yield code, part.start
+
+    def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
+        return [i for code, address in self._parts(function) for i in self.decoder.decode(code, address, syntax)]
+
+    def census(self, function: Function) -> Mapping[Form, int]:
+        counts = [self.decoder.census(code) for code, _ in self._parts(function)]
+        return counts[0] if len(counts) == 1 else sum(map(Counter, counts), Counter[Form]())
+
+    def find(self, function: Function, wanted: Callable[[Form], bool], limit: int) -> list[Instruction]:
+        return [i for code, address in self._parts(function) for i in self.decoder.find(code, address, wanted, limit)][
+            :limit
+        ]
+
+    def mnemonics(self) -> frozenset[str] | None:
+        return self.decoder.mnemonics()
+
+    @cached_property
+    def _dwarf(self) -> "Dwarf":
+        from subfloor.formats.dwarf.reader import Dwarf
+
+        return Dwarf(self.image.debug_section, self.image.is_discarded)
+
+    def debug(self, function: Function) -> Debug:
+        try:
+            with parsing(self.origin):
+                return self._dwarf.describe(function.parts)
+        except DamagedError:  # The code is still there to read; facts that need lines say that there are none.
+            return Debug()
+
+    def read_constant(self, address: int, size: int) -> bytes | None:
+        segment, data = self.image.segment_at(address), self.image.read(address, size)
+        return data if segment and not segment.writable and len(data) == size else None
+
+    def read_pointer(self, address: int) -> int | None:
+        if address in self.image.pointers:
+            return self.image.pointers[address]
+        data = self.image.read(address, 8)
+        return int.from_bytes(data, "little") if len(data) == 8 and any(data) else None
+
+    @cached_property
+    def _symbols(self) -> dict[int, list[Symbol]]:
+        by_address: dict[int, list[Symbol]] = {}
+        for symbol in self.image.symbols:
+            if not symbol.name.startswith("$"):
+                by_address.setdefault(symbol.address, []).append(symbol)
+        return by_address
+
+    @cached_property
+    def _by_entry(self) -> dict[int, Function]:
+        return {function.entry: function for function in self.functions}
+
+    def function_at(self, address: int) -> Function | None:
+        """The function that a call to this address reaches, through any stub."""
+        slot = None if address in self._by_entry else self._stub_slot(address)
+        return self._by_entry.get(address if slot is None else self.image.pointers.get(slot, -1))
+
+    def _stub_slot(self, address: int) -> int | None:
+        """The table entry that the code at this address does nothing but jump through."""
+        from subfloor.analysis.jump_tables import slot_behind_stub
+
+        segment = self.image.segment_at(address)
+        if not segment or not segment.executable:
+            return None
+        code = self.decoder.decode(self.image.read(address, _STUB_BYTES), address)
+        end = next((n for n, instruction in enumerate(code) if instruction.flow is not Flow.NEXT), None)
+        if end is None or not (segment.stubs or all(i.form.work is Work.CONTROL for i in code[:end])):
+            return None
+        return slot_behind_stub(code[: end + 1], self.convention)
+
+    def names_at(self, address: int) -> tuple[str, ...]:
+        if address not in self._callees:
+            names: tuple[str, ...] = ()
+            if address in self.image.externals:
+                names = (self.image.externals[address],)
+            elif address in self._symbols:
+                names = preferred(self._symbols[address])
+            elif (slot := self._stub_slot(address)) is not None:
+                names = self.names_in_slot(slot)
+            self._callees[address] = names
+        return self._callees[address]
+
+    def names_in_slot(self, address: int) -> tuple[str, ...]:
+        image = self.image
+        if address in image.slots:
+            return tuple(dict.fromkeys((image.slots[address], *self._aliases(image.pointers.get(address)))))
+        if address in image.resolved:
+            return self._aliases(image.resolved[address])
+        segment = image.segment_at(address)
+        is_fixed = segment is not None and (not segment.writable or segment.name.startswith(".got"))
+        return self._aliases(self.read_pointer(address)) if is_fixed else ()
+
+    def _aliases(self, address: int | None) -> tuple[str, ...]:
+        return preferred(self._symbols[address]) if address is not None and address in self._symbols else ()
+
+    @cached_property
+    def _addresses(self) -> list[int]:
+        return sorted(self._symbols)
+
+    def describe(self, address: int) -> str | None:
+        if address in self.image.slots:
+            return f"{self.image.slots[address]}@GOT"
+        if names := self.names_at(address):
+            return names[0]
+        if address in self._by_entry:
+            return self._by_entry[address].symbol
+        position, segment = bisect_right(self._addresses, address), self.image.segment_at(address)
+        symbol = self._symbols[self._addresses[position - 1]][0] if position else None
+        if symbol and address < symbol.address + symbol.size:
+            return f"{symbol.name}+{address - symbol.address:#x}"
+        return f"{segment.name}+{address - segment.address:#x}" if segment and segment.name else None
+
+    def never_returns(self, address: int, depth: int = 0) -> bool:
+        if address not in self._fatal:
+            self._fatal[address] = False  # What a cycle of tail calls sees.
+            function = self.function_at(address)
+            self._fatal[address] = any(map(is_known_not_to_return, self.names_at(address))) or bool(
+                function and function.bounded and depth < _MAX_TAIL_CALLS and self._has_no_way_out(function, depth)
+            )
+        return self._fatal[address]
+
+    def _has_no_way_out(self, function: Function, depth: int) -> bool:
+        last = None
+        for part in reversed(function.parts):
+            for last in self.decoder.transfers(self.image.read(part.start, len(part)), part.start):
+                if last.flow is Flow.RETURN or (last.flow is Flow.JUMP and not last.targets):
+                    return False
+                leaves = last.flow is Flow.JUMP and not function.holds(last.targets[0])
+                if leaves and not self.never_returns(last.targets[0], depth + 1):
+                    return False
+        # Assembly may run on into the next function.
+        rest = (
+            self.image.read(last.end, function.parts[0].stop - last.end)
+            if last and last.end in range(function.entry, function.parts[0].stop + 1)
+            else b""
+        )
+        return bool(last and not last.conditional and self.decoder.padding.fullmatch(rest))
+
+    @cached_property
+    def _with_handlers(self) -> dict[int, Unwind]:
+        return {entry.start: entry for entry in self.image.unwind if entry.handlers}
+
+    def landing_pads(self, function: Function) -> Sequence[tuple[range, int]]:
+        entries = filter(None, (self._with_handlers.get(part.start) for part in function.parts))
+        try:
+            with parsing(self.origin):
+                tables = (
+                    (self.image.read(e.handlers, min(64 + 16 * (e.end - e.start), _MAX_HANDLER_BYTES)), e)
+                    for e in entries
+                )
+                return [pad for data, entry in tables for pad in read_landing_pads(data, entry)]
+        except DamagedError:
+            return ()
+
+    def known_names(self) -> Iterable[str]:
+        return chain(
+            (symbol.name for symbol in self.image.symbols), self.image.externals.values(), self.image.slots.values()
+        )

@@ -1,0 +1,138 @@
+"""Cubins and PTX as units."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from subfloor.formats.binary import damaged, parsing
+from subfloor.formats.cubin import Cubin
+from subfloor.host import nvdisasm
+from subfloor.isa import ptx, sass
+from subfloor.isa.nvidia_occupancy import occupancy
+from subfloor.model.debug import Debug
+from subfloor.model.errors import DamagedError, Unknown
+from subfloor.model.instruction import SECTION_SHIFT, Instruction
+from subfloor.model.program import Function, Occupancy, Resources, Unit
+from subfloor.model.target import PTX, Target
+
+_MAX_LISTED = 500
+
+
+class PtxUnit(Unit):
+    convention = ptx.CONVENTION
+
+    def __init__(self, text: str, origin: str) -> None:
+        with parsing(origin):
+            module = ptx.read_module(text)
+        if module is None:
+            raise damaged(origin)
+        self.module = module
+        self.origin = origin
+        self.target = Target(PTX, module.target.replace("sm_", "compute_"))
+        self._routines = {routine.start: routine for routine in module.routines}
+        self.functions = [
+            Function(
+                self, (r.name,), (range(r.start, r.start + r.body.count(";") + 1),), resources=Resources(r.is_kernel)
+            )
+            for r in module.routines
+        ]
+
+    def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
+        return ptx.decode(self.module, self._routines[function.entry])[0]
+
+    def debug(self, function: Function) -> Debug:
+        code, stacks = ptx.decode(self.module, self._routines[function.entry])
+        if not any(stacks):
+            return Debug()
+        inlined = frozenset(frame.function for frames in stacks for frame in frames if frame.function)
+        return Debug(tuple(instruction.address for instruction in code), tuple(stacks), inlined)
+
+    def shared_bytes(self, function: Function) -> int | None:
+        return ptx.declared_shared_bytes(self.module, self._routines[function.entry])
+
+
+class CubinUnit(Unit):
+    convention = sass.CONVENTION
+
+    def __init__(self, cubin: Cubin, origin: str, target: Target, ptx_beside: Callable[[], Iterable[PtxUnit]]) -> None:
+        self.cubin = cubin
+        self.origin = origin
+        self.target = target
+        self._ptx_beside = ptx_beside
+        self._listings: dict[str, str] = {}
+        self._failure = ""
+        self._foreseen: Sequence[Function] = ()
+        self._code = {code.section.number << SECTION_SHIFT: code for code in cubin.code}
+        self.functions = [
+            Function(self, (code.name,), (range(base, base + code.section.size),), resources=code.resources)
+            for base, code in self._code.items()
+        ]
+
+    def foresee(self, functions: Sequence[Function]) -> None:
+        self._foreseen = functions
+
+    def _disassemble(self, functions: Sequence[Function]) -> None:
+        missing = [code for f in functions if (code := self._code[f.entry]).section.name not in self._listings]
+        # Starting the disassembler costs as much as reading 300 KB of code.
+        is_most = len(missing) > _MAX_LISTED or sum(f.size for f in self.functions) < 2 * sum(
+            f.size for f in functions
+        ) + (64 << 10)
+        try:
+            listing = nvdisasm.disassemble(
+                self.cubin.elf.data, [] if is_most else [code.symbol_number for code in missing]
+            )
+        except Unknown as failure:
+            self._failure = str(failure)
+        else:
+            self._listings.update(sass.split_sections(listing))
+
+    def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
+        code = self._code[function.entry]
+        if code.section.name not in self._listings and not self._failure:
+            self._disassemble(list(dict.fromkeys([function, *self._foreseen])))
+        if self._failure:
+            raise Unknown(self._failure)
+        if self.target.capability < 70:
+            raise Unknown(f"subfloor reads SASS from sm_70 on, and this is for {self.target}")
+        instructions = sass.decode(self._listings.get(code.section.name, ""), function.entry)
+        if len(instructions) * sass.WORD_BYTES != code.section.size:
+            raise Unknown("nvdisasm left out some of its instructions")
+        return instructions
+
+    def debug(self, function: Function) -> Debug:
+        try:
+            with parsing(self.origin):
+                return self.cubin.debug.get(function.entry >> SECTION_SHIFT, Debug())
+        except DamagedError:
+            return Debug()
+
+    def routines(self, function: Function) -> Mapping[int, str]:
+        return {function.entry + offset: name for offset, name in self._code[function.entry].routines.items()}
+
+    def names_at(self, address: int) -> tuple[str, ...]:
+        offset = address % (1 << SECTION_SHIFT)
+        code = self._code.get(address - offset)
+        name = code and (code.routines.get(offset) if offset else code.name)
+        return (name,) if name else ()
+
+    def describe(self, address: int) -> str | None:
+        return next(iter(self.names_at(address)), None)
+
+    def known_names(self) -> Iterable[str]:
+        return (name for code in self._code.values() for name in (code.name, *code.routines.values()))
+
+    @cached_property
+    def _source_ptx(self) -> PtxUnit | None:
+        # PTX for another generation may come from the other arm of an #if, so it says nothing about this code.
+        for unit in self._ptx_beside():
+            if unit.target.capability == self.cubin.virtual_capability:
+                return unit
+        text = self.cubin.embedded_ptx()
+        return PtxUnit(text, self.origin) if re.search(r"\.target\s+sm_", text) else None
+
+    def portable(self, function: Function) -> Function | None:
+        functions = self._source_ptx.functions if self._source_ptx else ()
+        return next((other for other in functions if other.symbol == function.symbol), None)
+
+    def occupancy(self, function: Function, threads: int) -> Occupancy | None:
+        return occupancy(self.target.capability, self._code[function.entry].resources, threads)

@@ -1,0 +1,39 @@
+"""What debug information says about one function."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    column: int = 0
+    function: str = ""  # The inlined function that the line is in; empty for the function that was compiled.
+
+
+Frames = tuple[Location, ...]
+"""An inline stack, innermost first."""
+
+
+class StackVariable(NamedTuple):
+    """A variable whose one home is on the stack."""
+
+    name: str
+    register: int | None  # DWARF's number of the base register; None for the stack pointer before the call.
+    offset: int
+    size: int  # 0 when unknown.
+    in_memory: bool  # An array, structure or volatile: it is there by its nature, not for lack of registers.
+
+
+class Debug(NamedTuple):
+    starts: tuple[int, ...] = ()
+    stacks: tuple[Frames, ...] = ()  # One for each start, valid up to the next.
+    inlined: frozenset[str] | None = None  # None when inlining was not recorded.
+    variables: tuple[StackVariable, ...] | None = None
+    scalar_signature: bool | None = None  # No parameter or result is a vector or a structure.
+    never_return: frozenset[str] = frozenset()
+    producer: str = ""
+
+    def frames(self, address: int) -> Frames:
+        position = bisect_right(self.starts, address)
+        return self.stacks[position - 1] if position else ()

@@ -1,0 +1,127 @@
+"""Symbol names: demangling, and the forms by which a user may name a function."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from functools import lru_cache
+from typing import NamedTuple
+
+# What compilers append to a copy or part of a function: foo.constprop.0, foo.llvm.123, foo.avx2.
+_CLONE = re.compile(r"(?<=[\w>)])(?:\.[A-Za-z_]\w*|\.\d+)+$")
+_MANGLED = ("_Z", "_R", "?", "__Z", "__R")
+_OPERATOR = re.compile(r"\boperator\s*(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)")
+
+
+@lru_cache(maxsize=1 << 16)
+def demangle(symbol: str) -> str:
+    if not symbol.startswith(_MANGLED):
+        return symbol
+    import pydemumble
+
+    return str(pydemumble.demangle(symbol)) or symbol
+
+
+def unclone(symbol: str) -> str:
+    """The symbol of the source function that a clone was made from."""
+    return symbol if symbol.startswith("_ZN") and "$" in symbol else _CLONE.sub("", symbol)
+
+
+class Name(NamedTuple):
+    """A demangled name in parts."""
+
+    qualified: str  # stats::total<int>
+    parameters: str  # (std::vector<int> const&)
+
+    @property
+    def untemplated(self) -> str:
+        hidden = _hide_operators(self.qualified)
+        kept, depth = [], 0
+        for shown, char in zip(self.qualified, hidden, strict=True):
+            depth += char == "<"
+            if not depth:
+                kept.append(shown)
+            depth -= char == ">" and depth > 0
+        return "".join(kept)
+
+
+def _hide_operators(text: str) -> str:
+    """Mask the brackets in `operator<` and the like, keeping every position."""
+    text = _OPERATOR.sub(lambda found: "o" * len(found[0]), text)
+    text = re.sub(r"\boperator ", "operator_", text)
+    return text.replace("(anonymous namespace)", "a" * 21).replace("->", "--")
+
+
+@lru_cache(maxsize=1 << 16)
+def split_name(demangled: str) -> Name:
+    """Drop the return type, and part the name from its parameters."""
+    if "(" not in demangled:
+        return Name(demangled, "")
+    demangled = re.sub(r" \(\.[\w.]+\)$|\[abi:\w+\]", "", demangled)
+    hidden = _hide_operators(demangled)
+    depth, start, opening, name_start = 0, 0, len(hidden), 0
+    for found in re.finditer(r"[<>(){} ]", hidden):
+        char = found[0]
+        if char in "<({":
+            if char == "(" and not depth:
+                opening, name_start = found.start(), start
+            depth += 1
+        elif char != " ":
+            depth = max(depth - 1, 0)
+        elif not depth and not re.match(r"const\b|volatile\b|&", hidden[found.end() :]):
+            start = found.end()
+    return Name(demangled[name_start:opening].lstrip("*&"), demangled[opening:])
+
+
+def short_name(symbol: str) -> str:
+    """The demangled name without return type and parameters, which is how reports call a function."""
+    base = unclone(symbol)
+    return split_name(demangle(base)).qualified + symbol[len(base) :]
+
+
+def _squeeze(text: str) -> str:
+    return re.sub(r"(?<!\w) | (?!\w)", "", text)
+
+
+class Pattern:
+    """A name or glob as a user types it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text.strip()
+        head, bracket, parameters = self.text.partition("(")
+        # Between parentheses a star is a pointer, unless it stands for the whole list.
+        literal_tail = bool(bracket) and ")" in parameters and not parameters.startswith("*")
+        wild = re.sub(r"operator\s*(\*=?|\[\])", "", head if literal_tail else self.text)
+        self.is_glob = any(char in wild for char in "*?[") and not self.text.startswith("?")
+        self._squeezed = _squeeze(self.text)
+        self._glob = re.compile(translate(self._squeezed)) if self.is_glob else None
+        words = re.findall(r"\w+", re.sub(r"\[[^\]]*\]", " ", head))
+        self._word = max(words, key=len, default="")
+
+    def rank(self, symbol: str) -> int | None:
+        """How well a symbol matches: 0 by its own name, 1 as a clone, 2 without its namespace; None for not at all."""
+        if symbol == self.text:
+            return 0
+        if self._word not in symbol and self._word not in demangle(symbol):
+            return None
+        symbol = symbol if symbol.startswith("?") else symbol.partition("@")[0]
+        base = unclone(symbol)
+        if self._fits([symbol, short_name(symbol), demangle(symbol) if " " in self.text else ""]):
+            return 0
+        full = demangle(base)
+        name = split_name(full)
+        bare = name.parameters[: name.parameters.rfind(")") + 1]
+        forms = [name.qualified, name.untemplated]
+        if "(" in self.text or self._glob:
+            forms += [form + tail for form in forms for tail in (name.parameters, bare)]
+        if self._fits([base, *forms, full if " " in self.text else ""]):
+            return 0 if base == symbol else 1
+        inner = [form[found.end() :] for form in forms for found in re.finditer("::", re.split(r"[<(]", form)[0])]
+        inner += [form.removeprefix("(anonymous namespace)::") for form in forms]
+        return 2 if self._fits(inner) else None
+
+    def matches(self, symbols: Iterable[str]) -> bool:
+        return any(self.rank(symbol) is not None for symbol in symbols)
+
+    def _fits(self, forms: list[str]) -> bool:
+        squeezed = [_squeeze(form) for form in forms if form]
+        return self._squeezed in squeezed or bool(self._glob and any(map(self._glob.match, squeezed)))

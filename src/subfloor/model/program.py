@@ -1,0 +1,200 @@
+"""Programs, the units of code in them, and their functions."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from subfloor.model.debug import Debug
+from subfloor.model.instruction import Convention, Form, Instruction, Work
+from subfloor.model.names import demangle, short_name
+from subfloor.model.target import Target
+
+
+class Remark(NamedTuple):
+    """A compiler's own word on a line. It may explain a fact, and never decides one."""
+
+    file: str
+    line: int
+    message: str
+
+
+class Build(NamedTuple):
+    """How source became machine code."""
+
+    source: str
+    compiler: str
+    version: str
+    flags: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    copy: str = ""  # What debug information calls the source, if the compiler was given a cleaned copy.
+
+    def __str__(self) -> str:
+        return " ".join((self.compiler, self.version, *self.flags))
+
+
+class Unread(NamedTuple):
+    """Code that is in the input but was not decoded."""
+
+    where: str
+    size: int
+    reason: str
+    target: Target | None = None  # None when not even that is known.
+
+
+class Occupancy(NamedTuple):
+    resident: int
+    slots: int
+    limit: str
+
+
+class Resources(NamedTuple):
+    """What a GPU function asks of its processor, as recorded beside its code. None is unknown."""
+
+    is_kernel: bool
+    registers: int | None = None
+    scalar_registers: int | None = None
+    shared_bytes: int | None = None
+    stack_bytes: int | None = None
+    max_threads: int | None = None
+    barriers: int = 0
+    spill_marks: frozenset[int] | None = None  # Addresses that the assembler marked as spills and refills.
+
+
+class Function(NamedTuple):
+    unit: "Unit"
+    symbols: tuple[str, ...]  # The preferred one first; a made-up one where the file has none.
+    parts: tuple[range, ...]  # The entry is at the start of the first.
+    named: bool = True
+    bounded: bool = True  # False when its end is only where the next function starts.
+    is_resolver: bool = False  # It runs at load time to pick the code behind its name.
+    resources: Resources | None = None
+
+    @property
+    def symbol(self) -> str:
+        return self.symbols[0]
+
+    @property
+    def name(self) -> str:
+        return demangle(self.symbol)
+
+    @property
+    def short_name(self) -> str:
+        return short_name(self.symbol)
+
+    @property
+    def target(self) -> Target:
+        return self.unit.target
+
+    @property
+    def entry(self) -> int:
+        return self.parts[0].start
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
+
+    def holds(self, address: int) -> bool:
+        return any(address in part for part in self.parts)
+
+
+class Unit(ABC):
+    """One address space of code for one target: an object, a library, a cubin, a PTX module."""
+
+    target: Target
+    origin: str
+    convention: Convention
+    functions: Sequence[Function]
+    labels: Sequence[Function] = ()  # Places inside functions that can be selected by name, but are not listed.
+    producer: str = ""
+
+    @abstractmethod
+    def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
+        """Every byte of the function, part by part. Raises Unknown when no decoder can read it."""
+
+    def foresee(self, functions: Sequence[Function]) -> None:  # noqa: B027
+        """These functions may be decoded soon; a unit whose decoder is slow to start does them together."""
+
+    def census(self, function: Function) -> Mapping[Form, int]:
+        """How often each form occurs. Units override this to avoid making one object per instruction."""
+        return Counter(instruction.form for instruction in self.decode(function))
+
+    def find(self, function: Function, wanted: Callable[[Form], bool], limit: int) -> list[Instruction]:
+        return [instruction for instruction in self.decode(function) if wanted(instruction.form)][:limit]
+
+    def undecoded(self, function: Function) -> list[Instruction]:
+        return self.find(function, lambda form: form.work is Work.UNDECODED, 8)
+
+    def debug(self, function: Function) -> Debug:
+        return Debug()
+
+    def read_constant(self, address: int, size: int) -> bytes | None:
+        """Bytes that do not change at run time."""
+        return None
+
+    def read_pointer(self, address: int) -> int | None:
+        """The address that the loader leaves at this place, if that is fixed."""
+        return None
+
+    def names_at(self, address: int) -> tuple[str, ...]:
+        """The names of what a call to this address reaches, through any stub."""
+        return ()
+
+    def names_in_slot(self, address: int) -> tuple[str, ...]:
+        """The names of what the loader puts in this table entry."""
+        return ()
+
+    def describe(self, address: int) -> str | None:
+        """A symbol, with an offset, for an address in a listing."""
+        return None
+
+    def never_returns(self, address: int) -> bool:
+        return False
+
+    def landing_pads(self, function: Function) -> Sequence[tuple[range, int]]:
+        """Where an exception thrown from each range of addresses lands."""
+        return ()
+
+    def routines(self, function: Function) -> Mapping[int, str]:
+        """Subroutines that lie inside a function, as a kernel's do."""
+        return {}
+
+    def known_names(self) -> Iterable[str]:
+        return (symbol for function in self.functions for symbol in function.symbols)
+
+    def portable(self, function: Function) -> Function | None:
+        """The PTX that this function was assembled from, where the input has it."""
+        return None
+
+    def shared_bytes(self, function: Function) -> int | None:
+        return function.resources.shared_bytes if function.resources else None
+
+    def occupancy(self, function: Function, threads: int) -> Occupancy | None:
+        return None
+
+    def mnemonics(self) -> frozenset[str] | None:
+        """Every mnemonic of the instruction set, where the decoder can list them."""
+        return None
+
+
+class Input(NamedTuple):
+    """A file, and for source how to build it."""
+
+    path: str
+    cc: str | None = None
+    target: str | None = None
+    flags: tuple[str, ...] = ()
+    project: str | None = None  # A compile_commands.json or its folder. None searches for one; "" uses none.
+    folder: str = ""  # What relative paths in the flags start from; by default the working folder.
+
+
+class Program(NamedTuple):
+    path: str
+    units: tuple[Unit, ...]
+    unread: tuple[Unread, ...] = ()
+    build: Build | None = None
+
+    @property
+    def functions(self) -> list[Function]:
+        return [function for unit in self.units for function in unit.functions]

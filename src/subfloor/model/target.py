@@ -1,0 +1,54 @@
+"""What code is compiled for."""
+
+import re
+from typing import NamedTuple
+
+from subfloor.model.errors import SubfloorError, suggestion
+from subfloor.model.x86_cpus import X86_CPUS
+
+X86 = "x86-64"
+SASS = "sass"
+PTX = "ptx"
+
+_GPU_FAMILIES = frozenset({SASS, PTX})
+_GPU_NAMES = {SASS: r"sm_\d{2,3}[af]?", PTX: r"compute_\d{2,3}[af]?"}
+_SPELLINGS = {"x86_64": X86, "amd64": X86, "x64": X86, "x86-64-v1": X86}
+
+CPUS: dict[str, dict[str, frozenset[str]]] = {X86: X86_CPUS}
+"""Family, then CPU or level, then its features."""
+
+
+class Target(NamedTuple):
+    family: str
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.family in _GPU_FAMILIES
+
+    @property
+    def capability(self) -> int:
+        """90 for sm_90a and compute_90."""
+        return int(self.name.partition("_")[2].rstrip("af"))
+
+
+def parse_target(text: str, host_family: str = X86) -> Target:
+    name = text.strip().lower()
+    name = _SPELLINGS.get(name, name.replace("x86_64", X86))
+    name = re.sub(r"^(sm|compute)-?(?=\d)", r"\1_", name)
+    if name == "native":
+        return Target(host_family, name)
+    for family, pattern in _GPU_NAMES.items():
+        if re.fullmatch(pattern, name):
+            return Target(family, name)
+    for family, cpus in CPUS.items():
+        if name in cpus:
+            return Target(family, name)
+    known = [*(cpu for cpus in CPUS.values() for cpu in cpus), "native", "sm_80", "sm_90a", "compute_90"]
+    raise SubfloorError(
+        f"'{text}' is not a known target.{suggestion(name, known)} "
+        "Give a level such as x86-64-v3, a CPU such as haswell, or a GPU such as sm_90a."
+    )

@@ -1,0 +1,47 @@
+"""Which tools were found, and how to get the rest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subfloor.host import cache, nvdisasm
+from subfloor.host.tools import bundled_cuda, install_extra, on_path, system_cuda
+from subfloor.toolchains import bundled_clang, nasm
+from subfloor.toolchains.job import version_number, version_of
+from subfloor.version import __version__
+
+
+class Tool(NamedTuple):
+    name: str
+    purpose: str
+    path: str | None
+    version: str | None
+    install: str
+
+
+class DoctorReport(NamedTuple):
+    version: str
+    cache: str
+    tools: list[Tool]
+
+    @property
+    def status(self) -> int:
+        return 0
+
+
+def _tool(name: str, purpose: str, path: str | None, install: str, words: Sequence[str] = ()) -> Tool:
+    return Tool(name, purpose, path, version_number(version_of([path, *words])) if path else None, install)
+
+
+def doctor() -> DoctorReport:
+    """List the compilers and disassemblers that subfloor can use here."""
+    tools = [
+        _tool("gcc", "C and GNU assembly", on_path("gcc"), "apt install gcc (or dnf install gcc)"),
+        _tool("g++", "C++; nvcc needs it too", on_path("g++"), "apt install g++ (or dnf install gcc-c++)"),
+        _tool("clang", "C, C++ and GNU assembly", on_path("clang"), "apt install clang (or dnf install clang)"),
+        _tool("clang (bundled)", "C, C++ and GNU assembly", bundled_clang.find(), install_extra("clang"), ["clang"]),
+        _tool("nasm", "NASM assembly", on_path("nasm"), nasm.INSTALL),
+        _tool("nvcc", "CUDA and PTX", system_cuda("nvcc"), "NVIDIA's CUDA toolkit, or use the bundled one"),
+        _tool("nvcc (bundled)", "CUDA and PTX", bundled_cuda("nvcc"), install_extra("cuda")),
+        _tool("nvdisasm", "reading SASS", next(iter(nvdisasm.find()), None), nvdisasm.INSTALL),
+    ]
+    return DoctorReport(__version__, cache.folder(), tools)

@@ -1,0 +1,92 @@
+"""Instructions as results cite them: a few that stand for the rest, each with its source line."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from subfloor.analysis.body import Body
+from subfloor.model.debug import Frames, Location
+from subfloor.model.instruction import Flow, Instruction, show_address
+from subfloor.model.names import short_name
+from subfloor.model.program import Build
+
+Progress = Callable[[int, int], None]
+"""Told how many functions are done, and of how many."""
+
+_MAX_CITED = 4
+
+
+class Cited(NamedTuple):
+    address: str
+    text: str
+    alike: int  # How many instructions this one stands for, itself included.
+    file: str | None
+    line: int | None
+    source: str | None
+
+
+class Compiled(NamedTuple):
+    source: str
+    compiler: str
+    version: str
+    flags: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def compiled(build: Build | None) -> Compiled | None:
+    return Compiled(build.source, build.compiler, build.version, build.flags, build.notes) if build else None
+
+
+def shown_path(path: str) -> str:
+    """Relative, if it is under the working folder."""
+    return path.removeprefix(os.path.join(os.path.realpath(os.curdir), ""))
+
+
+def own_frame(body: Body, frames: Frames) -> Location | None:
+    """The innermost line in the function's own file, which says more than a line of some library's header."""
+    located = [frame for frame in frames if frame.line]
+    if not located:
+        return None
+    frame = next(frame for frame in located if frame.file == located[-1].file)
+    return frame._replace(file=body.sources.real(frame.file))
+
+
+def readable(body: Body, instruction: Instruction) -> str:
+    """The instruction, with names in place of the addresses that have one."""
+    text, unit = instruction.text, body.unit
+    addresses = [access.offset for access in instruction.accesses if not access.terms]
+    if instruction.flow is not Flow.NEXT:
+        addresses += [t for t in instruction.targets if instruction.flow is Flow.CALL or not body.function.holds(t)]
+    elif "[" in text or "(" in text:
+        addresses += [assign.constant for assign in instruction.assigns if not assign.terms]
+    for address in addresses:
+        number = show_address(address) if show_address(address) in text else str(address)
+        if number in text and (name := unit.describe(address)):
+            symbol, plus, rest = name.partition("+" if "+" in name else "@")
+            before, _, after = text.rpartition(number)
+            text = before + short_name(symbol) + plus + rest + after
+    return text
+
+
+def cite(body: Body, instructions: Sequence[Instruction]) -> tuple[Cited, ...]:
+    groups: dict[str, list[Instruction]] = {}
+    for instruction in instructions:
+        groups.setdefault(instruction.mnemonic if instruction.flow is Flow.NEXT else instruction.text, []).append(
+            instruction
+        )
+    cited = []
+    for first, *rest in list(groups.values())[:_MAX_CITED]:
+        frame = own_frame(body, body.debug.frames(first.address))
+        source = frame and body.sources.line(frame.file, frame.line)
+        file, line = (shown_path(frame.file), frame.line) if frame else (None, None)
+        cited.append(
+            Cited(
+                show_address(first.address),
+                readable(body, first),
+                1 + len(rest),
+                file,
+                line,
+                source.strip() if source else None,
+            )
+        )
+    return tuple(cited)

@@ -1,0 +1,111 @@
+"""What the compiler did."""
+
+from typing import NamedTuple
+
+from subfloor.facts import FACTS
+from subfloor.facts.registry import Value
+from subfloor.facts.scope import Scope
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.model.errors import Unknown
+from subfloor.model.instruction import show_address
+from subfloor.model.program import Input, Unread
+from subfloor.operations.evidence import Compiled, Progress, compiled, shown_path
+from subfloor.operations.findings import Finding, about_function, about_loop
+from subfloor.operations.listing import Line, listing
+from subfloor.operations.summary import Summary, not_decoded, summarise
+
+
+class InspectRequest(NamedTuple):
+    input: Input
+    functions: tuple[str, ...] = ()
+    line: str | None = None
+    syntax: str | None = None  # "intel" or "att" adds the listing.
+    detail_limit: int | None = None  # More functions than this are summarised instead.
+
+
+class LoopReport(NamedTuple):
+    file: str | None
+    line: int | None
+    address: str | None
+    depth: int
+    facts: dict[str, Value | None]
+    findings: list[Finding]
+
+
+class FunctionReport(NamedTuple):
+    name: str
+    symbol: str
+    target: str
+    file: str | None
+    line: int | None
+    facts: dict[str, Value | None]
+    findings: list[Finding]
+    loops: list[LoopReport]
+    listing: list[Line] | None
+
+
+class InspectReport(NamedTuple):
+    input: str
+    build: Compiled | None
+    functions: list[FunctionReport]
+    summaries: list[Summary]
+    unread: list[Unread]
+
+    @property
+    def status(self) -> int:
+        return 3 if self.unread else 0
+
+
+def facts_of(scope: Scope) -> dict[str, Value | None]:
+    """Every fact that takes no argument."""
+    return {name: fact.observe(scope).value for name, fact in FACTS.items() if fact.argument is None}
+
+
+def _loop_report(scope: Scope) -> LoopReport:
+    place = scope.line if scope.line and scope.line.line else None
+    address = show_address(scope.body.code[scope.main.header.indices[0]].address) if scope.main else None
+    facts = {name: value for name, value in facts_of(scope).items() if FACTS[name].applies_to(scope)}
+    depth = scope.main.depth if scope.main else 0
+    return LoopReport(place and shown_path(place.file), place and place.line, address, depth, facts, about_loop(scope))
+
+
+def describe(selector: Selector, scope: Scope, syntax: str | None = None) -> FunctionReport:
+    body, function = scope.body, scope.function
+    try:
+        loops = [] if scope.refusal else [scope] if scope.line else selector.loop_scopes(body)
+    except Unknown:
+        loops = []
+    findings = [] if scope.line else about_function(scope, any(loop.main for loop in loops))
+    place = body.location
+    return FunctionReport(
+        function.name,
+        function.symbol,
+        function.target.name,
+        place and shown_path(body.sources.real(place.file)),
+        place and place.line,
+        facts_of(scope),
+        findings,
+        [_loop_report(loop) for loop in loops],
+        list(listing(scope, syntax)) if syntax else None,
+    )
+
+
+def inspect(request: InspectRequest, progress: Progress | None = None) -> InspectReport:
+    """Say what the compiler did to each function and loop. Source is compiled first; nothing in the input is run."""
+    selector = Selector(load(request.input))
+    program, functions = selector.program, selector.functions(request.functions)
+    unread = list(program.unread) if selector.is_open(request.functions, functions) else []
+    report = InspectReport(program.path, compiled(program.build), [], [], unread)
+    if request.detail_limit is not None and len(functions) > request.detail_limit and not request.line:
+        selector.foresee(functions)
+        return report._replace(summaries=summarise(functions, unread.append, progress))
+    for done, scopes in enumerate(selector.scopes(functions, request.line)):
+        for scope in scopes:
+            report.functions.append(describe(selector, scope, request.syntax))
+            if report.functions[-1].facts["instructions"] is None:
+                reason = FACTS["instructions"].observe(scope).summary.removeprefix("Not known, because ")
+                unread.append(not_decoded(scope.function, reason))
+        if progress:
+            progress(done + 1, len(functions))
+    return report

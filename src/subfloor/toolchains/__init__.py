@@ -1,0 +1,86 @@
+"""Source to a real object, one module for each compiler."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable
+from importlib import import_module
+
+from subfloor.host.files import MAX_TEXT_BYTES, decode_text, map_file, scratch_folder
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Input
+from subfloor.model.target import Target
+from subfloor.toolchains.job import Built, CompileError, Job
+from subfloor.toolchains.project import find_command
+
+LANGUAGES = {
+    **dict.fromkeys((".c", ".h", ".i"), "c"),
+    **dict.fromkeys((".C", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".ii", ".hh", ".hpp", ".hxx"), "c++"),
+    **dict.fromkeys((".cu", ".cuh"), "cuda"),
+    **dict.fromkeys((".asm", ".nasm"), "nasm"),
+    **dict.fromkeys((".S", ".sx"), "assembler-with-cpp"),
+    ".s": "assembler",
+    ".ptx": "ptx",
+}
+_TOOLCHAINS = {"cuda": "cuda", "ptx": "cuda", "nasm": "nasm"}
+_GNU_DIRECTIVE = re.compile(r"^\s*\.(text|globa?l|section|intel_syntax|att_syntax|type)\b(?!:)", re.I | re.M)
+_NASM_DIRECTIVE = re.compile(r"^\s*\[?(section|segment|global|bits|default|%define|%macro)\s+[^\s:=]", re.I | re.M)
+
+
+def language_of(path: str) -> str | None:
+    suffix = os.path.splitext(path)[1]
+    return LANGUAGES.get(suffix) or LANGUAGES.get(suffix.lower())
+
+
+def _dialect(language: str, text: str, cc: str | None) -> str:
+    """People name assembly files as they please, so the directives decide."""
+    if language not in ("nasm", "assembler", "assembler-with-cpp"):
+        return language
+    if os.path.basename(cc or "") == "nasm" or (_NASM_DIRECTIVE.search(text) and not _GNU_DIRECTIVE.search(text)):
+        return "nasm"
+    return "assembler" if language == "nasm" and _GNU_DIRECTIVE.search(text) else language
+
+
+def build(given: Input, target: Target | None, meanwhile: Callable[[], object] | None = None) -> Built:
+    source, raw = os.path.abspath(given.path), map_file(given.path)
+    if len(raw) > MAX_TEXT_BYTES:
+        raise SubfloorError(f"{given.path} is larger than the limit for source, {MAX_TEXT_BYTES >> 20} MiB.")
+    data = bytes(raw)
+    text = decode_text(data)
+    language = _dialect(language_of(given.path) or "c", text, given.cc)
+    command = find_command(source, given.project)
+    cc, notes = given.cc, list[str]()
+    if command:
+        cc = cc or command.compiler
+        language = "cuda" if "nvcc" in os.path.basename(command.compiler or "") and language != "ptx" else language
+        notes.append(
+            f"Flags come from {command.database}"
+            + (f", the first of {command.others + 1} entries." if command.others else ".")
+        )
+
+    with scratch_folder() as scratch:
+        flags, folder = given.flags, command.folder if command else given.folder or os.getcwd()
+        job = Job(source, language, cc, target, command.flags if command else None, flags, folder, scratch, meanwhile)
+        # Assemblers reject a byte-order mark, and no compiler takes UTF-16.
+        marks = (
+            codecs.BOM_UTF16_LE,
+            codecs.BOM_UTF16_BE,
+            *(() if language in ("c", "c++", "cuda") else (codecs.BOM_UTF8,)),
+        )
+        if data.startswith(marks) or re.search(rb"\r(?!\n)", data):
+            job = job._replace(
+                source=job.scratch_file(os.path.basename(source)), flags=(*flags, f"-I{os.path.dirname(source)}/")
+            )
+            with open(job.source, "w", encoding="utf-8") as copy:
+                copy.write(text)
+        toolchain = import_module(f"{__name__}.{_TOOLCHAINS.get(language, 'cc')}")
+        try:
+            built: Built = toolchain.build(job)
+        except CompileError:
+            if not source.endswith(".C"):
+                raise
+            built = toolchain.build(job._replace(language="c"))  # gcc takes .C for C++; it may be C in capitals.
+    copy_path = job.source if job.source != source else ""
+    return built._replace(
+        build=built.build._replace(source=given.path, notes=(*notes, *built.build.notes), copy=copy_path)
+    )

@@ -1,0 +1,1 @@
+"""Results as styled text. Views know nothing of terminals, and do no analysis."""

@@ -1,0 +1,25 @@
+"""Any report as JSON."""
+
+import json
+
+from subfloor.model.target import Target
+
+SCHEMA_VERSION = 1
+"""Fields are only ever added under one version."""
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Target):
+        return value.name
+    if isinstance(value, tuple | list):
+        fields = getattr(value, "_fields", None)
+        return dict(zip(fields, map(_plain, value), strict=True)) if fields else list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def as_json(report: object) -> str:
+    fields = _plain(report)
+    assert isinstance(fields, dict)
+    return json.dumps({"schema_version": SCHEMA_VERSION, **fields})

@@ -1,0 +1,96 @@
+"""What the compiler did, function by function."""
+
+from collections.abc import Iterator, Sequence
+
+from subfloor.model.names import short_name
+from subfloor.model.wording import plural
+from subfloor.operations.findings import Finding
+from subfloor.operations.inspect import FunctionReport, InspectReport
+from subfloor.operations.summary import Summary
+from subfloor.views.listing import listing_rows
+from subfloor.views.text import Row, Span, Style, build_rows, cited_rows, more, prose, row
+
+_STYLES: dict[str, Style] = {"good": "good", "note": "title", "warning": "warning", "unknown": "unknown"}
+_MAX_UNREAD = 10
+_MAX_NAME = 100
+
+
+def _finding_rows(place: str, findings: Sequence[Finding]) -> Iterator[Row]:
+    for finding in findings:
+        estimate = " (estimate)" if finding.basis == "estimated" else ""
+        yield Row(
+            [
+                Span(f"  {place}", "label"),
+                Span(f"{finding.topic}{estimate}: ", _STYLES[finding.tone]),
+                Span(finding.message),
+            ],
+            4,
+        )
+        yield from cited_rows(finding.instructions, 4)
+        if finding.advice and finding.tone in ("warning", "unknown"):
+            yield prose(4, finding.advice, "warning")
+
+
+def function_rows(function: FunctionReport) -> Iterator[Row]:
+    size = function.facts["instructions"]
+    place = f"{function.file}:{function.line}" if function.file else ""
+    details = filter(None, (place, function.target, size is not None and plural(int(size), "instruction")))
+    name = function.name if len(function.name) <= _MAX_NAME else short_name(function.symbol)
+    yield row(Span(name, "title"), Span("   " + "   ".join(details), "faint"))
+    loops = []
+    for loop in function.loops:
+        where = (
+            f"line {loop.line}" if loop.file == function.file else f"{(loop.file or '').rpartition('/')[2]}:{loop.line}"
+        )
+        loops += _finding_rows(f"{where if loop.line else loop.address}  ", loop.findings)
+    general = list(_finding_rows("", function.findings))
+    # A kernel's loops matter less than its tensor cores and registers.
+    yield from general + loops if function.facts["registers"] is not None else loops + general
+    if not loops and not general:
+        yield prose(2, "Scalar code with no loop, call or spill.", "faint")
+    if function.listing:
+        yield Row()
+        yield from listing_rows(function.listing, function.file)
+    yield Row()
+
+
+def _summary_rows(summary: Summary) -> Iterator[Row]:
+    nameless = f" ({summary.nameless:,} without a name)" if summary.nameless else ""
+    yield row(
+        Span(summary.target, "title"),
+        f"   {plural(summary.functions, 'function')}{nameless}, {plural(summary.instructions, 'instruction')}",
+    )
+    for trait, count in summary.having.items():
+        yield row(f"  {count:>8,} with {trait}")
+    if summary.features:
+        yield prose(
+            2, "Functions by CPU feature: " + ", ".join(f"{name} {count:,}" for name, count in summary.features.items())
+        )
+    yield row("  Largest, in instructions:")
+    for name, size in summary.largest:
+        yield row(f"  {size:>8,} {name[:_MAX_NAME]}")
+    yield Row()
+
+
+def rows(report: InspectReport) -> Iterator[Row]:
+    for function in report.functions:
+        yield from function_rows(function)
+    for summary in report.summaries:
+        yield from _summary_rows(summary)
+    for part in report.unread[:_MAX_UNREAD]:
+        yield Row(
+            [
+                Span("not read: ", "unknown"),
+                Span(f"{part.where} ({plural(part.size, 'byte')}): {part.reason.rstrip('.')}."),
+            ],
+            2,
+        )
+    if len(report.unread) > _MAX_UNREAD:
+        yield more(len(report.unread) - _MAX_UNREAD, "part", "--json lists them all.")
+    if report.summaries:
+        targets = ", --target NAME" if len(report.summaries) > 1 else ""
+        yield prose(
+            0, f"This is a summary. Narrow down with -f 'NAME*'{targets}, or show every function with -v.", "faint"
+        )
+    if report.build:
+        yield from build_rows(report.build)

@@ -1,0 +1,70 @@
+"""The annotated listing."""
+
+from collections.abc import Iterator, Sequence
+
+from subfloor.operations.listing import Line
+from subfloor.views.text import Row, Span, Style, row
+
+_STYLES: dict[str, Style] = {
+    "control": "flow",
+    "padding": "faint",
+    "undecoded": "bad",
+    "matrix": "packed",
+    "matrix_async": "packed",
+}
+_MAX_PTX = 12
+_COMMENT_COLUMN = 46
+
+
+def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
+    first: dict[int, int] = {}
+    last: dict[int, int] = {}
+    depths: dict[int, int] = {}
+    for position, line in enumerate(lines):
+        for depth, loop in enumerate(line.loops):
+            first.setdefault(loop, position)
+            last[loop], depths[loop] = position, depth
+    width = max(depths.values(), default=-1) + 1
+    address_width = max(len(line.address) for line in lines) - 2
+
+    def gutter(position: int, is_instruction: bool) -> Span:
+        """A loop is a bar from its first instruction to its last, dotted past code that is not in it."""
+        marks = [" "] * width
+        for loop, depth in depths.items():
+            if first[loop] < position <= last[loop] and marks[depth] == " ":
+                marks[depth] = "┊"
+        for depth, loop in enumerate(lines[position].loops):
+            if is_instruction:
+                marks[depth] = "╭" if position == first[loop] else "╰" if position == last[loop] else "│"
+            elif position > first[loop]:
+                marks[depth] = "│"
+        return Span("  " + "".join(marks) + " ", "flow")
+
+    shown = None
+    for position, line in enumerate(lines):
+        if line.label:
+            yield row(gutter(position, False), Span(f"{line.label}:", "label"))
+        if line.line and (line.file, line.line) != shown:
+            shown = line.file, line.line
+            where = str(line.line) if line.file == home else f"{(line.file or '').rpartition('/')[2]}:{line.line}"
+            inlined = f"   (inlined {line.inlined})" if line.inlined else ""
+            yield row(
+                gutter(position, False),
+                Span(f"{where:>4} | ", "faint"),
+                Span(line.source or "", "source"),
+                Span(inlined, "faint"),
+            )
+        for text in [
+            *line.ptx[:_MAX_PTX],
+            *([f"... {len(line.ptx) - _MAX_PTX} more"] if len(line.ptx) > _MAX_PTX else ()),
+        ]:
+            yield row(gutter(position, False), Span(f"{'ptx':>{address_width + 4}}  {text}", "faint"))
+        style = _STYLES.get(line.work, "packed" if line.is_packed else "")
+        comment = f"{' ' * (_COMMENT_COLUMN - len(line.text))}  ; {line.comment}" if line.comment else ""
+        address = Span(f"    {line.address[2:]:>{address_width}}  ", "faint")
+        yield row(
+            gutter(position, True),
+            address,
+            Span(line.text, style),
+            Span(comment, "warning" if "spill" in comment else "faint"),
+        )

@@ -1,0 +1,64 @@
+"""Styled text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from subfloor.model.wording import plural
+from subfloor.operations.evidence import Cited, Compiled
+
+Style = Literal["", "title", "good", "bad", "warning", "unknown", "faint", "source", "label", "flow", "packed"]
+
+
+class Span(NamedTuple):
+    text: str
+    style: Style = ""
+
+
+class Row(NamedTuple):
+    """One line. With `hanging`, it is prose that may wrap, and go on at that indent."""
+
+    spans: Sequence[Span] = ()
+    hanging: int | None = None
+
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: " " if found[0] == "\t" else ascii(found[0])[1:-1], text)
+
+
+def row(*spans: Span | str) -> Row:
+    return Row([Span(span) if isinstance(span, str) else span for span in spans])
+
+
+def prose(indent: int, text: str, style: Style = "") -> Row:
+    return Row([Span(" " * indent), Span(text, style)], indent)
+
+
+def plain(rows: Iterable[Row]) -> str:
+    return "\n".join("".join(harmless(span.text) for span in line.spans).rstrip() for line in rows)
+
+
+def cited_rows(instructions: Sequence[Cited], indent: int) -> Iterator[Row]:
+    """Each instruction under its source line."""
+    shown = None
+    for cited in instructions:
+        if cited.source and (cited.file, cited.line) != shown:
+            shown = cited.file, cited.line
+            yield row(Span(f"{' ' * indent}{cited.line:>4} | ", "faint"), Span(cited.source, "source"))
+        margin = " " * 7 if cited.source else f"{cited.address:>6} "
+        alike = f"     ({cited.alike} of these)" if cited.alike > 1 else ""
+        yield row(Span(" " * indent + margin, "faint"), cited.text, Span(alike, "faint"))
+
+
+def build_rows(build: Compiled) -> Iterator[Row]:
+    yield row(Span(" ".join((build.compiler, build.version, *build.flags)), "faint"))
+    for note in build.notes:
+        yield prose(0, note, "faint")
+
+
+def more(count: int, noun: str, how: str) -> Row:
+    return row(Span(f"... and {plural(count, f'more {noun}')}. {how}", "faint"))
