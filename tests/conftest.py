@@ -1,0 +1,76 @@
+"""Fixtures that every test file shares. Tests build their own binaries, with real toolchains."""
+
+import contextlib
+import io
+import json
+import subprocess
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from subfloor.cli.main import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SUBFLOOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # A crash must fail the test, not pass for a refusal with status 2.
+        patch.setenv("SUBFLOOR_TRACEBACK", "1")
+        yield
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write dedented text into the test's folder. Line 1 is the first line after the opening quotes."""
+
+    def write(name: str, text: str) -> Path:
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(textwrap.dedent(text).removeprefix("\n").encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the command line in this process, in the test's folder."""
+
+    def cli(*args, cwd=None) -> Outcome:
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.chdir(cwd or tmp_path), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                status = main([str(arg) for arg in args])
+            except SystemExit as stop:  # --help and --version
+                status = stop.code
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    return cli
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run a tool in the test's folder and return what it printed."""
+
+    def run(*argv) -> str:
+        try:
+            return subprocess.run(list(map(str, argv)), cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+        except subprocess.CalledProcessError as error:
+            error.add_note(error.stderr)
+            raise
+
+    return run
