@@ -1,0 +1,32 @@
+"""Install what the tests need, then run them. Arguments go to pytest, which runs at the root of the checkout."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from environment import install_packages, prepare, program, run
+
+# Each Debian package that the tests need, with a program or file that shows it is there.
+SYSTEM_PACKAGES = {
+    "binutils": "objdump",
+    "g++": "g++",
+    "gcc": "gcc",
+    "libc6-dev": "/usr/include/stdio.h",
+    "nasm": "nasm",
+}
+
+
+def is_present(sign: str) -> bool:
+    return Path(sign).exists() if sign.startswith("/") else bool(shutil.which(sign))
+
+
+def main(arguments: list[str]) -> int:
+    if missing := [package for package, sign in SYSTEM_PACKAGES.items() if not is_present(sign)]:
+        install_packages(missing)
+    prepare("dev")
+    # The tests of one file stay together, since they share what it compiles.
+    return run(program("pytest"), "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", *arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
