@@ -42,6 +42,11 @@ def decode_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def required_text(path: str) -> str:
+    """A file of settings, which has to be readable but may be empty."""
+    return "" if os.path.isfile(path) and not os.path.getsize(path) else decode_text(bytes(map_file(path)))
+
+
 def read_text(path: str) -> str | None:
     """None unless the path is a readable file of a sane size. Debug information can name any path at all."""
     try:

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from subfloor.host.files import decode_text, map_file, read_text
+from subfloor.host.files import read_text, required_text
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.program import Input
 
@@ -41,7 +41,7 @@ def find() -> str | None:
 
 def _table(path: str) -> dict[str, Any]:
     try:
-        document = tomllib.loads(decode_text(bytes(map_file(path))))
+        document = tomllib.loads(required_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SubfloorError(f"{path} is not valid TOML: {error}.") from None
     tool = document.get("tool")

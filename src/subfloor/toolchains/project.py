@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from subfloor.host.files import decode_text, map_file
+from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError
 
 NAME = "compile_commands.json"
@@ -59,7 +59,7 @@ def _look_up(database: str, source: str) -> Command | None:
         )
 
     try:
-        entries = json.loads(decode_text(bytes(map_file(database))))
+        entries = json.loads(required_text(database))
         found = [entry for entry in entries if is_source(os.path.join(home, entry["directory"]), entry["file"])]
         if not found:
             return None
