@@ -1,0 +1,123 @@
+"""Tables of hardware, against the vendors' and compilers' own."""
+
+import itertools
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import cuda, tool
+
+from subfloor.isa.nvidia_occupancy import MULTIPROCESSORS, occupancy
+from subfloor.model.program import Resources
+from subfloor.model.x86_cpus import X86_CPUS
+from subfloor.toolchains import bundled_clang
+
+CALCULATOR = """
+#include <cstdio>
+#include <cuda_occupancy.h>
+int main() {
+    int capability, warps, kib, registers, shared, barriers, threads;
+    while (scanf("%d %d %d %d %d %d %d", &capability, &warps, &kib, &registers, &shared, &barriers, &threads) == 7) {
+        cudaOccDeviceProp device;
+        device.computeMajor = capability / 10;
+        device.computeMinor = capability % 10;
+        device.maxThreadsPerBlock = 1024;
+        device.maxThreadsPerMultiprocessor = 32 * warps;
+        device.regsPerBlock = device.regsPerMultiprocessor = 65536;
+        device.warpSize = 32;
+        device.numSms = 1;
+        device.reservedSharedMemPerBlock = capability >= 80 ? 1024 : 0;
+        device.sharedMemPerBlock = 48 * 1024;
+        device.sharedMemPerMultiprocessor = 1024 * kib;
+        device.sharedMemPerBlockOptin = 1024 * kib - device.reservedSharedMemPerBlock;
+        cudaOccFuncAttributes kernel;
+        kernel.maxThreadsPerBlock = 1024;
+        kernel.numRegs = registers;
+        kernel.sharedSizeBytes = shared;
+        kernel.numBlockBarriers = barriers;
+        cudaOccDeviceState state;
+        state.carveoutConfig = SHAREDMEM_CARVEOUT_MAX_SHARED;
+        cudaOccResult result;
+        int error = cudaOccMaxActiveBlocksPerMultiprocessor(&result, &device, &kernel, &state, threads, 0);
+        printf("%d\\n", error ? -error : result.activeBlocksPerMultiprocessor);
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def calculator(tmp_path_factory):
+    path = tmp_path_factory.mktemp("occupancy") / "calculator"
+    tool("g++", f"-I{Path(cuda('nvcc')).parents[1]}/include", "-xc++", "-", "-o", path, stdin=CALCULATOR)
+    return path
+
+
+@pytest.mark.parametrize("capability", MULTIPROCESSORS)
+def test_occupancy_is_that_of_nvidias_calculator(calculator, capability):
+    """The calculator knows the rules and the limits on blocks. It has to be told the warps and the shared memory."""
+    unit = MULTIPROCESSORS[capability]
+    cases = list(
+        itertools.product(
+            (8, 32, 33, 41, 64, 72, 129, 168, 255),
+            (0, 1, 4000, 9000, 20000, 49152),
+            (0, 1, 3, 16),
+            (1, 32, 96, 100, 256, 672, 1024, 1025),
+        )
+    )
+    rows = "\n".join(" ".join(map(str, (capability, unit.warps, unit.shared_kib, *case))) for case in cases)
+    for case, blocks in zip(cases, tool(calculator, stdin=rows).split(), strict=True):
+        registers, shared, barriers, threads = case
+        resources = Resources(True, registers=registers, shared_bytes=shared, barriers=barriers)
+        assert occupancy(capability, resources, threads).resident == int(blocks) * -(-threads // 32), case
+
+
+def macro_of(feature: str) -> str:
+    return "__" + re.sub(r"[.-]", "_", feature).upper() + "__"
+
+
+COMPILERS = {"gcc": ["gcc"], "clang": [bundled_clang.find(), "clang", "--target=x86_64-linux-gnu"]}
+FEATURES = frozenset().union(*X86_CPUS.values())
+
+
+@pytest.fixture(scope="module")
+def enabled():
+    """By CPU and compiler, the features that -march turns on, of those that a macro shows."""
+    found = {cpu: {} for cpu in X86_CPUS}
+    for cpu, (name, command) in itertools.product(X86_CPUS, COMPILERS.items()):
+        done = subprocess.run(
+            [*command, f"-march={cpu}", "-dM", "-E", "-xc", "/dev/null"], capture_output=True, text=True
+        )
+        if done.returncode == 0:
+            macros = set(done.stdout.split())
+            found[cpu][name] = {feature for feature in FEATURES if macro_of(feature) in macros}
+    return found
+
+
+def test_cpus_have_what_the_compilers_agree_on(enabled):
+    missing = {cpu: set.intersection(*views.values()) - X86_CPUS[cpu] for cpu, views in enabled.items()}
+    assert {cpu: features for cpu, features in missing.items() if features} == {}
+
+
+def test_cpus_have_nothing_that_no_compiler_grants(enabled):
+    visible = set().union(*(features for views in enabled.values() for features in views.values()))
+    visible -= {"aes", "shstk"}  # The table follows the chips: compilers leave these off on Haswell and on Zen 3.
+    extra = {cpu: (X86_CPUS[cpu] & visible).difference(*views.values()) for cpu, views in enabled.items()}
+    assert {cpu: features for cpu, features in extra.items() if features} == {}
+
+
+@pytest.mark.parametrize(
+    ("instruction", "feature", "first", "last_without"),
+    [
+        ("popcnt eax, edi", "popcnt", "x86-64-v2", "core2"),
+        ("vaddps ymm0, ymm0, ymm1", "avx", "sandybridge", "westmere"),
+        ("vpaddd ymm0, ymm0, ymm1", "avx2", "haswell", "ivybridge"),
+        ("vfmadd231ps xmm0, xmm1, xmm2", "fma", "x86-64-v3", "x86-64-v2"),
+        ("vaddps xmm16, xmm0, xmm1", "avx512vl", "x86-64-v4", "znver3"),
+        ("vpdpbusd zmm0, zmm1, zmm2", "avx512vnni", "cascadelake", "skylake-avx512"),
+    ],
+)
+def test_instruction_needs_its_feature(cli, write, instruction, feature, first, last_without):
+    write("a.s", f".intel_syntax noprefix\n.globl f\nf: {instruction}\nret\n")
+    expectation = f'needs("{feature}") and runs_on("{first}") and not runs_on("{last_without}")'
+    assert cli("check", "a.s", "-e", expectation).status == 0
