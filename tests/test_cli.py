@@ -165,7 +165,8 @@ def test_large_input_is_summarised(cli, write):
     assert cli("inspect", "many.c", "-v").out.count("step_") >= 60
 
 
-def test_facts_lists_usages_that_check_accepts(cli, source):
+def test_facts_lists_usages_that_check_accepts(cli, write):
+    source = write("a.c", "void report(int); void tell(int n) { while (n--) report(n); }")
     listed = cli("facts", "--json").json["facts"]
     assert {"vectorized", "spills", "tensor_cores", "occupancy"} <= {fact["name"] for fact in listed}
     for fact in listed:
