@@ -38,7 +38,8 @@ def _find(cc: str | None, name: str) -> tuple[str, str]:
 def _gpu_target(job: Job) -> Target | None:
     if job.target and job.target.family not in (SASS, PTX):
         raise SubfloorError(
-            f"{os.path.basename(job.source)} is NVIDIA GPU code, which cannot be built for {job.target}. Try --target sm_80."
+            f"{os.path.basename(job.source)} is NVIDIA GPU code, which cannot be built for {job.target}. "
+            "Try --target sm_80."
         )
     return job.target
 
