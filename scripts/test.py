@@ -12,7 +12,9 @@ SYSTEM_PACKAGES = {
     "g++": "g++",
     "gcc": "gcc",
     "libc6-dev": "/usr/include/stdio.h",
+    "llvm": "llvm-objdump",
     "nasm": "nasm",
+    "rustc": "rustc",
 }
 
 

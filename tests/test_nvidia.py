@@ -138,7 +138,7 @@ def test_kernels_inside_host_files(cli, built, run):
 def test_ptx_is_read_as_it_stands_for_a_virtual_target(cli, built):
     found = facts(cli("inspect", built / "k.ptx", "--cc", "bundled", "--target", "compute_80", "--json"))
     assert (found["copy4"]["load_bits"], found["stray"]["fp64"], found["crowded"]["loops"]) == (128, True, 1)
-    assert found["crowded"]["registers"] is None
+    assert (found["crowded"]["registers"], found["crowded"]["spills"]) == (None, None)
 
 
 def test_listing_ties_ptx_and_sass_to_one_line(cli, built):

@@ -1,7 +1,7 @@
 """One function with all its analyses, each run when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,13 +11,14 @@ from subfloor.analysis.lanes import Lanes
 from subfloor.analysis.origins import Origin, Origins
 from subfloor.analysis.sources import Sources
 from subfloor.analysis.stack import Frame, Spills, Touch
-from subfloor.analysis.unroll import copies
+from subfloor.analysis.unroll import Place, copies
 from subfloor.analysis.values import Slot
 from subfloor.analysis.vectors import Kind, VectorJudge
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import UNDECODED, Form, Instruction, Work, show_address
 from subfloor.model.program import Function
+from subfloor.model.target import PTX
 
 
 class LoopGroup(NamedTuple):
@@ -72,6 +73,8 @@ class Body:
     @cached_property
     def location(self) -> Location | None:
         """Where the function is written."""
+        if self.debug.declared:
+            return self.debug.declared
         at_entry = self.debug.frames(self.function.entry)
         return next((frames[-1] for frames in (at_entry, *self.debug.stacks) if frames and frames[-1].line), None)
 
@@ -88,10 +91,12 @@ class Body:
 
     @cached_property
     def frame(self) -> Frame:
-        return Frame(self.sure_control.values, self.debug, self.unit.producer)
+        return Frame(self.sure_control.values, self.debug, self.unit)
 
     @cached_property
     def spills(self) -> Spills:
+        if self.function.target.family == PTX:
+            raise Unknown("PTX has no real registers yet; ask about a machine target such as sm_90")
         marks = self.function.resources.spill_marks if self.function.resources else None
         if marks is None:
             return self.frame.spills
@@ -142,14 +147,22 @@ class Body:
         return bool(vectors.is_vectorized), sum(self.code[index].form.vector_bits for index in vectors.packed), real
 
     def unroll(self, loop: Loop) -> int:
-        vectors = self.vectors.loop(loop)
+        vectors, origin = self.vectors.loop(loop), self.origins.of.get(loop)
         if vectors.kind is Kind.ORDERED and not loop.children:
-            return max(Counter(map(self.frames, vectors.scalar)).values())
-        origin = self.origins.of.get(loop)
+            return max(Counter(self._place(index)[0] for index in vectors.scalar).values())
 
-        def place(index: int) -> Hashable:
-            around = self.origins.around(index)
-            is_inner = origin and origin.loop and around and around[0][0][:3] != origin[:3]
-            return None if is_inner and any(o[:3] == origin[:3] for o, _ in around if origin) else self.frames(index)
+        def place(index: int) -> Place | None:
+            around = [other[:3] for other, _ in self.origins.around(index)]
+            return None if origin and origin[:3] in around[1:] else self._place(index)
 
         return copies(self.control.values, loop, self._spilled, place if origin else None)
+
+    def _place(self, index: int) -> Place:
+        frames = self.frames(index)
+        if not frames:
+            return (), 0
+        file, line, column, _ = frames[0]
+        # gcc gives some copies of an operation the column of their whole statement.
+        before = (self.sources.line(file, line) or "")[: max(column - 1, 0)].rstrip()
+        is_vague = self.debug.producer.startswith("GNU") and before[-1:] in ");{"
+        return (file, line, frames[1:]), 0 if is_vague else column

@@ -1,13 +1,16 @@
 """The stack frame: how deep it goes, and which of its slots are spills rather than saved registers or variables."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from subfloor.analysis.jump_tables import load_behind
 from subfloor.analysis.values import ENTRY, Slot, Symbol, Value, Values, only_symbol
-from subfloor.model.debug import Debug
+from subfloor.model.debug import Debug, StackVariable
 from subfloor.model.instruction import Flow, Work
+from subfloor.model.program import Unit
 
 
 class Touch(NamedTuple):
@@ -32,12 +35,13 @@ class Variable(NamedTuple):
 
 
 class Frame:
-    def __init__(self, values: Values, debug: Debug, producer: str) -> None:
+    def __init__(self, values: Values, debug: Debug, unit: Unit) -> None:
         self._values = values
         self._code = values.code
         self._convention = values.convention
         self._debug = debug
-        self._producer = debug.producer or producer
+        self._producer = debug.producer or unit.producer
+        self._unit = unit
         self.touches = [
             Touch(index, slot, access.loads, access.stores, access.register)
             for index in sorted(values.addresses)
@@ -86,10 +90,16 @@ class Frame:
             if instruction.flow is Flow.CALL:
                 leaked += values.arguments.get(index, ())
             elif instruction.flow is Flow.NEXT and instruction.form.work is not Work.COMPARE:
-                followed = {name for part in (*instruction.accesses, *instruction.assigns) for name, _ in part.terms}
+                followed = {name for access in instruction.accesses for name, _ in access.terms}
+                followed |= {name for assign in instruction.assigns for name, _ in assign.terms}
                 followed -= {access.register for access in instruction.accesses if access.stores}
                 reads = zip(instruction.reads, values.inputs[index], strict=False)
                 leaked += [value for name, value in reads if name not in followed]
+        # A short string starts with a pointer to its own characters, which follow its length.
+        for touch in self.touches:
+            own = (touch.slot.offset + 16, ((touch.slot.base, 1),))
+            if touch.stores and self._stored(touch) == own:
+                leaked.append((touch.slot.offset, own[1]))
         for symbol in values.merges:
             if symbol[1] != pointer and symbol in self._used_merges:
                 leaked += [value for _, value in values.merged(symbol)]
@@ -108,17 +118,28 @@ class Frame:
                 pending += fresh
         return used
 
-    @cached_property
-    def _variables(self) -> list[Variable]:
-        found = []
-        for variable in self._debug.variables or ():
-            if variable.register is None:
-                start: Value | None = (self._convention.return_address_bytes, ((self._values.stack, 1),))
-            else:
-                start = self._usual_value(dict(self._convention.dwarf_registers).get(variable.register, ""))
+    def _placed(self, variables: Iterable[StackVariable]) -> Iterator[Variable]:
+        names = dict(self._convention.dwarf_registers)
+        usual = {number: self._usual_value(name) for number, name in names.items()}
+        before_call: Value = (self._convention.return_address_bytes, ((self._values.stack, 1),))
+        for variable in variables:
+            start = before_call if variable.register is None else usual.get(variable.register)
             if start and variable.size and (base := self._values.stack_base(start)):
-                found.append(Variable(Slot(base, start[0] + variable.offset, variable.size), variable.in_memory))
-        return found
+                yield Variable(Slot(base, start[0] + variable.offset, variable.size), variable.in_memory)
+
+    @cached_property
+    def _homes(self) -> list[Slot]:
+        """The slots of variables that are in memory by their nature, or because their address is taken."""
+        homes = [
+            variable.slot
+            for variable in self._placed(self._debug.variables or ())
+            if variable.in_memory or self._is_unoptimised or any(self._inside(e, variable.slot) for e in self._escapes)
+        ]
+        if any(not any(self._inside(escape, home) for home in homes) for escape in self._escapes):
+            homes += [
+                variable.slot for variable in self._placed(self._debug.visitors()) if variable.slot[:2] in self._escapes
+            ]
+        return homes
 
     def _usual_value(self, register: str) -> Value | None:
         """What a base register holds between the prologue and the epilogue."""
@@ -130,28 +151,30 @@ class Frame:
         )  # fmt: skip
         return next((value for value, _ in seen.most_common() if self._values.stack_base(value)), None)
 
+    def _stored(self, touch: Touch) -> Value:
+        """What a plain store of a register writes; nothing for any other access."""
+        is_plain = touch.stores and touch.register in self._code[touch.at].reads
+        return self._values.read(touch.at, touch.register) if is_plain and touch.register else (0, ())
+
     def _is_saved_register(self, touch: Touch) -> bool:
         """A store of what a register held at entry, unless that was an argument."""
-        if not touch.stores or touch.register is None or touch.register not in self._code[touch.at].reads:
-            return False
-        value = self._values.read(touch.at, touch.register)
+        value = self._stored(touch)
         symbol = only_symbol(value)
         if symbol and symbol[0] == ENTRY:
             return symbol[1] not in self._convention.arguments
         # A function that realigns its stack keeps the old stack pointer.
-        return (
-            value[1] == ((self._values.stack, 1),)
-            and value[0] >= 0
-            and self._convention.stack_pointer in self._code[touch.at].writes
-        )
+        return value[1] == ((self._values.stack, 1),) and value[0] >= 0 and self._is_push(touch)
 
     def _is_guard_value(self, touch: Touch) -> bool:
-        """The stack protector's canary, which is loaded from the thread's block or a global."""
-        if not touch.stores or touch.register not in self._code[touch.at].reads or touch.register is None:
+        """The stack protector's canary, which comes from the thread's block or from a global."""
+        load = load_behind(self._values, only_symbol(self._stored(touch)))
+        if load is None:
             return False
-        symbol = only_symbol(self._values.read(touch.at, touch.register))
-        source = self._code[symbol[0]].accesses if symbol and symbol[0] >= 0 else ()
-        return bool(source) and source[0].terms == (("fs", 1),) and source[0].offset == 0x28
+        if load[0].terms == (("fs", 1),):
+            return load[0].offset == 0x28
+        through = load_behind(self._values, only_symbol(load[1]))
+        names = self._unit.names_in_slot(through[1][0]) if through else self._unit.names_at(load[1][0])
+        return any(name.endswith(("__stack_chk_guard", "__security_cookie")) for name in names)
 
     def _round_trips(self) -> list[list[Touch]]:
         """Groups of accesses to one slot, which is both written and read back."""
@@ -180,7 +203,8 @@ class Frame:
         return groups
 
     def _is_push(self, touch: Touch) -> bool:
-        return self._convention.stack_pointer in self._code[touch.at].writes
+        """Or a pop; but not the other end of one that moves between two places in memory."""
+        return self._convention.stack_pointer in self._code[touch.at].writes and (touch.stores or bool(touch.register))
 
     def _is_reloaded(self, store: Touch, loads: Sequence[Touch]) -> bool:
         return any(not self._is_push(load) and load.at > store.at for load in loads)
@@ -200,20 +224,12 @@ class Frame:
         return True
 
     def _is_transfer(self, stores: Sequence[Touch], loads: Sequence[Touch]) -> bool:
-        """Memory is the only way between some kinds of register, and between a vector and its lanes."""
+        """Memory is the only way into some registers, such as the x87 stack, whose own spills are 10 bytes wide."""
         special = [
             self._code[touch.at].form.work is Work.OTHER and touch.register is None for touch in (*stores, *loads)
         ]
         sizes = {touch.slot.size for touch in (*stores, *loads)}
-        if any(special):
-            return not (all(special) and sizes == {10})
-        if loads and not {touch.slot.size for touch in stores} & {touch.slot.size for touch in loads}:
-            return any(
-                t.slot != s.slot and t.slot.offset > s.slot.offset and t.slot.overlaps(s.slot)
-                for s in stores[:1]
-                for t in self.touches
-            )
-        return False
+        return any(special) and not (all(special) and sizes == {10})
 
     @cached_property
     def _registers(self) -> set[str]:
@@ -257,53 +273,58 @@ class Frame:
         groups = self._round_trips()
         if not groups:
             return Spills([], [])
-        described = self._debug.variables is not None
-        homes = [
-            variable.slot
-            for variable in self._variables
-            if variable.in_memory or self._is_unoptimised or any(self._inside(e, variable.slot) for e in self._escapes)
+        verdicts = [(group, self._is_spill(group)) for group in groups]
+        certain = sorted(touch for group, verdict in verdicts if verdict for touch in group)
+        doubtful = sorted(touch for group, verdict in verdicts if verdict is None for touch in group)
+        if self._is_unoptimised:
+            return Spills(certain, doubtful, "the code looks unoptimised, so its variables live on the stack anyway")
+        return Spills(certain, doubtful, "a slot that is stored and reloaded may be a part of an object on the stack")
+
+    def _is_spill(self, group: Sequence[Touch]) -> bool | None:
+        """None when the code would be the same for a spill and for a part of a variable."""
+        slot, homes, described = group[0].slot, self._homes, self._debug.variables is not None
+        loose = [escape for escape in self._escapes if not any(self._inside(escape, home) for home in homes)]
+        # The address just past a variable may only mark its end.
+        ends = {(home.base, home.offset + home.size) for home in homes}
+        if any(slot.overlaps(home) for home in homes) or any(self._inside(e, slot) for e in loose if e not in ends):
+            return False
+        # A constant is made anew, never spilled.
+        stores = [touch for touch in group if touch.stores]
+        if len({self._code[touch.at].text for touch in stores}) == 1 and not stores[0].register and not stores[0].loads:
+            return False
+        across = [
+            t for t in self.touches if t.slot.offset != slot.offset and t.slot.overlaps(max(g.slot for g in group))
         ]
-        loose = [escape for escape in self._escapes if not any(self._inside(escape, home, 1) for home in homes)]
-        certain: list[Touch] = []
-        doubtful: list[Touch] = []
-        doubt = ""
-        for group in groups:
-            slot = group[0].slot
-            if any(slot.overlaps(home) for home in homes) or any(self._inside(escape, slot) for escape in loose):
-                continue
-            below = [offset for base, offset in loose if base == slot.base and offset < slot.offset]
-            if below and not any(max(below) < home.offset <= slot.offset for home in homes if home.base == slot.base):
-                if self._may_be_spill(group):
-                    doubtful += group
-                    doubt = "a slot that is stored and reloaded lies just above a variable of unknown size"
-            elif described:
-                certain += group
-            elif self._is_unoptimised:
-                if self._has_calls:
-                    doubtful += group
-                    doubt = "the code looks unoptimised, so its variables live on the stack anyway"
-            elif self._has_calls or self._is_pressed(group):
-                certain += group
-        return Spills(sorted(certain), sorted(doubtful), doubt)
+        if across := [
+            touch for touch in across if not self._is_push(touch)
+        ]:  # Only the lanes of a spilled vector are ever reached on their own.
+            is_lane = all(t.slot.offset > slot.offset and not t.stores for t in across)
+            is_reloaded = any(touch.loads and touch.slot.size == slot.size >= 16 for touch in group)
+            return None if is_lane and is_reloaded and self._is_pressed(group) else False
+
+        below = [offset for base, offset in self._escapes if base == slot.base and offset <= slot.offset]
+        if below:
+            is_plausible = self._is_pressed(group) and all(self._is_always_written(t) for t in group if t.loads)
+            starts = [home.offset for home in homes if home.base == slot.base and home.offset <= slot.offset]
+            is_bounded = not any(
+                base == slot.base and max(starts, default=offset - 1) < offset <= slot.offset for base, offset in loose
+            )
+            if self._is_by_gcc:  # It puts spill slots below all variables, or now and then in the padding between them.
+                return None if is_bounded and is_plausible else False
+            return (True if is_plausible else None) if is_bounded else (None if is_plausible else False)
+        if described:
+            return True
+        if self._is_unoptimised:
+            return None if self._has_calls else False
+        return self._has_calls or self._is_pressed(group)
+
+    @property
+    def _is_by_gcc(self) -> bool:
+        return bool(re.search("GCC|GNU [CF]", self._producer)) and not re.search("clang|rustc", self._producer)
 
     @staticmethod
-    def _inside(place: tuple[Symbol, int], slot: Slot, past_end: int = 0) -> bool:
-        return place[0] == slot.base and slot.offset <= place[1] < slot.offset + slot.size + past_end
-
-    def _may_be_spill(self, group: Sequence[Touch]) -> bool:
-        """For a slot above an object whose address is taken, and whose end is not known."""
-        slot = group[0].slot
-        # gcc puts all spill slots below all variables.
-        if ("GCC" in self._producer or "GNU C" in self._producer) and not any(
-            n in self._producer for n in ("clang", "rustc")
-        ):
-            return False
-        # Nothing reads a spill slot before writing it, or touches it together with its neighbours.
-        if any(touch.loads and not self._is_always_written(touch) for touch in group):
-            return False
-        if any(touch.slot.overlaps(slot) and touch.slot.offset != slot.offset for touch in self.touches):
-            return False
-        return self._is_pressed(group)
+    def _inside(place: tuple[Symbol, int], slot: Slot) -> bool:
+        return place[0] == slot.base and slot.offset <= place[1] < slot.offset + slot.size
 
     def _is_always_written(self, load: Touch) -> bool:
         held = self._values.loaded.get(load.at)

@@ -11,10 +11,14 @@ from math import gcd
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.values import Symbol, Value, Values, add
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import FLAGS, Flow, Work
+from subfloor.model.instruction import FLAGS, MATHS, Flow, Work
 
 _MAX_COPIES = 128
 _EXPLAINED = 0.75
+
+Operation = tuple[Work, bool, bool]
+Place = tuple[Hashable, int]
+"""A source line with the calls that lead to it, and a column, where 0 may be any."""
 
 
 def steps(values: Values, loop: Loop) -> dict[Symbol, Value]:
@@ -37,12 +41,12 @@ def stride(values: Values, loop: Loop, known: dict[Symbol, Value], value: Value)
     return None
 
 
-def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable[[int], Hashable] | None) -> int:
+def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable[[int], Place | None] | None) -> int:
     """`place` tells apart the source operations of the loop itself; it gives None for those of an inner loop."""
     code, known = values.code, steps(values, loop)
-    streams: dict[Hashable, tuple[int, set[int]]] = {}
-    operations: Counter[Hashable] = Counter()
-    places: Counter[Hashable] = Counter()
+    streams: dict[tuple[Hashable, bool, int], tuple[int, set[int]]] = {}
+    operations: Counter[Operation] = Counter()
+    places: Counter[tuple[Place, Hashable]] = Counter()
     exits = 0
     for index in loop.own_indices:
         instruction = code[index]
@@ -57,7 +61,7 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
                 streams.setdefault(key, (abs(step[0]), set()))[1].add(address[0] % abs(step[0]))
                 kinds.append(("stream", access.stores))
             elif step != (0, ()):
-                operations["access", access.stores] += 1
+                operations[Work.MOVE, access.stores, False] += 1
                 kinds.append(("access", access.stores))
         if instruction.flow is Flow.CALL or _works_on_data(values, loop, known, index):
             operations[form.work, form.floating, bool(form.vector_bits)] += 1
@@ -68,22 +72,20 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
         exits += index == block.last and any(successor not in loop.blocks for successor in block.successors)
 
     counters = [abs(step[0]) or gcd(*(factor for _, factor in step[1])) for step in known.values() if step != (0, ())]
-    total = sum(operations.values())
+    # Packing and unpacking repeat once for each lane, whatever the number of copies.
+    packed = Counter({kind: count for kind, count in operations.items() if kind[0] in MATHS and kind[2]})
+    stored = {terms for terms, stores, _ in streams if stores}
 
     def repeats(times: int) -> bool:
-        for step, offsets in streams.values():
-            if step % times or {(offset + step // times) % step for offset in offsets} != offsets:
+        for (terms, stores, _), (step, offsets) in streams.items():
+            is_periodic = not step % times and {(offset + step // times) % step for offset in offsets} == offsets
+            # A copy may take what the one before it stored, and not load it again.
+            if not is_periodic and (stores or terms not in stored):
                 return False
-        if (
-            counters
-            and exits < times
-            and all(counter % times for counter in counters)
-            and not _has_only_trip_count(counters, streams)
-        ):
+        counts_elements = any(counter % times == 0 for counter in counters)
+        if counters and exits < times and not counts_elements and not (streams and set(counters) == {1}):
             return False
-        # Reassociation and the loop's own bookkeeping leave a few operations over.
-        explained = sum(count - count % times for count in operations.values())
-        return explained >= _EXPLAINED * total or (bool(streams) and total - explained <= 1 < times - 1)
+        return _mostly_repeat(operations, times, bool(streams)) and _mostly_repeat(packed, times, False)
 
     most = max([*operations.values(), *(len(offsets) for _, offsets in streams.values()), 1])
     fitting = [times for times in range(2, min(most, _MAX_COPIES) + 1) if repeats(times)]
@@ -97,12 +99,14 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
         raise Unknown(
             "all its work is in an inner loop that was unrolled, so the copies of the two cannot be told apart"
         )
-    return max((times for times in fitting if times <= max(places.values())), default=1)
+    alike = max(count + places[(line, 0), kind] * bool(column) for ((line, column), kind), count in places.items())
+    return max((times for times in fitting if times <= alike), default=1)
 
 
-def _has_only_trip_count(counters: list[int], streams: Collection[Hashable]) -> bool:
-    """A counter that steps by one may count trips rather than elements, if addresses say more."""
-    return bool(streams) and all(counter == 1 for counter in counters)
+def _mostly_repeat(operations: Counter[Operation], times: int, is_witnessed: bool) -> bool:
+    """Reassociation saves an operation here and there, and the loop's own bookkeeping adds one."""
+    left_over = sum(count % times for count in operations.values() if count % times < times - 1 or times < 4)
+    return left_over <= (1 - _EXPLAINED) * operations.total() or (is_witnessed and left_over == 1 and times > 2)
 
 
 def _works_on_data(values: Values, loop: Loop, known: dict[Symbol, Value], index: int) -> bool:

@@ -61,6 +61,10 @@ class Values:
         self.stack: Symbol = (ENTRY, convention.stack_pointer)
         self._slots: dict[int, list[Slot | None]] = {}
         self._unbalanced: set[Block] = set()
+        self._has_landing_pads = any(
+            code[b.last].flow is Flow.CALL and any(s.indices[0] != b.last + 1 for s in b.successors)
+            for b in graph.reachable
+        )
         self._run()
         # The first run finds the slots, and the loops that move the stack pointer; the second follows them.
         found = {index: [self.slot(index, n) for n in range(len(row))] for index, row in self.addresses.items()}
@@ -97,7 +101,7 @@ class Values:
     def origin(self, value: Value) -> Value:
         """The value itself, or the one value that every path brings to it."""
         seen: set[Symbol] = set()
-        found, pending = set(), [value]
+        found, pending = set[Value](), [value]
         while pending and len(found) < 2 and len(seen) < 512:
             current = pending.pop()
             symbol = only_symbol(current)
@@ -162,6 +166,16 @@ class Values:
             earlier.append({})
         state = dict(earlier[0])
         differing = {name for other in earlier[1:] for name, _ in state.items() ^ other.items()}
+        # A register that was put back holds what it held at entry, the same as one that was never touched.
+        differing = {
+            name for name in differing if len({other.get(name) or opaque(ENTRY, name) for other in earlier}) > 1
+        }
+        if self._has_landing_pads and (pointer := self.convention.stack_pointer) in differing:
+            # The unwinder drops arguments that were pushed for a call, which no instruction shows.
+            depths = [other.get(pointer) or opaque(ENTRY, pointer) for other in earlier]
+            if len({depth[1] for depth in depths}) == 1:
+                state[pointer] = max(depths)
+                differing.remove(pointer)
         for predecessor in block.predecessors:
             if predecessor.order >= block.order:
                 loop = predecessor.loop

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.lanes import MANY, Lanes
+from subfloor.analysis.unroll import steps, stride
 from subfloor.analysis.values import Value, Values, only_symbol
 from subfloor.model.instruction import MATHS, Flow, Work
 
@@ -67,12 +68,34 @@ class VectorJudge:
             lanes = sum(code[index].form.vector_bits // (code[index].form.element_bits or 64) for index in packed)
             floats = sum(code[index].form.floating for index in scalar)
             is_minor = len(scalar) > _SCALAR_OPERATIONS_PER_LANE * lanes or floats > 2 * lanes
+            # Masking signs amid scalar maths or calls is what complex and 128-bit numbers look like.
+            only_masks = all(
+                code[index].form.work is Work.LOGIC and code[index].form.vector_bits == 128 for index in packed
+            )
+            is_minor |= only_masks and (floats > 0 or any(code[index].flow is Flow.CALL for index in indices))
             return Vectors(Kind.MIXED if is_minor else Kind.PACKED, self._widest(packed), packed, scalar)
         moves = self._wide_moves(indices, loop, scalar)
+        if len(moves) == 1 and not loop and self._is_lone_copy(moves[0]):
+            return Vectors(Kind.UNCLEAR, 0, moves, scalar)
         if moves:
             return Vectors(Kind.MOVES, self._widest(moves), moves, scalar)
         unclear = [index for index in indices if code[index].form.vector_bits and self._lanes.is_unclear(index)]
         return Vectors(Kind.UNCLEAR if unclear else Kind.SCALAR, 0, unclear, scalar)
+
+    def _is_lone_copy(self, index: int) -> bool:
+        """Sixteen bytes from memory to memory may be four floats, or one wide integer."""
+        is_copy = self._code[index].form.work is Work.MOVE and self._code[index].form.vector_bits == 128
+        return is_copy and not any(i.form.vector_bits and i.form.work is not Work.MOVE for i in self._code)
+
+    def _is_steered_by_data(self, loop: Loop) -> bool:
+        """A search or a sort that happens to move wide records, rather than a copy."""
+        values, known = self._values, steps(self._values, loop)
+        return bool(loop.children) or any(
+            any(not values.slot(index, 0) for _ in self._code[index].accesses)
+            or any(stride(values, loop, known, values.settled(value)) is None for value in values.inputs[index])
+            for index in loop.indices
+            if self._code[index].form.work is Work.COMPARE and not self._code[index].form.vector_bits
+        )
 
     def _widest(self, indices: Sequence[int]) -> int:
         return max(self._code[index].form.vector_bits for index in indices)
@@ -112,9 +135,9 @@ class VectorJudge:
             if earlier is None and loop and not any((only_symbol(value) or (0, ""))[0] == header for value in inputs):
                 continue
             sources = [source for source in map(self._lanes.vector_behind, inputs) if source is not None]
-            steps = [(index, source) for source in sources] or [(index, None)]
+            links: list[tuple[int, int | None]] = [(index, source) for source in sources] or [(index, None)]
             for name in instruction.writes:
-                chains[0, (((index, name), 1),)] = [*(earlier or ())[-256:], *steps]
+                chains[0, (((index, name), 1),)] = [*(earlier or ())[-256:], *links]
         for chain in sorted(chains.values(), key=len, reverse=True)[:8]:
             taken = Counter(source for _, source in chain if source is not None)
             for source, count in taken.items():
@@ -130,7 +153,7 @@ class VectorJudge:
     def _wide_moves(self, indices: Sequence[int], loop: Loop | None, scalar: Sequence[int]) -> list[int]:
         """Stores of whole vectors, where they are what the code is for, and not one step of scalar work."""
         values, code = self._values, self._code
-        wide, narrow = [], []
+        wide, narrow = list[int](), list[int]()
         for index in indices:
             instruction = code[index]
             if instruction.flow is Flow.CALL:
@@ -148,8 +171,9 @@ class VectorJudge:
         branches = sum(code[index].conditional and code[index].flow is Flow.JUMP for index in indices)
         if any(code[index].form.floating for index in scalar) or len(scalar) > 2 * len(wide):
             return []
-        is_plain = branches <= 1 or len(wide) >= branches if loop else not branches
-        return wide if is_plain and not narrow else []
+        if not wide or narrow or (self._is_steered_by_data(loop) if loop else branches):
+            return []
+        return wide
 
     def _stores_many(self, index: int, loop: Loop | None) -> bool:
         # A loop that stores one constant all over is a fill; without a loop, that only clears an object.

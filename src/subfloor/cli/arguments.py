@@ -21,7 +21,7 @@ class Answer(NamedTuple):
 def add_build(parser: ArgumentParser) -> None:
     parser.epilog = "Everything after -- goes to the compiler unchanged."
     parser.set_defaults(takes_flags=True)
-    parser.add_argument("--cc", metavar="COMPILER", help="gcc, clang, nvcc, nasm, a path, or bundled")
+    parser.add_argument("--cc", metavar="COMPILER", help="gcc, clang, nvcc, hipcc, rustc, nasm, a path, or bundled")
     parser.add_argument(
         "--target", help="what to compile for, or which code to pick in a built file: x86-64-v3, sm_90a, ..."
     )

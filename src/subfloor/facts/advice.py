@@ -16,13 +16,31 @@ _REORDER = (
 )
 _REMEDIES = (
     (r"reorder floating|unsafe fp", _REORDER),
-    (r"number of (loop )?iterations|trip count|niters", "The trip count must be known when the loop starts: read the bound into a local, since a store in the loop may change it."),
-    (r"alias|array bounds|dependen", "Mark the pointers `restrict`, or put `#pragma omp simd` on the loop if its trips are independent."),
-    (r"control flow|early exit|switch", "Turn branches in the body into conditional expressions, and move early exits out of it."),
-    (r"not (beneficial|profitable|worthwhile)|cost.model|need(s)? .*(peel|epilog)", "The compiler expects no gain. Try a wider target such as x86-64-v3, or force it with `#pragma omp simd`."),
-    (r"reduction|unsupported use|used outside", "A value is carried from each trip to the next in a way that cannot be split over lanes."),
+    (
+        r"number of (loop )?iterations|trip count|niters",
+        (
+            "The trip count must be known when the loop starts: read the bound into a local, "
+            "since a store in the loop may change it."
+        ),
+    ),
+    (
+        r"alias|array bounds|dependen",
+        ("Mark the pointers `restrict`, or put `#pragma omp simd` on the loop if its trips are independent."),
+    ),
+    (
+        r"control flow|early exit|switch",
+        ("Turn branches in the body into conditional expressions, and move early exits out of it."),
+    ),
+    (
+        r"not (beneficial|profitable|worthwhile)|cost.model|need(s)? .*(peel|epilog)",
+        ("The compiler expects no gain. Try a wider target such as x86-64-v3, or force it with `#pragma omp simd`."),
+    ),
+    (
+        r"reduction|unsupported use|used outside",
+        ("A value is carried from each trip to the next in a way that cannot be split over lanes."),
+    ),
     (r"gather|scatter|access pattern|data.ref|strided", "Make the loop walk its arrays one element after another."),
-)  # fmt: skip
+)
 _EMPTY_REMARK = re.compile(r"(couldn't vectorize loop|loop not vectorized)$|splitting region|interleaving")
 
 
@@ -58,6 +76,13 @@ def _sums_floats(scope: Scope, vectors: Vectors, loop: Loop) -> bool:
     return bool(totals)
 
 
+def _total_name(scope: Scope, vectors: Vectors) -> str:
+    """What the source calls the sum, so that the remedy can be pasted."""
+    lines = (scope.body.sources.line(*frame[:2]) for index in vectors.scalar[:8] for frame in scope.body.frames(index))
+    sums = (re.search(r"(?<![\w.>\]])(\w+)\s*(?:[-+]=|=\s*\1\s*[-+])", line or "") for line in lines)
+    return next((found[1] for found in sums if found), "total")
+
+
 def why_scalar(scope: Scope, vectors: Vectors, loop: Loop | None) -> str:
     if loop is None:
         return _REORDER if vectors.kind is Kind.ORDERED else ""
@@ -76,4 +101,7 @@ def why_scalar(scope: Scope, vectors: Vectors, loop: Loop | None) -> str:
         remedy = f"Compilers vectorize little or nothing at {level}. Try -O3."
     elif level == "-O2" and scope.body.debug.producer.startswith("GNU") and "-ftree-vectorize" not in flags:
         remedy = f"{remedy} At -O2, gcc vectorizes only loops that need no remainder or overlap check. Try -O3.".strip()
+    remedy = remedy.replace(":total)", f":{_total_name(scope, vectors)})")
+    if scope.build and scope.build.compiler.startswith("rustc") and "pragma" in remedy:
+        remedy = "Float addition may not be reordered. Keep several totals, as with chunks_exact(8)."
     return " ".join(filter(None, (remark and f'{compiler} says: "{remark}".', remedy)))

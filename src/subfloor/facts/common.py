@@ -122,7 +122,10 @@ def inlined(scope: Scope, name: str) -> Observed:
     if called.value:
         advice = "Make it static, or mark it always_inline."
         if scope.build and "-fPIC" in scope.build.flags and "-fno-semantic-interposition" not in scope.build.flags:
-            advice = "With -fPIC, gcc will not inline an exported function. Make it static or hidden, or add -fno-semantic-interposition."
+            advice = (
+                "With -fPIC, gcc will not inline an exported function. Make it static or hidden, "
+                "or add -fno-semantic-interposition."
+            )
         return Observed(False, f"It was not inlined. {called.summary}", called.evidence, advice)
     if body.debug.inlined is None:
         raise Unknown("no call remains, but there is no debug information to show inlining; build with -g or -lineinfo")
@@ -135,7 +138,8 @@ def inlined(scope: Scope, name: str) -> Observed:
         return Observed(False, f"{scope.subject} neither calls {name} nor holds code from it.")
     hint = "" if is_known else suggestion(name, map(short_name, body.debug.inlined)).rstrip("?")
     raise Unknown(
-        f"there is no call to {name} and no trace of its code: it is misspelt, unused or optimised away{hint and '.' + hint}"
+        f"there is no call to {name} and no trace of its code: it is misspelt, "
+        f"unused or optimised away{hint and '.' + hint}"
     )
 
 
@@ -179,7 +183,8 @@ def count(scope: Scope, glob: str) -> Observed:
     mnemonics = scope.function.unit.mnemonics()
     if mnemonics and (mistake := _never_matches(glob, mnemonics)):
         return Observed(None, mistake)
-    longer = [form.mnemonic for form in scope.census if form.mnemonic.lower().startswith(f"{glob.lower()}.")]
+    dotted = scope.census if scope.function.target.is_gpu else ()
+    longer = [form.mnemonic for form in dotted if form.mnemonic.lower().startswith(f"{glob.lower()}.")]
     advice = f'Suffixes are part of the mnemonic: "{glob}*" would match {listed(longer, 3)}.' if longer else ""
     return Observed(0, f"{scope.subject} has no instruction matching {glob}.", advice=advice)
 
@@ -203,7 +208,10 @@ def spills(scope: Scope) -> Observed:
         return Observed(False, f"{scope.subject} spills nothing.")
     stores = [touch for touch in touches if touch.stores]
     written, reloads = sum(touch.slot.size for touch in stores), sum(touch.loads for touch in touches)
-    summary = f"{scope.subject} spills: {plural(len(stores), 'store')} of {written:,} bytes in all, and {plural(reloads, 'reload')}."
+    summary = (
+        f"{scope.subject} spills: {plural(len(stores), 'store')} of {written:,} bytes in all, "
+        f"and {plural(reloads, 'reload')}."
+    )
     advice = (
         "Allow more registers (launch bounds, -maxrregcount), or keep fewer values alive at once."
         if scope.function.target.is_gpu

@@ -63,19 +63,25 @@ def vectorized(scope: Scope) -> Observed:
             True, f"{subject}{unrolled and unrolled + ' and'} moves whole {vectors.bits}-bit vectors.", packed
         )
     if vectors.kind is Kind.MIXED:
-        summary = f"{subject} is mostly scalar but partly packed: {plural(len(packed), 'packed operation')} beside {len(scalar)} scalar."
+        summary = (
+            f"{subject} is mostly scalar but partly packed: "
+            f"{plural(len(packed), 'packed operation')} beside {len(scalar)} scalar."
+        )
         return Observed(None, summary, packed, 'Pin the part that matters with uses("...").')
     if vectors.kind is Kind.UNCLEAR:
         return Observed(
             None,
             "These instructions would be the same for one number and for a vector.",
             packed,
-            "Build with -g to settle it.",
+            "" if scope.body.debug.starts else "Build with -g to settle it.",
         )
     advice = why_scalar(scope, vectors, loop)
     if vectors.kind is Kind.ORDERED:
         part = f" Only this part is packed: {listed(i.mnemonic for i in packed)}." if packed else ""
-        summary = f"{subject}{unrolled and unrolled + ' but'} adds one {_elements(scalar[0].form)} at a time to its total, each waiting for the last.{part}"
+        summary = (
+            f"{subject}{unrolled and unrolled + ' but'} adds one {_elements(scalar[0].form)} at a time to its "
+            f"total, each waiting for the last.{part}"
+        )
         return Observed(False, summary, scalar + packed, advice)
     if not loop:
         return Observed(
@@ -171,7 +177,8 @@ def needs(scope: Scope, feature: str) -> Observed:
     total, evidence = scope.having(forms.__contains__)
     return Observed(
         bool(total),
-        f"{scope.subject} has {plural(total, 'instruction') if total else 'no instruction'} that {'need' if total > 1 else 'needs'} {name}.",
+        f"{scope.subject} has {plural(total, 'instruction') if total else 'no instruction'} that "
+        f"{'need' if total > 1 else 'needs'} {name}.",
         evidence,
     )
 

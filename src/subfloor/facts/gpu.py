@@ -96,7 +96,10 @@ def fp64(scope: Scope) -> Observed:
     total, evidence = scope.having(_is_double_maths)
     if not total:
         return Observed(False, f"{scope.subject} has no double-precision arithmetic.")
-    advice = "If that is not meant, look for a constant without its f, or a function such as sinf whose slow path uses doubles."
+    advice = (
+        "If that is not meant, look for a constant without its f, "
+        "or a function such as sinf whose slow path uses doubles."
+    )
     return Observed(True, f"{scope.subject} has {plural(total, 'double-precision instruction')}.", evidence, advice)
 
 

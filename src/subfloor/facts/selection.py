@@ -62,12 +62,15 @@ class Selector:
         found = [
             body.function
             for body in bodies
-            if body.location and span.holds(body.location.line) and self.sources.real(body.location.file) == self.home(body)
+            if body.location
+            and span.holds(body.location.line)
+            and self.sources.real(body.location.file) == self.home(body)
             and not body.function.is_resolver
-        ]  # fmt: skip
+        ]
         if not found:
             raise SubfloorError(
-                "This function has no code of its own: it is unused, or was inlined. Put the expectation on its caller or its loop."
+                "This function has no code of its own: it is unused, or was inlined. "
+                "Put the expectation on its caller or its loop."
             )
         return found
 
@@ -134,7 +137,8 @@ class Selector:
         except Unknown:
             choices = []
         refusal = (
-            f"{function.short_name} is chosen when the library loads, and the code under that name only does the choosing."
+            f"{function.short_name} is chosen when the library loads, "
+            "and the code under that name only does the choosing."
             + (f" Select one of {listed(choices)}." if choices else " Select the version that you mean.")
         )
         return Scope(body, self.program.build, refusal=refusal)

@@ -33,7 +33,7 @@ def tensor_cores(scope: Scope) -> Observed:
     if scope.line and call_sites(scope) and any(form.work in MATRIX for form in scope.body.census):
         raise Unknown("the loop has no tensor instruction of its own, but calls a routine that may")
     _, products = scope.having(lambda form: form.work is Work.MULTIPLY_ADD and form.floating)
-    lookalike = any(form.mnemonic.startswith("HFMA2.MMA") for form in scope.census)
+    lookalike = sum(count for form, count in scope.census.items() if form.mnemonic.startswith("HFMA2.MMA")) > 3
     note = " HFMA2.MMA is ordinary half-precision maths, despite its name." if lookalike else ""
     return Observed(False, f"{scope.subject} has no tensor instruction.{note}", products)
 
@@ -51,7 +51,7 @@ def _asked_for(scope: Scope) -> list[Instruction] | None:
 @fact(bool, on="GPU", worse="higher")
 def tensor_emulated(scope: Scope) -> Observed:
     """A matrix operation that the source or PTX asked for has no instruction of its own on this target, and was built
-    from conversions and other matrix instructions, or from ALU maths. Conversions written in the source do not count."""
+    from conversions and other matrix instructions, or from ALU maths. The source's own conversions do not count."""
     target = scope.function.target
     matrix = [instruction for instruction in scope.instructions if instruction.form.work in MATRIX]
     if target.family == PTX and matrix:
@@ -68,7 +68,10 @@ def tensor_emulated(scope: Scope) -> Observed:
     advice = f"Use types and shapes that {target} has instructions for."
     routines = [call for call in call_sites(scope) if any(map(_EMULATION_ROUTINE.match, call.names))]
     if routines:
-        summary = f"{target} has no instruction for the matrix operation, so it calls {listed(call.names[0] for call in routines)}."
+        summary = (
+            f"{target} has no instruction for the matrix operation, "
+            f"so it calls {listed(call.names[0] for call in routines)}."
+        )
         return Observed(True, summary, scope.at(call.at for call in routines) + matrix, advice)
 
     present = " ".join(form.mnemonic for form in scope.body.census if form.work in MATRIX)
@@ -87,7 +90,10 @@ def tensor_emulated(scope: Scope) -> Observed:
             is_fp8 = "floats" in what
             stand_ins = halves if is_fp8 else [i for i in matrix if i.mnemonic.startswith("IMMA")]
             if stand_ins and (widening or not is_fp8):
-                summary = f"{target} has no such matrix instruction for {what}, so it was built from conversions and {listed(i.mnemonic for i in stand_ins)}."
+                summary = (
+                    f"{target} has no such matrix instruction for {what}, "
+                    f"so it was built from conversions and {listed(i.mnemonic for i in stand_ins)}."
+                )
                 return Observed(True, summary, stand_ins + (widening if is_fp8 else []), advice)
     return native
 

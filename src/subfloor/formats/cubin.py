@@ -129,10 +129,13 @@ class Cubin:
     @cached_property
     def debug(self) -> dict[int, Debug]:
         """By section number."""
+        found = self._line_tables(from_ptx=False)
+        return self._line_tables(from_ptx=True) if self._ptx_path and not found else found
+
+    def _line_tables(self, from_ptx: bool) -> dict[int, Debug]:
         sections = cache(self._debug_section)
         stacks: dict[int, dict[int, Frames]] = {}
         inlined: dict[int, set[str]] = {}
-        from_ptx = bool(self._ptx_path) and not sections(".debug_line")
         at, name = 0, ".nv_debug_line_sass" if from_ptx else ".debug_line"
         while at < len(sections(name)):
             table = read_line_table(sections, at, "", name)

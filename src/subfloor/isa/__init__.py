@@ -8,7 +8,7 @@ from typing import Protocol, cast
 
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.instruction import Convention, Form, Instruction
-from subfloor.model.target import X86, Target
+from subfloor.model.target import AARCH64, AMDGPU, X86, Target
 
 
 class Decoder(Protocol):
@@ -29,7 +29,7 @@ class Decoder(Protocol):
     def mnemonics(self) -> frozenset[str] | None: ...
 
 
-_MODULES = {X86: "x86"}
+_MODULES = {X86: "x86", AARCH64: "aarch64", AMDGPU: "amdgpu"}
 _FEATURE_MODULES = ("x86_forms",)
 
 
@@ -47,5 +47,6 @@ def feature_named(text: str) -> str:
         if (name := str(tables.feature_name(text))) in known:
             return name
     raise SubfloorError(
-        f"'{text}' is not a known CPU feature.{suggestion(text, known)} Features have gcc's names, such as avx2 or sse4.1."
+        f"'{text}' is not a known CPU feature.{suggestion(text, known)} Features have gcc's names, "
+        "such as avx2 or sse4.1."
     )

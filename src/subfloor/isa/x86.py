@@ -56,6 +56,7 @@ _FLOWS_BY_NAME = {"call": Flow.CALL, "hlt": Flow.STOP, "int3": Flow.STOP, "xbegi
 _GUARDS = {"ja": Guard.ABOVE, "jae": Guard.ABOVE_OR_EQUAL, "jb": Guard.BELOW, "jbe": Guard.BELOW_OR_EQUAL}
 _IDIOMS = re.compile(r"xor|sub|v?p?xor(p.|[dq])?|v?psub[bwdq]|v?pcmpeq[bwdq]")
 _NAMED_BY_OPERAND = re.compile(r"v?cmp[ps][sdh]|vpcmpu?[bwdq]|v?pclmulqdq|vpcomu?[bwdq]")
+_SIGNED = (Work.ADD, Work.MULTIPLY, Work.COMPARE, Work.MOVE)  # Other immediates are masks.
 _code = attrgetter("code")
 
 
@@ -71,10 +72,10 @@ def _memory(size: iced.MemorySize_) -> tuple[int, bool]:
 
 
 @cache
-def _formatter(syntax: str) -> iced.Formatter:
+def _formatter(syntax: str, is_signed: bool = True) -> iced.Formatter:
     formatter = iced.Formatter(iced.FormatterSyntax.GAS if syntax == "att" else iced.FormatterSyntax.INTEL)
     formatter.hex_prefix, formatter.hex_suffix, formatter.uppercase_hex = "0x", "", False
-    formatter.space_after_operand_separator = formatter.signed_immediate_operands = True
+    formatter.space_after_operand_separator, formatter.signed_immediate_operands = True, is_signed
     formatter.branch_leading_zeros = formatter.show_branch_size = False
     return formatter
 
@@ -222,7 +223,7 @@ class X86Decoder:
 
     def _describe(self, raw: iced.Instruction, syntax: str) -> Instruction:
         form = _form(raw)
-        text = _formatter(syntax).format(raw)
+        text = _formatter(syntax, form.work in _SIGNED and not form.vector_bits).format(raw)
         if form.work in (Work.UNDECODED, Work.PADDING):
             return Instruction(raw.ip, raw.len, form, text)
         form, flow = _refined(raw, form), _flow(raw.code)

@@ -63,7 +63,8 @@ def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[
     if present and not chosen:
         names = ", ".join(sorted({target.name for target in present}, key=lambda name: (len(name), name)))
         raise SubfloorError(
-            f"{path} has no {f'code for {wanted}' if wanted else 'machine code'}. It has: {names}. Pick one with --target."
+            f"{path} has no {f'code for {wanted}' if wanted else 'machine code'}. It has: {names}. "
+            "Pick one with --target."
         )
     return chosen
 

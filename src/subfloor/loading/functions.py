@@ -80,10 +80,10 @@ class Layout:
         starts = sorted(found)
         for address, entry in self._unwound.items():
             position = bisect_right(starts, address)
-            if not position or address >= found[starts[position - 1]].parts[0].stop:
-                # The C library starts the entry for a signal trampoline one byte early, inside the filler.
-                if starts[position : position + 1] != [address + 1]:
-                    found[address] = self._nameless(range(address, entry.end), bounded=True)
+            is_covered = position and address < found[starts[position - 1]].parts[0].stop
+            # The C library starts the entry for a signal trampoline one byte early, inside the filler.
+            if not is_covered and starts[position : position + 1] != [address + 1]:
+                found[address] = self._nameless(range(address, entry.end), bounded=True)
         for part in list(self._gaps([function.parts[0] for function in found.values()])):
             found[part.start] = self._nameless(part, bounded=False)
         for cold, hot in list(self._cold_parts(found)):

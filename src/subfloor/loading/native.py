@@ -156,7 +156,9 @@ class NativeUnit(Unit):
         symbol = self._symbols[self._addresses[position - 1]][0] if position else None
         if symbol and address < symbol.address + symbol.size:
             return f"{symbol.name}+{address - symbol.address:#x}"
-        return f"{segment.name}+{address - segment.address:#x}" if segment and segment.name else None
+        return (
+            f"{segment.name}+{address - segment.address:#x}".removesuffix("+0x0") if segment and segment.name else None
+        )
 
     def never_returns(self, address: int, depth: int = 0) -> bool:
         if address not in self._fatal:

@@ -1,6 +1,7 @@
 """What debug information says about one function."""
 
 from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 
@@ -30,9 +31,11 @@ class Debug(NamedTuple):
     stacks: tuple[Frames, ...] = ()  # One for each start, valid up to the next.
     inlined: frozenset[str] | None = None  # None when inlining was not recorded.
     variables: tuple[StackVariable, ...] | None = None
+    visitors: Callable[[], Iterable[StackVariable]] = tuple  # Those on the stack only at times; slow to find.
     scalar_signature: bool | None = None  # No parameter or result is a vector or a structure.
     never_return: frozenset[str] = frozenset()
     producer: str = ""
+    declared: Location | None = None
 
     def frames(self, address: int) -> Frames:
         position = bisect_right(self.starts, address)

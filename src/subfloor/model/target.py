@@ -7,11 +7,17 @@ from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.x86_cpus import X86_CPUS
 
 X86 = "x86-64"
+AARCH64 = "aarch64"
+AMDGPU = "amdgpu"
 SASS = "sass"
 PTX = "ptx"
 
-_GPU_FAMILIES = frozenset({SASS, PTX})
-_GPU_NAMES = {SASS: r"sm_\d{2,3}[af]?", PTX: r"compute_\d{2,3}[af]?"}
+_GPU_FAMILIES = frozenset({SASS, PTX, AMDGPU})
+_GPU_NAMES = {
+    SASS: r"sm_\d{2,3}[af]?",
+    PTX: r"compute_\d{2,3}[af]?",
+    AMDGPU: (r"gfx[\da-f]{3,4}(:\w+[+-])*|" r"gfx[\d-]+-generic"),
+}
 _SPELLINGS = {"x86_64": X86, "amd64": X86, "x64": X86, "x86-64-v1": X86}
 
 CPUS: dict[str, dict[str, frozenset[str]]] = {X86: X86_CPUS}
@@ -47,7 +53,7 @@ def parse_target(text: str, host_family: str = X86) -> Target:
     for family, cpus in CPUS.items():
         if name in cpus:
             return Target(family, name)
-    known = [*(cpu for cpus in CPUS.values() for cpu in cpus), "native", "sm_80", "sm_90a", "compute_90"]
+    known = [*(cpu for cpus in CPUS.values() for cpu in cpus), "native", "sm_80", "sm_90a", "compute_90", "gfx942"]
     raise SubfloorError(
         f"'{text}' is not a known target.{suggestion(name, known)} "
         "Give a level such as x86-64-v3, a CPU such as haswell, or a GPU such as sm_90a."

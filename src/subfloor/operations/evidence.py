@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.model.debug import Frames, Location
-from subfloor.model.instruction import Flow, Instruction, show_address
+from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
 from subfloor.model.program import Build
 
@@ -57,7 +57,7 @@ def readable(body: Body, instruction: Instruction) -> str:
     addresses = [access.offset for access in instruction.accesses if not access.terms]
     if instruction.flow is not Flow.NEXT:
         addresses += [t for t in instruction.targets if instruction.flow is Flow.CALL or not body.function.holds(t)]
-    elif "[" in text or "(" in text:
+    elif instruction.form.work is Work.ADD:  # Taking an address; a plain move of a constant is a number.
         addresses += [assign.constant for assign in instruction.assigns if not assign.terms]
     for address in addresses:
         number = show_address(address) if show_address(address) in text else str(address)

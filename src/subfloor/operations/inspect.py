@@ -11,7 +11,8 @@ from subfloor.model.errors import Unknown
 from subfloor.model.instruction import show_address
 from subfloor.model.program import Input, Unread
 from subfloor.operations.evidence import Compiled, Progress, compiled, shown_path
-from subfloor.operations.findings import Finding, about_function, about_loop
+from subfloor.operations.finding import Finding
+from subfloor.operations.findings import about_function, about_loop
 from subfloor.operations.listing import Line, listing
 from subfloor.operations.summary import Summary, not_decoded, summarise
 

@@ -97,6 +97,7 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
         return
     marks, ptx = _marks(body, code), _portable_lines(body)
     wanted = {index for loop in scope.loops for index in loop.indices} or set(scope.indices) if scope.line else None
+    outer = min((loop.depth for loop in scope.loops), default=0)
     last = max((index for index, i in enumerate(code) if i.form.work is not Work.PADDING), default=0)
     for index, instruction in enumerate(code[: last + 1]):
         if wanted is not None and index not in wanted:
@@ -114,7 +115,7 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
             instruction.form.work.name.lower(),
             index in marks.packed,
             marks.labels.get(instruction.address),
-            marks.loops.get(index, ()),
+            marks.loops.get(index, ())[outer:],
             "; ".join(marks.comments.get(index, ())) or None,
             shown_path(frame.file) if frame else None,
             frame.line if frame else None,

@@ -9,7 +9,7 @@ from importlib import import_module
 from subfloor.host.files import MAX_TEXT_BYTES, decode_text, map_file, scratch_folder
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Input
-from subfloor.model.target import Target
+from subfloor.model.target import AMDGPU, Target
 from subfloor.toolchains.job import Built, CompileError, Job
 from subfloor.toolchains.project import find_command
 
@@ -21,8 +21,11 @@ LANGUAGES = {
     **dict.fromkeys((".S", ".sx"), "assembler-with-cpp"),
     ".s": "assembler",
     ".ptx": "ptx",
+    ".hip": "hip",
+    ".rs": "rust",
+    ".py": "triton",
 }
-_TOOLCHAINS = {"cuda": "cuda", "ptx": "cuda", "nasm": "nasm"}
+_TOOLCHAINS = {"cuda": "cuda", "ptx": "cuda", "nasm": "nasm", "hip": "hip", "rust": "rust", "triton": "triton"}
 _GNU_DIRECTIVE = re.compile(r"^\s*\.(text|globa?l|section|intel_syntax|att_syntax|type)\b(?!:)", re.I | re.M)
 _NASM_DIRECTIVE = re.compile(r"^\s*\[?(section|segment|global|bits|default|%define|%macro)\s+[^\s:=]", re.I | re.M)
 
@@ -65,7 +68,7 @@ def build(given: Input, target: Target | None, meanwhile: Callable[[], object] |
         marks = (
             codecs.BOM_UTF16_LE,
             codecs.BOM_UTF16_BE,
-            *(() if language in ("c", "c++", "cuda") else (codecs.BOM_UTF8,)),
+            *(() if language in ("c", "c++", "cuda", "hip", "rust", "triton") else (codecs.BOM_UTF8,)),
         )
         if data.startswith(marks) or re.search(rb"\r(?!\n)", data):
             job = job._replace(
@@ -73,7 +76,9 @@ def build(given: Input, target: Target | None, meanwhile: Callable[[], object] |
             )
             with open(job.source, "w", encoding="utf-8") as copy:
                 copy.write(text)
-        toolchain = import_module(f"{__name__}.{_TOOLCHAINS.get(language, 'cc')}")
+        if language != "triton" and ((target and target.family == AMDGPU) or "hipcc" in os.path.basename(cc or "")):
+            job = job._replace(language="hip" if language in ("cuda", "c++") else language)
+        toolchain = import_module(f"{__name__}.{_TOOLCHAINS.get(job.language, 'cc')}")
         try:
             built: Built = toolchain.build(job)
         except CompileError:

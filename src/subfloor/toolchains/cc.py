@@ -99,7 +99,7 @@ def build(job: Job) -> Built:
     if not is_assembly:
         plumbing += ["-MD", "-MF", job.scratch_file("deps"), "-MT", "out"]
         if compiler.is_clang:
-            plumbing += ["-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize"]
+            plumbing += ["-grecord-command-line", "-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize"]
         else:
             plumbing.append(f"-fopt-info-vec-missed={job.scratch_file('remarks')}")
     language = [] if "-x" in flags else ["-x", job.language]

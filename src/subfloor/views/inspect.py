@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from subfloor.model.names import short_name
 from subfloor.model.wording import plural
-from subfloor.operations.findings import Finding
+from subfloor.operations.finding import Finding
 from subfloor.operations.inspect import FunctionReport, InspectReport
 from subfloor.operations.summary import Summary
 from subfloor.views.listing import listing_rows
@@ -34,10 +34,10 @@ def _finding_rows(place: str, findings: Sequence[Finding]) -> Iterator[Row]:
 def function_rows(function: FunctionReport) -> Iterator[Row]:
     size = function.facts["instructions"]
     place = f"{function.file}:{function.line}" if function.file else ""
-    details = filter(None, (place, function.target, size is not None and plural(int(size), "instruction")))
+    details = filter(None, (place, function.target, "" if size is None else plural(int(size), "instruction")))
     name = function.name if len(function.name) <= _MAX_NAME else short_name(function.symbol)
     yield row(Span(name, "title"), Span("   " + "   ".join(details), "faint"))
-    loops = []
+    loops: list[Row] = []
     for loop in function.loops:
         where = (
             f"line {loop.line}" if loop.file == function.file else f"{(loop.file or '').rpartition('/')[2]}:{loop.line}"

@@ -10,16 +10,19 @@ Sections = Callable[[str], bytes]
 Value = int | str | bytes
 
 NAME, STMT_LIST, LOW_PC, HIGH_PC, COMP_DIR, PRODUCER, RANGES = 0x03, 0x10, 0x11, 0x12, 0x1B, 0x25, 0x55
-_STR_OFFSETS_BASE, _ADDR_BASE, _RNGLISTS_BASE = 0x72, 0x73, 0x74
+LOCATION = 0x02
+_STR_OFFSETS_BASE, _ADDR_BASE, _RNGLISTS_BASE, _LOCLISTS_BASE = 0x72, 0x73, 0x74, 0x8C
+_LISTS = {0x22: (".debug_loclists", _LOCLISTS_BASE), 0x23: (".debug_rnglists", _RNGLISTS_BASE)}
 
-_ADDRESS, _STRING, _SDATA, _STRP, _REF_ADDR, _INDIRECT, _LINE_STRP, _IMPLICIT, _RNGLISTX = (
-    0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16, 0x1F, 0x21, 0x23,
+_ADDRESS, _STRING, _SDATA, _STRP, _REF_ADDR, _INDIRECT, _LINE_STRP, _IMPLICIT = (
+    0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16, 0x1F, 0x21,
 )  # fmt: skip
 _FIXED = {
     0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x19: 0, 0x1C: 4, 0x1E: 16,
     0x20: 8, _IMPLICIT: 0, 0x24: 8, 0x25: 1, 0x26: 2, 0x27: 3, 0x28: 4, 0x29: 1, 0x2A: 2, 0x2B: 3, 0x2C: 4,
 }  # fmt: skip
 _OFFSET_SIZED = (_STRP, _REF_ADDR, 0x17, 0x1D, _LINE_STRP, 0x1F20, 0x1F21)
+_LOCATION_OPERANDS = {1: (0, 1), 2: (0, 2), 3: (0, 2), 4: (0, 2), 5: (0, 0), 6: (1, 0), 7: (2, 0), 8: (1, 1)}
 _BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
 _LOCAL_REFERENCES = frozenset(range(0x11, 0x16))
 _STRING_INDICES = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28})
@@ -191,8 +194,8 @@ class CompileUnit:
                     value += self.start
                 elif form in _ADDRESS_INDICES:
                     value = self._address(value)
-                elif form == _RNGLISTX:
-                    value = self._bases[_RNGLISTS_BASE] + self._indexed(".debug_rnglists", _RNGLISTS_BASE, value, size)
+                elif form in _LISTS:
+                    value = self._bases[_LISTS[form][1]] + self._indexed(*_LISTS[form], value, size)
                 elif name == HIGH_PC and form != _ADDRESS and isinstance(low := values.get(LOW_PC), int):
                     value += low
                 elif form in _STRING_INDICES:
@@ -211,6 +214,23 @@ class CompileUnit:
             return [] if low is None or high is None else [range(low, high)]
         base = self.root.number(LOW_PC) or 0
         return list(self._range_list(listed, base) if self.version >= 5 else self._old_range_list(listed, base))
+
+    def locations(self, entry: Entry) -> Iterator[bytes]:
+        """The expressions in the list of a variable that moves about."""
+        at, size = entry.number(LOCATION), self._address_size
+        if at is None:
+            return
+        cursor = Cursor(self.sections(".debug_loclists" if self.version >= 5 else ".debug_loc"), at)
+        while self.version < 5 and (pair := (cursor.fixed(size), cursor.fixed(size))) != (0, 0):
+            if pair[0] != (1 << 8 * size) - 1:
+                yield cursor.take(cursor.fixed(2))
+        while self.version >= 5 and (kind := cursor.byte()):
+            addresses, numbers = _LOCATION_OPERANDS[kind]
+            cursor.take(addresses * size)
+            for _ in range(numbers):
+                cursor.uleb()
+            if kind not in (1, 6):
+                yield cursor.take(cursor.uleb())
 
     def _old_range_list(self, at: int, base: int) -> Iterator[range]:
         cursor, size = Cursor(self.sections(".debug_ranges"), at), self._address_size

@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from math import prod
 
-from subfloor.formats.binary import Cursor
+from subfloor.formats.binary import Cursor, parsing
 from subfloor.formats.dwarf import entries
-from subfloor.formats.dwarf.entries import CompileUnit, Entry, Sections, read_length
+from subfloor.formats.dwarf.entries import LOCATION, CompileUnit, Entry, Sections, read_length
 from subfloor.formats.dwarf.lines import LineTable, Row, read_line_table
 from subfloor.model.debug import Debug, Frames, Location, StackVariable
+from subfloor.model.errors import DamagedError
 
 _ARRAY, _CLASS, _PARAMETER, _BLOCK, _STRUCTURE, _UNION, _INLINED = 0x01, 0x02, 0x05, 0x0B, 0x13, 0x17, 0x1D
 _BASE_TYPE, _SUBPROGRAM, _VARIABLE, _VOLATILE, _NAMESPACE = 0x24, 0x2E, 0x34, 0x35, 0x39
 _POINTERS = (0x0F, 0x10, 0x1F, 0x42)
 _AGGREGATES = (_ARRAY, _CLASS, _STRUCTURE, _UNION)
-_LOCATION, _BYTE_SIZE, _UPPER_BOUND, _ORIGIN, _COUNT, _FRAME_BASE = 0x02, 0x0B, 0x2F, 0x31, 0x37, 0x40
+_BYTE_SIZE, _UPPER_BOUND, _ORIGIN, _COUNT, _FRAME_BASE = 0x0B, 0x2F, 0x31, 0x37, 0x40
 _SPECIFICATION, _TYPE, _CALL_COLUMN, _CALL_FILE, _CALL_LINE, _NORETURN = 0x47, 0x49, 0x57, 0x58, 0x59, 0x87
+_DECL_FILE, _DECL_LINE = 0x3A, 0x3B
 _LINKAGE_NAMES = (0x6E, 0x2007)
 _CALL_SITES, _CALL_ORIGIN, _VECTOR = (0x48, 0x4109), 0x7F, 0x2107
 _OP_REG, _OP_BREG, _OP_FBREG, _OP_CFA = 0x50, 0x70, 0x91, 0x9C
@@ -127,12 +129,19 @@ class Dwarf:
         # With line tables only, no entry has a type, and silence about variables means nothing.
         typed = _BASE_TYPE in unit.tree.tags.values()
         frame_base = subprogram.values.get(_FRAME_BASE)
-        variables = (self._stack_variable(e, frame_base) for e, _ in inside if e.tag in (_VARIABLE, _PARAMETER))
+        named = [entry for entry, _ in inside if entry.tag in (_VARIABLE, _PARAMETER)]
+        variables = (self._stack_variable(entry, entry.values.get(LOCATION), frame_base) for entry in named)
         callees = (self._follow(e, _CALL_ORIGIN, _ORIGIN) for e, _ in inside if e.tag in _CALL_SITES)
         signature = [subprogram, *(child for child in unit.children(subprogram) if child.tag == _PARAMETER)]
+        lineage = [entry for entry in self._lineage(subprogram) if entry.unit is unit]
+        file, line = (
+            next((n for e in lineage if (n := e.number(key)) is not None), 0) for key in (_DECL_FILE, _DECL_LINE)
+        )
         return debug._replace(
+            declared=Location(table.files[file], line) if line and file < len(table.files) else None,
             inlined=frozenset(self._name(entry) for entry, _ in inlines),
             variables=tuple(filter(None, variables)) if typed else None,
+            visitors=lambda: self._visitors(named, frame_base),
             scalar_signature=not any(self._is_wide(entry) for entry in signature) if typed else None,
             never_return=frozenset(self._name(e) for e in callees if e and _NORETURN in self._lineage(e)[-1].values),
         )
@@ -156,7 +165,7 @@ class Dwarf:
     def _types(self, entry: Entry) -> list[Entry]:
         """The type of an entry through its typedefs and qualifiers, which come first."""
         found = next(filter(None, (self._follow(e, _TYPE) for e in self._lineage(entry))), None)
-        types = []
+        types: list[Entry] = []
         while found and len(types) < _MAX_HOPS:
             types.append(found)
             if found.tag in _POINTERS or found.tag in _AGGREGATES:
@@ -183,8 +192,15 @@ class Dwarf:
                 return prod(lengths) * self._size(kind)
         return 0
 
-    def _stack_variable(self, entry: Entry, frame_base: object) -> StackVariable | None:
-        location = entry.values.get(_LOCATION)
+    def _visitors(self, named: Sequence[Entry], frame_base: object) -> list[StackVariable]:
+        try:
+            with parsing("debug information"):
+                places = ((entry, place) for entry in named for place in set(entry.unit.locations(entry)))
+                return list(filter(None, (self._stack_variable(entry, place, frame_base) for entry, place in places)))
+        except DamagedError:
+            return []
+
+    def _stack_variable(self, entry: Entry, location: object, frame_base: object) -> StackVariable | None:
         if not isinstance(location, bytes) or not location:
             return None
         register: int | None
@@ -199,10 +215,14 @@ class Dwarf:
         if cursor.at != len(location):
             return None
         types = self._types(entry)
+        size = self._size(entry)
+        # A small structure lives in a register like any number.
         in_memory = any(
-            kind.tag == _VOLATILE or (kind.tag in _AGGREGATES and _VECTOR not in kind.values) for kind in types
+            kind.tag == _VOLATILE
+            or (kind.tag in _AGGREGATES and _VECTOR not in kind.values and (kind.tag == _ARRAY or size > 8))
+            for kind in types
         )
-        return StackVariable(self._name(entry), register, offset, self._size(entry), in_memory)
+        return StackVariable(self._name(entry), register, offset, size, in_memory)
 
 
 def _rows_in(table: LineTable, part: range) -> Iterator[Row]:
