@@ -41,6 +41,13 @@ class Unwind(NamedTuple):
     continues: int | None = None  # Start of the function that it is a part of, where the format says so.
 
 
+class Initialiser(NamedTuple):
+    """Code that runs when the file is loaded."""
+
+    address: int
+    label: str  # What makes it run, such as ".init_array[2]".
+
+
 class Image(ABC):
     target: Target
     abi: str = "sysv"
@@ -49,6 +56,36 @@ class Image(ABC):
     externals: Mapping[int, str] = {}  # Made-up addresses of what an object leaves undefined.
     entry: int | None = None
     producer: str = ""
+    exact_bounds: bool = True  # False where an unwind entry or a size may cover filler and data after the code.
+
+    @property
+    def initialisers(self) -> Sequence[Initialiser]:
+        return ()
+
+    @property
+    def executable_stack(self) -> bool | None:
+        """Whether loading the file asks for one. None where the format leaves that to something else."""
+        return None
+
+    @property
+    def needed(self) -> Sequence[str]:
+        """The libraries that are loaded with it, as the file names them."""
+        return ()
+
+    @property
+    def soname(self) -> str | None:
+        """What other files call this library."""
+        return None
+
+    @property
+    def data_in_code(self) -> Sequence[range]:
+        """Parts of executable segments that the file marks as holding no instructions."""
+        return ()
+
+    @property
+    def starts(self) -> Sequence[int]:
+        """Where functions are known to start, beside those that symbols and unwind entries give."""
+        return ()
 
     @property
     @abstractmethod

@@ -9,7 +9,7 @@ from subfloor.host.tools import host_family
 from subfloor.loading.containers import Blob, Piece, pieces, reader_for
 from subfloor.model.errors import DamagedError, SubfloorError
 from subfloor.model.program import Input, Program, Unit, Unread
-from subfloor.model.target import PTX, X86, Target, parse_target
+from subfloor.model.target import AMDGPU, PTX, X86, Target, parse_target
 
 
 def load(given: Input) -> Program:
@@ -52,14 +52,25 @@ def _warm_up(target: Target | None) -> None:
         decoder_for(target or Target(X86, X86))
 
 
+def _refines(target: Target, wanted: Target) -> bool:
+    """sm_90a does sm_90, and gfx942:xnack- does gfx942."""
+    if wanted.family != AMDGPU:
+        return target.name.rstrip("af") == wanted.name
+    (gpu, *modes), (wanted_gpu, *wanted_modes) = target.name.split(":"), wanted.name.split(":")
+    # Code that names no setting for a mode runs with either.
+    settings = {mode[:-1]: mode for mode in modes}
+    return gpu == wanted_gpu and all(settings.get(mode[:-1], mode) == mode for mode in wanted_modes)
+
+
 def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[Target]:
     if wanted is None:
         chosen = {target for target in present if target.family != PTX}
     else:
         chosen = {target for target in present if target.family == wanted.family}
         if wanted.is_gpu:
-            same = {target for target in chosen if target.name.rstrip("af") == wanted.name}
-            chosen = {wanted} if wanted in chosen else same
+            same = {target for target in chosen if _refines(target, wanted)}
+            # AMD's variants of one GPU differ only in modes, so all of them are that GPU's code.
+            chosen = {wanted} if wanted in chosen and wanted.family != AMDGPU else same
     if present and not chosen:
         names = ", ".join(sorted({target.name for target in present}, key=lambda name: (len(name), name)))
         raise SubfloorError(

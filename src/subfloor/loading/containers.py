@@ -22,7 +22,11 @@ _LINK_TIME = (
     "it was built for link-time optimisation and holds no machine code yet; "
     "read the linked file, or build with -fno-lto or -ffat-lto-objects"
 )
-_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel")  # PE keeps eight letters of a name.
+_BUNDLE_SECTIONS = (".hip_fatbin", ".hip_fat")
+_BUNDLE, _PACKED_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
+_SPIRV = b"\x03\x02\x23\x07"
+_INTEL_GPU = "Intel GPU"
 
 
 class Piece(NamedTuple):
@@ -86,6 +90,11 @@ def _read_elf(blob: Blob) -> Found:
 
         yield Piece(Cubin(file).target, blob.where, len(blob.data), partial(_cubin, lambda: blob.data, blob, beside))
         return
+    if file.machine == elf.EM_AMDGPU:
+        from subfloor.loading import amd
+
+        yield from amd.read_code_object(blob)
+        return
     if file.machine not in MACHINES:
         yield _foreign(blob, elf.foreign(blob.where, file.machine))
     elif file.section(".gnu.lto_.opts") and not any(s.size for s in file.sections if s.flags & elf.SHF_EXECUTE):
@@ -100,9 +109,9 @@ def _read_elf(blob: Blob) -> Found:
         )
     for section in file.sections:
         if section.flags & elf.SHF_ALLOC and not section.flags & elf.SHF_EXECUTE:
-            yield from embedded(blob, file.content(section), must_be_sound=section.name in _FATBIN_SECTIONS)
+            yield from _gpu_code(blob, section.name, file.content(section))
     if not file.sections:
-        yield from embedded(blob, blob.data, must_be_sound=False)
+        yield from _gpu_code(blob, "", blob.data)
 
 
 def _elf_image(file: Elf, target: Target, path: str | None) -> Image:
@@ -120,8 +129,29 @@ def _foreign(blob: Blob, error: ForeignError) -> Unread:
     return Unread(blob.where, len(blob.data), reason, Target(error.processor, error.processor))
 
 
+def _gpu_code(blob: Blob, section: str, data: memoryview) -> Found:
+    """Of any vendor, in one section of a host file's data."""
+    if section.startswith("__CLANG_") and data and ("-spir" in section or data[:4] == _SPIRV):
+        reason = "it is code for Intel GPUs (SPIR-V, or built from it), which subfloor does not read"
+        yield Unread(f"{blob.where}: {section}", len(data), reason, Target(_INTEL_GPU, "spir64"))
+        return
+    yield from embedded(blob, data, must_be_sound=section in _FATBIN_SECTIONS)
+    if section in _BUNDLE_SECTIONS or (
+        section not in _FATBIN_SECTIONS and any(re.search(magic, data) for magic in (_BUNDLE, _PACKED_BUNDLE))
+    ):
+        from subfloor.loading import amd
+
+        yield from amd.embedded(blob, data, must_be_sound=section in _BUNDLE_SECTIONS)
+
+
+def _read_bundle(blob: Blob) -> Found:
+    from subfloor.loading import amd
+
+    yield from amd.read_bundle(blob)
+
+
 def embedded(blob: Blob, data: memoryview, must_be_sound: bool) -> Found:
-    """GPU code in a host file's data."""
+    """NVIDIA's code in a host file's data."""
     at = 0
     while found := re.compile(re.escape(fatbin.MAGIC)).search(data, at):
         at = found.end()
@@ -180,6 +210,7 @@ def _read_bitcode(blob: Blob) -> Found:
 _READERS: tuple[tuple[bytes | tuple[bytes, ...], Callable[[Blob], Found]], ...] = (
     (elf.MAGIC, _read_elf),
     (fatbin.MAGIC, _read_fatbin),
+    ((_BUNDLE, _PACKED_BUNDLE), _read_bundle),
     ((archive.MAGIC, archive.THIN_MAGIC), _read_archive),
     ((b"BC\xc0\xde", b"\xde\xc0\x17\x0b"), _read_bitcode),
 )
