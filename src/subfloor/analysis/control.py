@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from subfloor.analysis.graph import Graph
+from subfloor.analysis.graph import Graph, Loop
 from subfloor.analysis.jump_tables import find_table, load_behind, read_table, sources
 from subfloor.analysis.values import Values, only_symbol
 from subfloor.model.debug import Debug
@@ -13,6 +13,7 @@ from subfloor.model.no_return import is_known_not_to_return
 from subfloor.model.program import Function
 
 _MAX_ROUNDS = 32
+_MAX_DETOUR = 4
 
 
 class Call(NamedTuple):
@@ -210,6 +211,23 @@ class Control:
             elif load and not load[1][1]:
                 names += self._unit.names_in_slot(load[1][0])
         return tuple(dict.fromkeys(names))
+
+    def dead_ends(self, loop: Loop) -> list[tuple[int, Call]]:
+        """Each branch out of a loop that leads straight to a call that never returns: a panic, throw or abort."""
+        calls, found = {call.at: call for call in self.calls}, []
+        for block in sorted(loop.blocks, key=lambda block: block.number):
+            for successor in block.successors if self.code[block.last].flow is Flow.JUMP else ():
+                for _ in range(_MAX_DETOUR):
+                    if successor.loop or successor.last in calls or len(successor.successors) != 1:
+                        break
+                    successor = successor.successors[0]
+                fatal = (
+                    calls[i]
+                    for i in successor.indices
+                    if i in calls and (i in self._stops or self._is_fatal(calls[i].names))
+                )
+                found += [(block.last, call) for call in fatal if successor not in loop.blocks][:1]
+        return found
 
     @cached_property
     def calls(self) -> list[Call]:

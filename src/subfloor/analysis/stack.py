@@ -53,6 +53,8 @@ class Frame:
     def grows_at(self) -> int | None:
         """An instruction after which the depth of the stack is known only at run time."""
         for index, pointer in enumerate(self._values.stack_pointers):
+            if self._code[index].form.is_scalable and self._convention.stack_pointer in self._code[index].writes:
+                return index
             if pointer and (len(pointer[1]) != 1 or not self._values.stack_base(pointer)):
                 return max(index - 1, 0)
         return None

@@ -19,6 +19,7 @@ class Kind(Enum):
     PACKED = auto()
     MOVES = auto()  # Nothing is computed, but whole vectors are copied or filled.
     ORDERED = auto()  # Packed, and then folded into a total one lane at a time.
+    FOLDED = auto()  # The same, by an instruction that takes the whole vector.
     MIXED = auto()  # A little packed work in mostly scalar code.
     UNCLEAR = auto()  # The same instructions would serve a vector and a single number.
 
@@ -31,7 +32,7 @@ class Vectors(NamedTuple):
 
     @property
     def is_vectorized(self) -> bool | None:
-        return None if self.kind in (Kind.MIXED, Kind.UNCLEAR) else self.kind in (Kind.PACKED, Kind.MOVES)
+        return None if self.kind in (Kind.FOLDED, Kind.MIXED, Kind.UNCLEAR) else self.kind in (Kind.PACKED, Kind.MOVES)
 
 
 class VectorJudge:
@@ -64,6 +65,8 @@ class VectorJudge:
         chain = self._ordered_chain(indices, loop, packed)
         if chain:
             return Vectors(Kind.ORDERED, 0, packed, chain)
+        if folds := [index for index in packed if code[index].form.work is Work.FOLD]:
+            return Vectors(Kind.FOLDED, 0, folds, scalar)
         if packed:
             lanes = sum(code[index].form.vector_bits // (code[index].form.element_bits or 64) for index in packed)
             floats = sum(code[index].form.floating for index in scalar)
@@ -197,7 +200,7 @@ class VectorJudge:
 
 def best(candidates: Sequence[Vectors]) -> Vectors:
     """The most vectorized of several, a doubt counting for more than a no."""
-    order = (Kind.SCALAR, Kind.ORDERED, Kind.UNCLEAR, Kind.MIXED, Kind.MOVES, Kind.PACKED)
+    order = (Kind.SCALAR, Kind.ORDERED, Kind.UNCLEAR, Kind.MIXED, Kind.FOLDED, Kind.MOVES, Kind.PACKED)
     return max(
         candidates,
         key=lambda vectors: (

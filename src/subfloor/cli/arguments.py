@@ -29,7 +29,12 @@ def add_build(parser: ArgumentParser) -> None:
         "-p", "--project", metavar="PATH", help="the compile_commands.json, or its folder, to take flags from"
     )
     parser.add_argument(
-        "--no-project", dest="project", action="store_const", const="", help="ignore compile_commands.json"
+        "--signature",
+        metavar="TYPES",
+        help=("of a Triton kernel, such as '*fp16:16, i32, BLOCK=64'; its file is imported, which runs it"),
+    )
+    parser.add_argument(
+        "--no-project", dest="project", action="store_const", const="", help=("ignore compile_commands.json")
     )
 
 
@@ -50,4 +55,5 @@ def add_selection(parser: ArgumentParser) -> None:
 
 
 def input_of(arguments: Namespace, path: str) -> Input:
-    return Input(path, arguments.cc, arguments.target, tuple(arguments.flags), arguments.project)
+    signature = [f"--signature={arguments.signature}"] if arguments.signature else []
+    return Input(path, arguments.cc, arguments.target, (*signature, *arguments.flags), arguments.project)

@@ -92,9 +92,15 @@ def calls(scope: Scope) -> Observed:
 
 @fact(bool, argument=_FUNCTION)
 def calls_to(scope: Scope, name: str) -> Observed:
-    """A call or tail call to that function remains, through the PLT or GOT too. The name may be mangled or not."""
+    """A call or tail call to that function remains, through the PLT or GOT too. The name may be mangled or not.
+    For a loop, that includes a panic, throw or abort that it branches to."""
     pattern, unit, sites = _pattern(name), scope.function.unit, call_sites(scope)
-    found = [call for call in sites if pattern.matches(call.names or (callee_name(scope, call),) * call.is_direct)]
+    sites += [call for _, call in scope.body.control.dead_ends(scope.main)] if scope.main else []
+    found = [
+        call
+        for call in dict.fromkeys(sites)
+        if pattern.matches(call.names or (callee_name(scope, call),) * call.is_direct)
+    ]
     if found:
         callees = listed(callee_name(scope, call) for call in found)
         return Observed(

@@ -1,5 +1,6 @@
 """Facts of CPU code."""
 
+import re
 from collections.abc import Sequence
 
 from subfloor.analysis.graph import Loop
@@ -13,6 +14,8 @@ from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.instruction import Form
 from subfloor.model.target import CPUS, parse_target
 from subfloor.model.wording import listed, plural
+
+_SCALABLE_BITS = (128, 256, 512, 1024, 2048)
 
 
 def _judged(scope: Scope) -> tuple[Vectors, Loop | None]:
@@ -50,6 +53,12 @@ def vectorized(scope: Scope) -> Observed:
     packed, scalar, copies = scope.at(vectors.packed), scope.at(vectors.scalar), _unrolled(scope, loop)
     subject = "The loop" if loop else "The code"
     unrolled = f" is unrolled {copies} times" if copies > 1 else ""
+    if vectors.is_vectorized and any(instruction.form.is_scalable for instruction in packed):
+        return Observed(
+            True,
+            (f"{subject}{unrolled and unrolled + ' and'} works on scalable vectors, as wide as the CPU's."),
+            packed,
+        )
     if vectors.kind is Kind.PACKED:
         form = max((i.form for i in packed), key=lambda form: (form.vector_bits, form.floating, -form.element_bits))
         lanes = f"{form.vector_bits // (form.element_bits or 64)} {_elements(form)}s".replace("halfs", "halves")
@@ -68,6 +77,11 @@ def vectorized(scope: Scope) -> Observed:
             f"{plural(len(packed), 'packed operation')} beside {len(scalar)} scalar."
         )
         return Observed(None, summary, packed, 'Pin the part that matters with uses("...").')
+    if vectors.kind is Kind.FOLDED:
+        summary = (
+            f"{subject} works on whole vectors, but {packed[0].mnemonic} adds their lanes to the total one by one."
+        )
+        return Observed(None, summary, packed, why_scalar(scope, vectors._replace(kind=Kind.ORDERED), None))
     if vectors.kind is Kind.UNCLEAR:
         return Observed(
             None,
@@ -106,10 +120,18 @@ def vectorized(scope: Scope) -> Observed:
 
 @fact(int, on="CPU", worse="lower")
 def vector_bits(scope: Scope) -> Observed:
-    """The width of that work; 0 if there is none."""
+    """The width of that work; 0 if there is none. With SVE it is unknown, but a comparison that comes out the same
+    for every width from 128 to 2,048 is settled."""
     observed = vectorized(scope)
     if observed.value is None:
         return observed
+    if observed.value and any(instruction.form.is_scalable for instruction in observed.instructions):
+        fixed = re.findall(
+            r"-msve-vector-bits=(\d+)", " ".join(scope.build.flags) if scope.build else scope.body.debug.producer
+        )
+        return (
+            observed._replace(value=int(fixed[-1])) if fixed else observed._replace(value=None, possible=_SCALABLE_BITS)
+        )
     return observed._replace(value=_judged(scope)[0].bits if observed.value else 0)
 
 
@@ -196,7 +218,7 @@ def runs_on(scope: Scope, cpu: str) -> Observed:
     forms: Sequence[Form] = _demands(scope)[0]
     if target.family != family:
         return Observed(False, f"This is {family} code, and {target} is of the {target.family} family.")
-    has = CPUS[family][target.name]
+    has = target.features
     lacking = [form for form in forms if not has.issuperset(form.features) and form.mnemonic != "prefetchw"]
     total, evidence = scope.having(lacking.__contains__)
     if not total:

@@ -145,11 +145,7 @@ class Expectation:
         if isinstance(node, ast.Compare):
             sides = [self._evaluate(side, scope) for side in (node.left, *node.comparators)]
             links = [
-                Outcome(
-                    None if a.value is None or b.value is None else _COMPARISONS[type(op)](a.value, b.value),
-                    a.deciding + b.deciding,
-                )
-                for op, a, b in zip(node.ops, sides, sides[1:], strict=False)
+                _compare(_COMPARISONS[type(op)], a, b) for op, a, b in zip(node.ops, sides, sides[1:], strict=False)
             ]
             return _combine(links, settles=False)
         return Outcome(_constant(node))
@@ -159,6 +155,12 @@ def _constant(node: ast.expr) -> Value | None:
     if isinstance(node, ast.Name):
         return {"true": True, "false": False}.get(node.id)
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, int | float) else None
+
+
+def _compare(comparison: Callable[[Value, Value], bool], *sides: Outcome) -> Outcome:
+    left, right = ((side.value,) if side.value is not None else side.deciding[0][1].possible for side in sides)
+    answers = {comparison(a, b) for a in left for b in right}
+    return Outcome(answers.pop() if len(answers) == 1 else None, sides[0].deciding + sides[1].deciding)
 
 
 def _syntax_hint(bare: str) -> str:

@@ -16,6 +16,7 @@ class Observed(NamedTuple):
     summary: str
     evidence: Evidence = ()  # A function where finding it is costly, since most evidence is never shown.
     advice: str = ""
+    possible: tuple[Value, ...] = ()  # For an unknown value that is one of these.
 
     @property
     def instructions(self) -> Sequence[Instruction]:

@@ -30,7 +30,7 @@ class Decoder(Protocol):
 
 
 _MODULES = {X86: "x86", AARCH64: "aarch64", AMDGPU: "amdgpu"}
-_FEATURE_MODULES = ("x86_forms",)
+_FEATURE_MODULES = ("x86_forms", "aarch64_forms")
 
 
 def decoder_for(target: Target) -> Decoder:

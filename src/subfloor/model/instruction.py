@@ -45,6 +45,7 @@ class Work(IntEnum):
     DIVIDE = auto()
     ARITHMETIC = auto()  # Shifts, minimum and maximum, roots, rounding and the like.
     REDUCE = auto()  # Folds the lanes of a vector into one value.
+    FOLD = auto()  # Adds the lanes of a vector to a total, in order.
     GATHER = auto()
     MATRIX = auto()
     MATRIX_ASYNC = auto()
@@ -76,6 +77,11 @@ class Form(NamedTuple):
     uniform: bool = False  # On a GPU: done once for the whole warp or wave.
     spellings: tuple[str, ...] = ()  # Other names of the same instruction.
     lenient: bool = False  # A CPU without `features` runs it all the same, as an older instruction or as nothing.
+
+    @property
+    def is_scalable(self) -> bool:
+        """Its vectors are as wide as the CPU's, and `vector_bits` is the least that they can be."""
+        return "sve" in self.features or "sme" in self.features
 
 
 class Access(NamedTuple):

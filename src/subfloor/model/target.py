@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from subfloor.model.arm_cpus import ARM_CPUS, EXTENSIONS
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.x86_cpus import X86_CPUS
 
@@ -18,9 +19,12 @@ _GPU_NAMES = {
     PTX: r"compute_\d{2,3}[af]?",
     AMDGPU: (r"gfx[\da-f]{3,4}(:\w+[+-])*|" r"gfx[\d-]+-generic"),
 }
-_SPELLINGS = {"x86_64": X86, "amd64": X86, "x64": X86, "x86-64-v1": X86}
+_SPELLINGS = {"x86_64": X86, "amd64": X86, "x64": X86, "x86-64-v1": X86, "arm64": AARCH64}
 
-CPUS: dict[str, dict[str, frozenset[str]]] = {X86: X86_CPUS}
+MACHINES = {X86: "x86_64", AARCH64: "aarch64"}
+"""What compilers call each family."""
+
+CPUS: dict[str, dict[str, frozenset[str]]] = {X86: X86_CPUS, AARCH64: ARM_CPUS}
 """Family, then CPU or level, then its features."""
 
 
@@ -40,6 +44,16 @@ class Target(NamedTuple):
         """90 for sm_90a and compute_90."""
         return int(self.name.partition("_")[2].rstrip("af"))
 
+    @property
+    def features(self) -> frozenset[str]:
+        """Of a named CPU or level, with any extensions: armv8.2-a+dotprod."""
+        name, *extensions = self.name.split("+")
+        features = CPUS[self.family][name]
+        for extension in extensions:
+            named = EXTENSIONS.get(extension.removeprefix("no"), (extension.removeprefix("no"),))
+            features = features.difference(named[:1]) if extension.startswith("no") else features.union(named)
+        return features
+
 
 def parse_target(text: str, host_family: str = X86) -> Target:
     name = text.strip().lower()
@@ -51,7 +65,9 @@ def parse_target(text: str, host_family: str = X86) -> Target:
         if re.fullmatch(pattern, name):
             return Target(family, name)
     for family, cpus in CPUS.items():
-        if name in cpus:
+        if name in cpus or (
+            family == AARCH64 and re.fullmatch(r"[\w.-]+(\+[\w-]+)+", name) and name.split("+")[0] in cpus
+        ):
             return Target(family, name)
     known = [*(cpu for cpus in CPUS.values() for cpu in cpus), "native", "sm_80", "sm_90a", "compute_90", "gfx942"]
     raise SubfloorError(

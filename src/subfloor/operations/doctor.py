@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from subfloor.host import cache, nvdisasm
 from subfloor.host.tools import bundled_cuda, install_extra, on_path, system_cuda
-from subfloor.toolchains import bundled_clang, nasm
+from subfloor.toolchains import bundled_clang, nasm, rust
 from subfloor.toolchains.job import version_number, version_of
 from subfloor.version import __version__
 
@@ -40,6 +40,7 @@ def doctor() -> DoctorReport:
         _tool("clang", "C, C++ and GNU assembly", on_path("clang"), "apt install clang (or dnf install clang)"),
         _tool("clang (bundled)", "C, C++ and GNU assembly", bundled_clang.find(), install_extra("clang"), ["clang"]),
         _tool("nasm", "NASM assembly", on_path("nasm"), nasm.INSTALL),
+        _tool("rustc", "Rust", on_path("rustc"), rust.INSTALL),
         _tool("nvcc", "CUDA and PTX", system_cuda("nvcc"), "NVIDIA's CUDA toolkit, or use the bundled one"),
         _tool("nvcc (bundled)", "CUDA and PTX", bundled_cuda("nvcc"), install_extra("cuda")),
         _tool("nvdisasm", "reading SASS", next(iter(nvdisasm.find()), None), nvdisasm.INSTALL),

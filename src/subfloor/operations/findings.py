@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from subfloor.analysis.graph import Loop
 from subfloor.facts.common import call_sites, callee_name
 from subfloor.facts.cpu import features_needed
 from subfloor.facts.scope import Scope
@@ -11,6 +12,7 @@ from subfloor.model.names import short_name
 from subfloor.model.target import CPUS
 from subfloor.model.wording import listed, plural
 from subfloor.operations.evidence import own_frame
+from subfloor.operations.evidence import cite
 from subfloor.operations.finding import Finding, Tone, ask, finding
 from subfloor.operations.gpu_findings import about_kernel
 
@@ -44,7 +46,7 @@ def about_loop(scope: Scope) -> list[Finding]:
         ]
         found = [finding(scope, topic, "good" if seen.value else "warning", seen, others)]
     if not scope.main.children:
-        found += [*_spills(scope), *_calls(scope, "warning")]
+        found += [*_spills(scope), *_calls(scope, "warning"), *_checks(scope, scope.main)]
     return found
 
 
@@ -57,7 +59,7 @@ def about_function(scope: Scope, has_loops: bool) -> list[Finding]:
     else:
         packed = ask(scope, "vectorized")
         found = [finding(scope, "vectorized", "good", packed)] if not has_loops and packed.value else []
-        found += _needs(scope)
+        found += [*_intrinsics(scope), *_needs(scope)]
     inlined = sorted({short_name(name) for name in scope.body.debug.inlined or () if not _is_builtin(name)})
     if inlined:
         found.append(Finding("inlined", "good", f"{listed(inlined)}."))
@@ -65,7 +67,12 @@ def about_function(scope: Scope, has_loops: bool) -> list[Finding]:
 
 
 def _is_builtin(name: str) -> bool:
-    return bool(re.match(r"_mm\d*_|__|\(unnamed", short_name(name)))
+    return bool(
+        re.match(
+            (r"_mm\d*_|__|\(unnamed|<*&?(mut )?(core|alloc|std)::|<.* as (core|alloc|std)::|" r"v\w+_[fsu]\d+$"),
+            short_name(name),
+        )
+    )
 
 
 def _spills(scope: Scope) -> Iterator[Finding]:
@@ -85,6 +92,33 @@ def _calls(scope: Scope, tone: Tone) -> Iterator[Finding]:
     if counts:
         yield Finding(
             "calls", tone, listed(name + f" ({count} places)" * (count > 1) for name, count in counts.items()) + "."
+        )
+
+
+def _checks(scope: Scope, loop: Loop) -> Iterator[Finding]:
+    ends = scope.body.control.dead_ends(loop)
+    if ends:
+        names = [callee_name(scope, call) for _, call in ends]
+        is_bounds = any(re.search(r"bounds|out_of_range|index", name) for name in names)
+        message = f"Each trip makes {plural(len(ends), 'check')} that can end in {listed(names, 3)}."
+        advice = "Iterate rather than index, or check the lengths once before the loop." if is_bounds else ""
+        yield Finding(
+            ("bounds checks") if is_bounds else "panics",
+            "warning",
+            message,
+            advice,
+            cite(scope.body, scope.at(at for at, _ in ends)),
+        )
+
+
+def _intrinsics(scope: Scope) -> Iterator[Finding]:
+    sites = [call for call in call_sites(scope) if re.search(r"core_arch::|^_mm\d*_", callee_name(scope, call))]
+    if sites:
+        names = listed(callee_name(scope, call).rpartition("::")[2] for call in sites)
+        message = f"{names} stayed a call, because this function is not compiled with the CPU feature for it."
+        advice = 'Put #[target_feature(enable = "...")] on the function, or pick a --target that has the feature.'
+        yield Finding(
+            ("intrinsic not inlined"), "warning", message, advice, cite(scope.body, scope.at(call.at for call in sites))
         )
 
 

@@ -8,11 +8,24 @@ from subfloor.host.files import read_text
 from subfloor.host.tools import host_family, install_extra, on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Remark
-from subfloor.model.target import CPUS, X86, Target
+from subfloor.model.target import AARCH64, CPUS, MACHINES, X86, Target
 from subfloor.toolchains import bundled_clang
-from subfloor.toolchains.job import Built, Job, compile_with, optimised, version_number, version_of, without
+from subfloor.toolchains.job import (
+    Built,
+    CompileError,
+    Job,
+    compile_with,
+    optimised,
+    version_number,
+    version_of,
+    without,
+)
 
-_MACHINES = {X86: "x86_64"}
+_FAMILIES = {62: X86, 183: AARCH64}  # By ELF machine.
+_SIGNS = {
+    AARCH64: r"arm_(neon|sve|acle)\.h|\b[xw]\d\d?, *(\[|#|[xw]\d)|\bv\d+\.\d+[bhsd]\b",
+    X86: r"[mx]intrin\.h|\b[re](ax|[sd]i|sp)\b|\b[xyz]mm\d",
+}
 _REMARK = re.compile(r"^(.+?):(\d+):\d+: (?:missed|remark): +(.*?)(?: \[-Rpass[^\]]*\])?$", re.MULTILINE)
 _OWN_OUTPUT = r"-[cSE]|-M[MDPG]*|-M[FTQ].+|-o.+|-save-temps.*|-gsplit-dwarf.*|-gz.*|-Wp,-M.*|-fopt-info.*|-Werror"
 
@@ -31,7 +44,7 @@ class Compiler(NamedTuple):
 def find(cc: str | None, language: str = "c", family: str | None = None) -> Compiler:
     family = family or host_family()
     # Only a Linux compiler writes ELF, and gcc builds for one processor alone.
-    prefix = "" if family == host_family() else f"{_MACHINES.get(family, family)}-linux-gnu-"
+    prefix = "" if family == host_family() else f"{MACHINES.get(family, family)}-linux-gnu-"
     gcc = prefix + ("g++" if language == "c++" else "gcc")
     names = {None: [gcc, "clang", *([] if prefix else ["cc"])], "gcc": [gcc], "bundled": []}.get(cc, [cc or ""])
     path = next(filter(None, map(on_path, names)), None)
@@ -56,20 +69,34 @@ def _target_flags(compiler: Compiler, target: Target | None) -> list[str]:
     family = target.family if target else host_family()
     flags = []
     if compiler.is_bundled or (compiler.is_clang and family != host_family()):
-        flags.append(f"--target={_MACHINES[family]}-linux-gnu")
-    return [*flags, f"-march={target.name}"] if target else flags
+        flags.append(f"--target={MACHINES[family]}-linux-gnu")
+    if target and target.name != AARCH64:
+        flags.append(
+            f"-{'mcpu' if family == AARCH64 and not target.name.startswith('armv') else 'march'}={target.name}"
+        )
+    return flags
 
 
 def _built_for(flags: tuple[str, ...], target: Target | None) -> Target | None:
     family = target.family if target else host_family()
-    chosen = [flag.partition("=")[2] for flag in flags if flag.startswith("-march=")]
-    return Target(family, chosen[-1]) if chosen and chosen[-1] in CPUS.get(family, ()) else target
+    chosen = [flag.partition("=")[2] for flag in flags if flag.startswith(("-march=", "-mcpu="))]
+    return Target(family, chosen[-1]) if chosen and chosen[-1].split("+")[0] in CPUS.get(family, ()) else target
 
 
 def _is_intel_without_saying(job: Job) -> bool:
     text = re.sub(r"(#|//|;).*|/\*(?s:.*?)\*/", "", read_text(job.source) or "").lower()
     register = r"\b(?:[re](?:[abcd]x|[sd]i|[sb]p)|[xyz]mm\d+)\b"
     return "_syntax" not in text and not re.search(f"%{register}", text) and bool(re.search(register, text))
+
+
+def _other_family(job: Job, family: str) -> str:
+    text = read_text(job.source) or ""
+    seen = [other for other, signs in _SIGNS.items() if re.search(signs, text, re.IGNORECASE)]
+    if len(seen) != 1 or seen == [family]:
+        return ""
+    return (
+        f"\nThis looks like code for the {seen[0]} CPU family, but it was built for {family}. Use --target {seen[0]}."
+    )
 
 
 def build(job: Job) -> Built:
@@ -93,7 +120,7 @@ def build(job: Job) -> Built:
     plumbing = ["-c", "-o", job.scratch_file("out"), "-fdiagnostics-color=never"]
     if compiler.is_bundled:
         is_native = family == host_family()
-        plumbing += bundled_clang.header_flags(compiler.command[0], _MACHINES[family], job.language == "c++", is_native)
+        plumbing += bundled_clang.header_flags(compiler.command[0], MACHINES[family], job.language == "c++", is_native)
     if compiler.is_clang:
         plumbing += ["-Qunused-arguments", "-fno-caret-diagnostics"][: 1 if is_assembly else 2]
     if not is_assembly:
@@ -103,7 +130,15 @@ def build(job: Job) -> Built:
         else:
             plumbing.append(f"-fopt-info-vec-missed={job.scratch_file('remarks')}")
     language = [] if "-x" in flags else ["-x", job.language]
-    output = compile_with(job, [*compiler.command, *flags, *plumbing, *language, job.source])
+    try:
+        output = compile_with(job, [*compiler.command, *flags, *plumbing, *language, job.source])
+    except CompileError as error:
+        raise CompileError(f"{error}{_other_family(job, family)}") from None
+    produced = _FAMILIES.get(output.data[18]) if output.data.startswith(b"\x7fELF") else None
+    if job.target and produced not in (None, family):
+        raise SubfloorError(
+            f"{compiler.name} built {produced} code, not {family}. Name a cross compiler, or use --cc bundled."
+        )
     remarks = dict.fromkeys(
         Remark(os.path.join(job.folder, file), int(line), message)
         for file, line, message in _REMARK.findall(output.messages)

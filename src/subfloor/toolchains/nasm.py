@@ -1,7 +1,9 @@
 """The Netwide Assembler."""
 
 import os
+import re
 
+from subfloor.host.files import read_text
 from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build
@@ -14,6 +16,11 @@ INSTALL = "apt install nasm (or dnf, brew or conda install nasm)"
 def build(job: Job) -> Built:
     if job.target and job.target.family != X86:
         raise SubfloorError(f"NASM source is for x86-64, not for {job.target}. Leave out --target.")
+    if re.search(r"\b[xw]\d\d?, *(\[|#|[xw]\d)", read_text(job.source) or ""):
+        raise SubfloorError(
+            "This is code for the aarch64 CPU family, which NASM does not assemble. Name it .s, "
+            "and use --target aarch64."
+        )
     if job.cc and "asm" not in os.path.basename(job.cc):
         raise SubfloorError(f"{job.cc} does not read NASM syntax. Leave out --cc, or use --cc nasm.")
     nasm = on_path(job.cc or "nasm")

@@ -1,0 +1,167 @@
+"""What each AArch64 instruction does and needs."""
+
+import re
+from functools import cache
+from typing import Any
+
+from subfloor.model.arm_cpus import ARM_CPUS
+from subfloor.model.instruction import UNDECODED, Form, Work
+
+ELEMENT_BITS = {"b": 8, "h": 16, "s": 32, "d": 64, "q": 128}
+LEAST_SCALABLE_BITS = 128
+
+# LLVM's names of features, in lower case and without "Has", where gcc's differ. Of alternatives, the first is taken.
+_GCC_NAMES = {
+    "altnzcv": "flagm2", "complxnum": "fcma", "fparmv8": "fp", "frint3264": "frintts", "fullfp16": "fp16",
+    "js": "jscvt", "matmulfp32": "f32mm", "matmulfp64": "f64mm", "matmulint8": "i8mm", "mte": "memtag", "neon": "simd",
+    "rcpc_immo": "rcpc2", "rdm": "rdma", "smef64f64": "sme-f64f64", "smei16i64": "sme-i16i64", "sve2aes": "sve2-aes",
+    "sve2bitperm": "sve2-bitperm", "sve2sha3": "sve2-sha3", "sve2sm4": "sve2-sm4",
+}  # fmt: skip
+_ALIASES = {"asimd": "simd", "atomics": "lse", "asimddp": "dotprod", "crc32": "crc", "asimdhp": "fp16", "lrcpc": "rcpc"}
+_FURTHER_FEATURES = "f32mm f64mm faminmax fp8 lse128 lut rcpc3 sme2p1 tme"
+
+_WORK = {
+    Work.PADDING: r"nop",
+    Work.CONTROL: r"bc?\..*|bl?|bl?r(a[ab]z?)?|ret(a[ab])?|[ct]bn?z|brk|udf|hlt|bti|pac.*|aut.*|xpac.*|hint",
+    Work.OTHER: r"aes.*|sha\d.*|sm[34].*|pmull.*|prf.*|m[rs][rs]|d[ms]b|isb|ptrue.?|pfalse|ptest|while.*|cas.*|swp.*"
+    r"|(ld|st)(add|clr|eor|set|[su]m(ax|in)).*|smst(art|op)|svc|cpy[fpme].*|set[gpme].*",
+    Work.MATRIX: r"(bf|f|s|u|us|su)mop[as]",
+    Work.FOLD: r"fadda",
+    Work.REDUCE: r"(f?add|[su]addl?|[fsu]m(ax|in)(nm)?|and|e?or)v|c?last[ab]|cntp",
+    Work.SHUFFLE: r"dup.?|ins|insr|ext|zip.*|uzp.*|trn.|tb[lx]q?|ld[1-4]r.*|splice|compact|[su]unpk..",
+    Work.MOVE: r"f?mov[kznai]?|mvni|[su]mov|movprfx|ld.*|st.*|adrp|[su]xt[bhw]",
+    Work.CONVERT: r"b?fcvt.*|[su]cvtf|fjcvtzs|[su]xtl2?|([su]q)?xtu?n.?",
+    Work.LOGIC: r"(and|bic|eor|orr|orn|eon|mvn|not|nand|nor)s?|eor3|bcax|bi[ft]|bsl.*|f?c?sel|cs(et|etm|inc|inv|neg)"
+    r"|cin[cv]|cneg|cnt",
+    Work.COMPARE: r"f?c?cm.{1,3}|tst|fac..|cmtst",
+    Work.MULTIPLY_ADD: r"(fn?|[su])?m(add|sub)l?|\w*ml[as].*|f?n?m(ad|sb)|\w*dot",
+    Work.ADD: r"(add|sub|neg|adc|sbc|ngc)s?|adr|\w*(add|sub)\w*|(inc|dec|cnt)[bhwd]|rdvl",
+    Work.MULTIPLY: r"\w*mul\w*|[su]?mnegl?",
+    Work.DIVIDE: r"[fsu]divr?",
+    Work.ARITHMETIC: r".*",
+}
+_CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
+_SPELLINGS = {"b.hs": ("b.cs", "bcs", "bhs"), "b.lo": ("b.cc", "bcc", "blo")}
+_NUMBERS = re.compile(r"#-?[\da-fx.+]+|\b0x[\da-f]+|(?<=\b[vzpxwbhsdq])\d+|(?<=\[)\d+")
+
+
+def feature_name(text: str) -> str:
+    name = text.strip().lower().removeprefix("+").removeprefix("feat_")
+    return _GCC_NAMES.get(name) or _ALIASES.get(name, name)
+
+
+def all_features() -> set[str]:
+    return set(_FURTHER_FEATURES.split()).union(*ARM_CPUS.values())
+
+
+@cache
+def disassembler(detail: bool = False) -> Any:
+    import capstone
+
+    engine = capstone.Cs(capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)
+    engine.detail, engine.skipdata = detail, not detail
+    return engine
+
+
+def _features(word: bytes, mnemonic: str) -> tuple[str, ...]:
+    instruction = next(disassembler(detail=True).disasm(word, 0))
+    groups = (instruction.group_name(group) or "" for group in instruction.groups)
+    names = [feature_name(re.split(r"_?or_?(?=Has|SME)", group[3:])[0]) for group in groups if group.startswith("Has")]
+    names += ["sme"] * mnemonic.startswith("smst") + ["sve2"] * any(
+        name.startswith(("sve2-", "sve2p")) for name in names
+    )
+    return tuple(dict.fromkeys(names + ["sve"] * ("sve2" in names)))
+
+
+_FORMS: dict[tuple[str, str], Form] = {}
+
+
+def form_of(word: bytes, mnemonic: str, operands: str) -> Form:
+    """Instructions that differ only in their numbers share a form."""
+    key = mnemonic, _NUMBERS.sub("", operands)
+    if key not in _FORMS:
+        _FORMS[key] = UNDECODED if mnemonic.startswith(".") else _form(*key, _features(word, mnemonic))
+    return _FORMS[key]
+
+
+def _form(mnemonic: str, shape: str, features: tuple[str, ...]) -> Form:
+    found = _CLASSES.fullmatch(mnemonic)
+    work = Work[found.lastgroup] if found and found.lastgroup else Work.OTHER
+    data = shape if work is not Work.MOVE or mnemonic[:2] not in ("ld", "st") else shape.rpartition(", [")[0] or shape
+    vectors = [
+        (int(lanes) * ELEMENT_BITS[kind], ELEMENT_BITS[kind])
+        for lanes, kind in re.findall(r"\bv\.(\d+)(\w)\b(?!\[)", data)
+    ]
+    vectors += [
+        (LEAST_SCALABLE_BITS, ELEMENT_BITS.get(kind, 64)) for kind in re.findall(r"\bz(?:\.(\w))?\b(?!\[)", data)
+    ]
+    vectors += [(128, 64)] * bool(re.match(r"q\b", data))
+    lane = re.match(r"(?:\{ )?v\.([bhsd])(?:(?:,| -) v\.\w)*(?: \})?\[\]", data)
+    scalar = re.search(r"\b([bhsd])\b", data)
+    if lane:  # One lane is set, or stored.
+        vectors, work = [(128, ELEMENT_BITS[lane[1]])], Work.SHUFFLE
+    elif re.search(r"\[[^\]]*\bz\.", shape) and mnemonic[:2] in ("ld", "st"):
+        work = Work.GATHER
+    elif (
+        vectors
+        and work is Work.MOVE
+        and re.fullmatch(r"movi|mvni|f?mov", mnemonic)
+        and not re.search(r", [a-z]{1,2}\b(?<!ls)", data)
+    ):
+        work = Work.CONSTANT
+    elif vectors and (mnemonic.startswith("rev") or (mnemonic == "mov" and re.search(r"\[|, [wxbhsd]$", data))):
+        work = Work.SHUFFLE
+    elif vectors and re.match(r"[bhsd],", data) and work is not Work.FOLD:
+        work = Work.REDUCE
+    elif mnemonic == "movi":
+        work = Work.CONSTANT
+    elif mnemonic in ("dup", "ins") and not vectors:
+        work = Work.MOVE
+    bits = max((bits for bits, _ in vectors), default=0)
+    # A widening instruction handles as many elements as its widest register has.
+    element = max((e for b, e in vectors if b == bits), default=ELEMENT_BITS[scalar[1]] if scalar else 0)
+    floating = mnemonic.startswith(("f", "bfcvt", "bfdot", "bfm")) or mnemonic.endswith("cvtf")
+    spellings = _SPELLINGS.get(mnemonic, (mnemonic.replace(".", ""),) if mnemonic.startswith("b.") else ())
+    return Form(mnemonic, work, floating, min(element, 64), bits, features, spellings=spellings)
+
+
+@cache
+def all_mnemonics() -> frozenset[str]:
+    from capstone import aarch64_const
+
+    names = {
+        name.removeprefix("AARCH64_INS_").removeprefix("ALIAS_").lower()
+        for name in vars(aarch64_const)
+        if "_INS_" in name
+    }
+    conditions = ["eq", "ne", "hs", "cs", "lo", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "al"]
+    branches = {stem + condition for stem in ("b.", "b", "bc.") for condition in conditions}
+    return frozenset(names - {"invalid", "ending", "begin", "end"} | branches)
+
+
+@cache
+def _least_features() -> dict[str, tuple[str, ...]]:
+    """Found by decoding a spread of words, since the decoder has no table to ask."""
+    from random import Random
+
+    chance, least, seen = Random(0), dict[str, tuple[str, ...]](), set()
+    words = [top << 21 | chance.getrandbits(21) for top in range(1 << 11) for _ in range(48)]
+    words += [0xD503201F | hint << 5 for hint in range(128)]
+    code = b"".join(word.to_bytes(4, "little") for word in words)
+    for at, _, mnemonic, operands in disassembler().disasm_lite(code, 0):
+        if (key := (mnemonic, *re.findall(r"^\W*(\w)\d*(\.\w+)?", operands))) not in seen and mnemonic[0] != ".":
+            seen.add(key)
+            features = tuple(name for name in _features(code[at : at + 4], mnemonic) if name != "fp")
+            least[mnemonic] = min(least.get(mnemonic, features), features, key=_novelty)
+    return least
+
+
+def _novelty(features: tuple[str, ...]) -> tuple[int, int]:
+    return sum(
+        3 if name.startswith("sme") else 2 if name.startswith("sve") else name != "simd" for name in features
+    ), len(features)
+
+
+def features_of_mnemonic(name: str) -> tuple[str, ...]:
+    """What its most widely available form needs."""
+    return _least_features().get(name, ())

@@ -1,0 +1,43 @@
+"""Triton kernels, compiled by the user's own Triton with no GPU. The file is imported, which runs it."""
+
+import os
+import sys
+
+from subfloor.host import triton_child
+from subfloor.host.files import read_text
+from subfloor.host.tools import on_path
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Build
+from subfloor.model.target import AMDGPU, PTX, SASS, Target
+from subfloor.toolchains.job import Built, CompileError, Job, compile_with
+
+_RUNS = "The file was imported to find its kernels, which runs its top-level code."
+
+
+def build(job: Job) -> Built:
+    name, target = os.path.basename(job.source), job.target or Target(SASS, "sm_80")
+    if "triton" not in (read_text(job.source) or ""):
+        raise SubfloorError(f"{name} does not mention Triton, the only Python that subfloor compiles. It was not run.")
+    if not target.is_gpu:
+        raise SubfloorError(f"A Triton kernel is for a GPU, not for {target}. Try --target sm_90 or --target gfx942.")
+    if not any(flag.startswith("--signature") for flag in job.flags):
+        raise SubfloorError(
+            f"A Triton kernel needs the types of its arguments and the values of its constants, in order or by name: "
+            f"--signature '*fp16:16, *fp32, i32, BLOCK=64' (:16 promises a multiple of 16). {name} is then imported, "
+            "which runs it."
+        )
+    python = sys.executable if job.cc in (None, "bundled", "triton") else on_path(job.cc or "")
+    if not python or "python" not in os.path.basename(python):
+        raise SubfloorError(f"For Triton, --cc names the Python that has Triton installed; {job.cc} is not one.")
+    architecture = target.name.partition(":")[0] if target.family == AMDGPU else str(target.capability)
+    flags = tuple(flag for flag in job.flags if not flag.startswith("-I"))
+    command = [python, triton_child.__file__, job.source, job.scratch, architecture, *flags]
+    try:
+        output = compile_with(job, command, variables={"TRITON_CACHE_DIR": job.scratch_file("cache")})
+    except CompileError as error:
+        raise CompileError(f"{error}\n{_RUNS}") from None
+    version, shared = (read_text(job.scratch_file("about")) or "unknown 0").split()
+    ptx = (read_text(job.scratch_file("ptx")) or "").encode()
+    dynamic = f"Triton launches it with {int(shared):,} bytes of dynamic shared memory, which the facts leave out."
+    described = Build(job.source, "triton", version, flags, (_RUNS, dynamic)[: 1 + bool(int(shared))])
+    return Built(ptx, described, target) if target.family == PTX else Built(output.data, described, None, ptx)
