@@ -1,6 +1,6 @@
 """Where a jump through a register or memory goes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Block, Graph
@@ -20,6 +20,8 @@ class Table(NamedTuple):
     origin: int
     scale: int
     length: int | None
+    limit: int = 1 << 64  # Where the next table that the function reads starts.
+    selector: "Table | None" = None  # In a sparse switch, the bytes that pick the entry.
 
 
 def sources(values: Values, index: int) -> list[Value]:
@@ -56,6 +58,11 @@ def find_table(values: Values, jump: int, target: Value) -> Table | None:
     if len(target[1]) != 1:
         return None
     (symbol, scale), origin = target[1][0], target[0]
+    return _indexed(values, symbol, origin, scale)
+
+
+def _indexed(values: Values, symbol: Symbol, origin: int, scale: int) -> Table | None:
+    """The table that a symbol is loaded from."""
     load = load_behind(values, symbol)
     if load is None:
         return None
@@ -70,7 +77,17 @@ def find_table(values: Values, jump: int, target: Value) -> Table | None:
         # With no range check, the constant in the index cannot be told from the table's address; the operand has it.
         bias = _operand_bias(values, symbol[0], access)
         length = _masked_length(values, index)
-    return Table(start - bias * access.size, access, origin, scale, length)
+    table = Table(start - bias * access.size, access, origin, scale, length)
+    if length is not None:
+        return table
+    picked = only_symbol(_widened(values, index))
+    picker = load_behind(values, picked)
+    is_sparse = picked and picker and picker[0].size == 1 < access.size and not picker[0].signed
+    selector = _indexed(values, picked, 0, 1) if picked and is_sparse else None
+    # Tables that count from the image's base are named by no constant of the code, only by these sums.
+    others = (values.settled(at)[0] for row in values.addresses.values() for at in row if at[1] and at[0] > start)
+    limit = min((at for at in others if at > start), default=table.limit)
+    return table._replace(limit=limit, selector=selector if selector and selector.length else None)
 
 
 def _operand_bias(values: Values, index: int, access: Access) -> int:
@@ -123,9 +140,12 @@ def _bound(values: Values, block: Block, index: Value) -> tuple[int, int] | None
     return None
 
 
-def read_table(unit: Unit, table: Table, starts: Collection[int], next_data: int) -> Sequence[int]:
+def read_table(unit: Unit, table: Table, starts: Container[int], next_data: int) -> Sequence[int]:
     """The targets. Without a range check, a table runs while its entries lead to instructions of this function."""
     size, targets = table.entry.size, []
+    if table.selector and table.selector.length:
+        picks = unit.read_constant(table.selector.address, min(table.selector.length, _MAX_ENTRIES))
+        table = table._replace(length=max(picks) + 1) if picks else table
     for number in range(min(table.length or _MAX_ENTRIES, _MAX_ENTRIES)):
         at = table.address + number * size
         if size == 8 and not table.origin:
@@ -134,11 +154,30 @@ def read_table(unit: Unit, table: Table, starts: Collection[int], next_data: int
             data = unit.read_constant(at, size)
             entry = None if data is None else int.from_bytes(data, "little", signed=table.entry.signed)
             target = None if entry is None else table.origin + table.scale * entry
-        if table.length is None and (target not in starts or at >= next_data):
+        if table.length is None and (target not in starts or at >= min(next_data, table.limit)):
             break
         if target is not None:
             targets.append(target)
     return targets
+
+
+def table_targets(unit: Unit, code: Sequence[Instruction], within: range) -> list[int]:
+    """Where the jump that ends some code may go, before it is known where that function ends."""
+    if not code or code[-1].flow is not Flow.JUMP:
+        return []
+    index_of = {instruction.address: index for index, instruction in enumerate(code)}
+    edges = {n: [index_of[t] for t in i.targets if t in index_of] for n, i in enumerate(code) if i.flow is Flow.JUMP}
+    graph, last = Graph(code, [0], edges, ()), len(code) - 1
+    if graph.block_of[last].order < 0:  # It is in a case of an earlier table.
+        edges |= {n: [block.indices[0] for block in graph.unreached] for n in edges if n < last and not code[n].targets}
+        graph = Graph(code, [0], edges, ())
+    if graph.block_of[last].order < 0:
+        return []
+    values = Values(code, graph, unit.convention)
+    tables = filter(None, (find_table(values, last, source) for source in sources(values, last)))
+    # A table of plain addresses without a range check is as likely to hold other functions.
+    found = (read_table(unit, table, within, table.limit) for table in tables if table.origin or table.length)
+    return [target for targets in found for target in targets if target in within]
 
 
 def slot_behind_stub(code: Sequence[Instruction], convention: Convention) -> int | None:

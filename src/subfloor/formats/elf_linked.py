@@ -2,16 +2,17 @@
 
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from subfloor.formats import elf
-from subfloor.formats.binary import cut, parsing
+from subfloor.formats.binary import cut, parsing, string_at
 from subfloor.formats.eh_frame import eh_frame_address, read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Relocation
-from subfloor.formats.elf_object import is_named_place, to_symbol
+from subfloor.formats.elf_object import is_named_place, marked_data, to_symbol, unmarked_stack_is_executable
 from subfloor.formats.elf_relocations import MACHINES
-from subfloor.formats.image import Image, Segment, Unwind
+from subfloor.formats.image import Image, Initialiser, Segment, Unwind
 from subfloor.host.files import map_file
 from subfloor.model.errors import SubfloorError
 from subfloor.model.target import Target
@@ -19,6 +20,8 @@ from subfloor.model.target import Target
 DEBUG_FOLDER = "/usr/lib/debug"
 _DT_PLTRELSZ, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_JMPREL = 2, 4, 5, 6, 7, 8, 10, 23
 _DT_GNU_HASH = 0x6FFFFEF5
+_DT_NEEDED, _DT_INIT, _DT_SONAME, _DT_RELRSZ, _DT_RELR = 1, 12, 14, 35, 36
+_INIT_ARRAYS = {".preinit_array": (32, 33), ".init_array": (25, 27), ".ctors": (None, None)}  # Their place and size.
 _STUB_SECTIONS = (".plt", ".iplt")
 
 
@@ -59,9 +62,13 @@ class ElfLinked(Image):
 
     @cached_property
     def dynamic(self) -> dict[int, int]:
+        return dict(self._dynamic_entries)
+
+    @cached_property
+    def _dynamic_entries(self) -> list[tuple[int, int]]:
         header = next((p for p in self.elf.programs if p.kind == elf.PT_DYNAMIC), None)
         table = cut(self.elf.data, header.offset, header.file_size & ~15) if header and header.file_size else b""
-        return dict(struct.iter_unpack("<qQ", table))
+        return list(takewhile(lambda entry: entry[0], struct.iter_unpack("<qQ", table)))
 
     @cached_property
     def _dynamic_symbols(self) -> list[ElfSymbol]:
@@ -93,6 +100,14 @@ class ElfLinked(Image):
         data = b"".join(self.read(self.dynamic[at], self.dynamic[size]) for at, size in pairs if at in self.dynamic)
         return list(map(Relocation._make, struct.iter_unpack("<QIIq", data)))
 
+    def _packed_places(self) -> Iterator[int]:
+        """RELR: an even word is a place, and an odd one has a bit for each of the next 63."""
+        at = 0
+        table = self.read(self.dynamic[_DT_RELR], self.dynamic[_DT_RELRSZ]) if _DT_RELR in self.dynamic else b""
+        for (word,) in struct.iter_unpack("<Q", table):
+            yield from (at + 8 * bit for bit in range(63) if word >> bit + 1 & 1) if word & 1 else (word,)
+            at = at + 8 * 63 if word & 1 else word + 8
+
     @cached_property
     def _loaded(self) -> tuple[dict[int, str], dict[int, int], dict[int, int]]:
         slots: dict[int, str] = {}
@@ -100,6 +115,7 @@ class ElfLinked(Image):
         resolved: dict[int, int] = {}
         machine = self._machine
         with parsing(self.elf.where):
+            pointers.update((place, int.from_bytes(self.read(place, 8), "little")) for place in self._packed_places())
             for place, kind, number, addend in self._relocations():
                 if kind == machine.relative:
                     pointers[place] = addend or 0
@@ -136,6 +152,43 @@ class ElfLinked(Image):
                 address = eh_frame_address(self.read(header.address, 16), header.address)
                 return read_eh_frame(self.read(address, len(self.elf.data)), address)
         return []
+
+    @cached_property
+    def data_in_code(self) -> Sequence[range]:
+        return marked_data(self)
+
+    @cached_property
+    def initialisers(self) -> Sequence[Initialiser]:
+        with parsing(self.elf.where):
+            init = self.elf.section(".init")
+            found = [Initialiser(init.address, ".init")] if init and _DT_SYMTAB not in self.dynamic else []
+            found += [Initialiser(self.dynamic[_DT_INIT], "DT_INIT")] if _DT_INIT in self.dynamic else []
+            for name, (place, size) in _INIT_ARRAYS.items():
+                if place and size and place in self.dynamic:
+                    found += self.listed(name, self.dynamic[place], self.dynamic[size])
+                elif section := self.elf.section(name):  # A static program runs these itself.
+                    found += self.listed(name, section.address, section.size)
+            resolvers = dict.fromkeys(self.resolved.values(), "IFUNC resolver")
+            resolvers.update((s.address, f"IFUNC resolver of {s.name}") for s in self.symbols if s.is_resolver)
+            return found + list(map(Initialiser._make, resolvers.items()))
+
+    @property
+    def executable_stack(self) -> bool:
+        flags = [program.flags for program in self.elf.programs if program.kind == elf.PT_STACK]
+        return bool(flags[-1] & 1) if flags else unmarked_stack_is_executable(self.target)
+
+    def _names(self, kind: int) -> list[str]:
+        with parsing(self.elf.where):
+            offsets = [value for found, value in self._dynamic_entries if found == kind]
+            return [string_at(self.read(self.dynamic[_DT_STRTAB] + offset, 4096), 0) for offset in offsets]
+
+    @property
+    def needed(self) -> Sequence[str]:
+        return self._names(_DT_NEEDED)
+
+    @property
+    def soname(self) -> str | None:
+        return next(iter(self._names(_DT_SONAME)), None)
 
     def debug_section(self, name: str) -> bytes:
         return bytes(self._debug.content(self._debug.section(name)))

@@ -8,8 +8,8 @@ from subfloor.formats.binary import parsing
 from subfloor.formats.eh_frame import read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Section
 from subfloor.formats.elf_relocations import MACHINES
-from subfloor.formats.image import Image, Segment, Symbol, Unwind
-from subfloor.model.target import Target
+from subfloor.formats.image import Image, Initialiser, Segment, Symbol, Unwind, merged
+from subfloor.model.target import X86, Target
 
 # Room between sections, so that the end of one is never the start of another.
 _GAP = 64
@@ -29,6 +29,21 @@ def to_symbol(symbol: ElfSymbol, address: int) -> Symbol:
 
 def is_named_place(symbol: ElfSymbol) -> bool:
     return symbol.section > 0 and bool(symbol.name) and symbol.kind not in (elf.STT_SECTION, elf.STT_FILE, elf.STT_TLS)
+
+
+def marked_data(image: Image) -> list[range]:
+    """Arm's assemblers put `$d` where data starts among the code, and `$x` where code goes on."""
+    marks = sorted((s.address, s.name[:2] == "$x") for s in image.symbols if s.name[:3] in ("$d", "$d.", "$x", "$x."))
+    found = []
+    for (start, is_code), (following, _) in zip(marks, [*marks[1:], (1 << 64, True)], strict=False):
+        if not is_code and (segment := image.segment_at(start)) and segment.executable:
+            found.append(range(start, min(following, segment.end)))
+    return merged(found)
+
+
+def unmarked_stack_is_executable(target: Target) -> bool:
+    """What linkers and loaders assume of a file that does not say."""
+    return target.family == X86
 
 
 class ElfObject(Image):
@@ -105,6 +120,21 @@ class ElfObject(Image):
         tables = [segment for segment in self.segments if segment.name == ".eh_frame"]
         with parsing(self.elf.where):
             return [entry for table in tables for entry in read_eh_frame(bytes(table.data), table.address)]
+
+    @cached_property
+    def data_in_code(self) -> Sequence[range]:
+        return marked_data(self)
+
+    @property
+    def initialisers(self) -> Sequence[Initialiser]:
+        tables = (s for s in self.segments if s.name.startswith((".preinit_array", ".init_array", ".ctors")))
+        found = [entry for table in tables for entry in self.listed(table.name, table.address, len(table.data))]
+        return found + [Initialiser(s.address, f"resolver of {s.name}") for s in self.symbols if s.is_resolver]
+
+    @property
+    def executable_stack(self) -> bool:
+        note = self.elf.section(".note.GNU-stack")
+        return bool(note.flags & elf.SHF_EXECUTE) if note else unmarked_stack_is_executable(self.target)
 
     def debug_section(self, name: str) -> bytes:
         # Type units come in sections of the same name, each in a group; the unit of the code is in none.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,6 +48,17 @@ class Initialiser(NamedTuple):
     label: str  # What makes it run, such as ".init_array[2]".
 
 
+def merged(parts: Iterable[range]) -> list[range]:
+    """In order, with those that touch joined."""
+    found: list[range] = []
+    for part in sorted(filter(None, parts), key=lambda part: part.start):
+        if found and part.start <= found[-1].stop:
+            found[-1] = range(found[-1].start, max(found[-1].stop, part.stop))
+        else:
+            found.append(part)
+    return found
+
+
 class Image(ABC):
     target: Target
     abi: str = "sysv"
@@ -79,12 +90,12 @@ class Image(ABC):
 
     @property
     def data_in_code(self) -> Sequence[range]:
-        """Parts of executable segments that the file marks as holding no instructions."""
+        """Parts of executable segments that hold none of the target's instructions, in order and apart."""
         return ()
 
     @property
-    def starts(self) -> Sequence[int]:
-        """Where functions are known to start, beside those that symbols and unwind entries give."""
+    def starts(self) -> Sequence[int] | None:
+        """Where a function may start, beside symbols and unwind entries. None where that can be anywhere."""
         return ()
 
     @property
@@ -116,11 +127,11 @@ class Image(ABC):
         return address == 0
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def _segment_starts(self) -> list[int]:
         return [segment.address for segment in self.segments]
 
     def segment_at(self, address: int) -> Segment | None:
-        position = bisect_right(self._starts, address)
+        position = bisect_right(self._segment_starts, address)
         segment = self.segments[position - 1] if position else None
         return segment if segment and address < segment.end else None
 
@@ -131,3 +142,16 @@ class Image(ABC):
             return b""
         offset = address - segment.address
         return bytes(segment.data[offset : offset + size])
+
+    def is_code(self, address: int) -> bool:
+        segment = self.segment_at(address)
+        return bool(segment and segment.executable)
+
+    def listed(self, name: str, address: int, size: int) -> list[Initialiser]:
+        """The functions in a table of pointers. A file that is loaded at a fixed address has them in place."""
+        data = self.read(address, size)
+        targets = (
+            self.pointers.get(address + at, int.from_bytes(data[at : at + 8], "little") or -1)
+            for at in range(0, len(data) - 7, 8)
+        )
+        return [Initialiser(at, f"{name}[{number}]") for number, at in enumerate(targets) if self.is_code(at)]

@@ -5,7 +5,7 @@ import contextlib
 import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from subfloor.model.errors import SubfloorError
 
@@ -28,6 +28,50 @@ def map_file(path: str) -> memoryview:
         raise SubfloorError(f"{path}: no such file. Check the path, or build it first.") from None
     except (OSError, ValueError) as error:
         raise SubfloorError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def release(data: memoryview) -> None:
+    """Stop counting a mapped file's pages as this process's memory. They come back when they are touched."""
+    if isinstance(data.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.obj.madvise(mmap.MADV_DONTNEED)
+
+
+class Spool:
+    """Many contents in one temporary file without a name, so that they take neither memory nor a descriptor each."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        with self._reporting():
+            self._file = tempfile.TemporaryFile(prefix="subfloor-")  # noqa: SIM115
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SubfloorError(
+                f"Cannot write to the temporary folder: {error.strerror}. Make room there, or set TMPDIR."
+            ) from None
+
+    def add(self, chunks: Iterable[bytes]) -> slice:
+        """Where the content will be in the mapping."""
+        with self._reporting():
+            self._file.write(bytes(-self._file.tell() % 64))
+        start = self._file.tell()
+        for chunk in chunks:
+            with self._reporting():
+                self._file.write(chunk)
+        return slice(start, self._file.tell())
+
+    def mapped(self) -> memoryview:
+        with self._reporting():
+            self._file.flush()
+            return memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) if self._file.tell() else b"")
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
 
 
 def decode_text(data: bytes) -> str:

@@ -3,30 +3,76 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
-from subfloor.host.files import map_file
+from subfloor.host.files import map_file, release
 from subfloor.host.tools import host_family
 from subfloor.loading.containers import Blob, Piece, pieces, reader_for
 from subfloor.model.errors import DamagedError, SubfloorError
 from subfloor.model.program import Input, Program, Unit, Unread
 from subfloor.model.target import AMDGPU, PTX, X86, Target, parse_target
 
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_LARGE = 8 << 20
+
+
+class BuiltFile(NamedTuple):
+    name: str  # Its path in the wheel or folder, or the input itself.
+    found: list[Piece | Unread]
+
+
+def _is_package(path: str) -> bool:
+    return os.path.isdir(path) or map_file(path)[:4] in _ZIP
+
+
+def is_built(path: str) -> bool:
+    return _is_package(path) or bool(reader_for(map_file(path)))
+
+
+def built_files(path: str) -> list[BuiltFile]:
+    """Each built file that an input is or holds, with its code for every target, none of it opened yet."""
+    if not _is_package(path):
+        if not is_built(path):
+            raise SubfloorError(f"{path} is not a built file. Give a wheel, a folder, a library or a GPU binary.")
+        return [BuiltFile(path, list(pieces(Blob(map_file(path), path, path))))]
+
+    from subfloor.loading.packages import members
+
+    files = []
+    for name, member in members(path):
+        if isinstance(member, Unread):
+            files.append(BuiltFile(name, [member]))
+            continue
+        try:
+            files.append(BuiltFile(name, list(pieces(member))))
+        except SubfloorError as error:
+            files.append(BuiltFile(name, [Unread(member.where, len(member.data), str(error))]))
+        if len(member.data) > _LARGE:
+            release(member.data)
+    return files
+
+
+def contents(path: str) -> list[Piece | Unread]:
+    return [item for file in built_files(path) for item in file.found]
+
 
 def load(given: Input) -> Program:
     target = parse_target(given.target, host_family()) if given.target else None
-    data = map_file(given.path)
-    if reader_for(data):
+    if is_built(given.path):
         if given.flags or given.cc:
             raise SubfloorError(
                 f"{given.path} is already built, so --cc and compiler flags cannot apply. Leave them out."
             )
-        return _open(given.path, list(pieces(Blob(data, given.path, given.path))), target)
+        files = built_files(given.path)
+        if not files:
+            raise SubfloorError(f"{given.path} holds no built files. Give a library, or a source file to compile.")
+        return _open(given.path, [item for file in files for item in file.found], target)
 
     from subfloor import toolchains
 
     if not toolchains.language_of(given.path):
         raise SubfloorError(
-            f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, "
+            f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, wheel, "
             f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
         )
     built = toolchains.build(given, target, meanwhile=partial(_warm_up, target))

@@ -1,94 +1,38 @@
 """Recognising a built file by its content, and finding the code in it and in whatever it contains."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 from subfloor.formats import archive, elf, fatbin
 from subfloor.formats.binary import parsing
 from subfloor.formats.elf import Elf, ForeignError
 from subfloor.formats.elf_relocations import MACHINES
 from subfloor.formats.image import Image
-from subfloor.model.errors import DamagedError, SubfloorError
-from subfloor.model.program import Unit, Unread
-from subfloor.model.target import PTX, Target
-
-if TYPE_CHECKING:
-    from subfloor.loading.nvidia import PtxUnit
-
-MAX_NESTING = 4
-_LINK_TIME = (
-    "it was built for link-time optimisation and holds no machine code yet; "
-    "read the linked file, or build with -fno-lto or -ffat-lto-objects"
+from subfloor.loading.gpu_containers import (
+    BUNDLE,
+    PACKED_BUNDLE,
+    gpu_code,
+    read_bundle,
+    read_cubin,
+    read_fatbin,
+    read_ptx,
 )
-_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel")  # PE keeps eight letters of a name.
-_BUNDLE_SECTIONS = (".hip_fatbin", ".hip_fat")
-_BUNDLE, _PACKED_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
-_SPIRV = b"\x03\x02\x23\x07"
-_INTEL_GPU = "Intel GPU"
+from subfloor.loading.pieces import LINK_TIME, Blob, Found, Piece, foreign, native
+from subfloor.model.errors import DamagedError, SubfloorError
+from subfloor.model.program import Unread
+from subfloor.model.target import X86, Target
 
+__all__ = ["HEAD_BYTES", "Blob", "Found", "Piece", "pieces", "reader_for"]
 
-class Piece(NamedTuple):
-    """Code for one target. It is unpacked and read only if it is asked for."""
-
-    target: Target
-    where: str
-    size: int
-    open: Callable[[Target], Unit]
-
-
-class Blob(NamedTuple):
-    data: memoryview
-    where: str
-    path: str | None = None  # Only for a file on disk.
-    depth: int = 0
-    ptx: bytes = b""  # What a cubin was just assembled from.
-    ptx_path: str = ""
-
-    def inside(self, data: memoryview, where: str) -> "Blob":
-        if self.depth >= MAX_NESTING:
-            raise DamagedError(f"{where} is nested more than {MAX_NESTING} containers deep. Unpack it first.")
-        return Blob(data, where, depth=self.depth + 1)
-
-
-Found = Iterator[Piece | Unread]
-
-
-def _native(make: Callable[[], Image], where: str, target: Target) -> Unit:
-    from subfloor.loading.native import NativeUnit
-
-    with parsing(where):
-        return NativeUnit(make(), where, target)
-
-
-def _ptx(content: Callable[[], memoryview], where: str, target: Target | None = None) -> "PtxUnit":
-    from subfloor.loading.nvidia import PtxUnit
-
-    unit = PtxUnit(bytes(content()).decode(errors="replace"), where)
-    unit.target = target or unit.target
-    return unit
-
-
-def _cubin(
-    content: Callable[[], memoryview], blob: Blob, beside: Callable[[], Iterable["PtxUnit"]], target: Target
-) -> Unit:
-    from subfloor.formats.cubin import Cubin
-    from subfloor.loading.nvidia import CubinUnit
-
-    with parsing(blob.where):
-        return CubinUnit(Cubin(Elf(content(), blob.where), blob.ptx_path), blob.where, target, beside)
+HEAD_BYTES = 4096  # Enough to recognise any built file.
+_WHOLE_PROGRAM = "it was built with /GL and holds no machine code yet; read the linked file, or build with /GL-"
 
 
 def _read_elf(blob: Blob) -> Found:
     file = Elf(blob.data, blob.where)
     if file.machine == elf.EM_CUDA:
-        from subfloor.formats.cubin import Cubin
-
-        def beside() -> list["PtxUnit"]:
-            return [_ptx(lambda: memoryview(blob.ptx), blob.where)] if blob.ptx else []
-
-        yield Piece(Cubin(file).target, blob.where, len(blob.data), partial(_cubin, lambda: blob.data, blob, beside))
+        yield from read_cubin(blob, file)
         return
     if file.machine == elf.EM_AMDGPU:
         from subfloor.loading import amd
@@ -96,22 +40,17 @@ def _read_elf(blob: Blob) -> Found:
         yield from amd.read_code_object(blob)
         return
     if file.machine not in MACHINES:
-        yield _foreign(blob, elf.foreign(blob.where, file.machine))
+        yield foreign(blob, elf.foreign(blob.where, file.machine))
     elif file.section(".gnu.lto_.opts") and not any(s.size for s in file.sections if s.flags & elf.SHF_EXECUTE):
-        yield Unread(blob.where, len(blob.data), _LINK_TIME)
+        yield Unread(blob.where, len(blob.data), LINK_TIME)
     else:
         target = MACHINES[file.machine].target
-        yield Piece(
-            target,
-            blob.where,
-            len(blob.data),
-            partial(_native, partial(_elf_image, file, target, blob.path), blob.where),
-        )
+        yield native(partial(_elf_image, file, target, blob.path), blob, target)
     for section in file.sections:
         if section.flags & elf.SHF_ALLOC and not section.flags & elf.SHF_EXECUTE:
-            yield from _gpu_code(blob, section.name, file.content(section))
+            yield from gpu_code(blob, section.name, file.content(section))
     if not file.sections:
-        yield from _gpu_code(blob, "", blob.data)
+        yield from gpu_code(blob, "", blob.data)
 
 
 def _elf_image(file: Elf, target: Target, path: str | None) -> Image:
@@ -124,69 +63,68 @@ def _elf_image(file: Elf, target: Target, path: str | None) -> Image:
     return ElfLinked(file, target, path)
 
 
-def _foreign(blob: Blob, error: ForeignError) -> Unread:
-    reason = f"it is code for {error.processor}, which subfloor does not read"
-    return Unread(blob.where, len(blob.data), reason, Target(error.processor, error.processor))
+def _read_macho(blob: Blob) -> Found:
+    from subfloor.formats import macho
 
-
-def _gpu_code(blob: Blob, section: str, data: memoryview) -> Found:
-    """Of any vendor, in one section of a host file's data."""
-    if section.startswith("__CLANG_") and data and ("-spir" in section or data[:4] == _SPIRV):
-        reason = "it is code for Intel GPUs (SPIR-V, or built from it), which subfloor does not read"
-        yield Unread(f"{blob.where}: {section}", len(data), reason, Target(_INTEL_GPU, "spir64"))
+    file = macho.MachO(blob.data, blob.where)
+    if file.kind == macho.DEBUG_ONLY:
         return
-    yield from embedded(blob, data, must_be_sound=section in _FATBIN_SECTIONS)
-    if section in _BUNDLE_SECTIONS or (
-        section not in _FATBIN_SECTIONS and any(re.search(magic, data) for magic in (_BUNDLE, _PACKED_BUNDLE))
-    ):
-        from subfloor.loading import amd
+    if file.kind == macho.OBJECT:
+        from subfloor.formats.macho_object import MachObject
 
-        yield from amd.embedded(blob, data, must_be_sound=section in _BUNDLE_SECTIONS)
+        yield native(partial(MachObject, file), blob, file.target)
+    elif file.is_encrypted:
+        yield Unread(blob.where, len(blob.data), "its code is encrypted; read the file as it was built", file.target)
+    else:
+        from subfloor.formats.macho_linked import MachLinked
 
-
-def _read_bundle(blob: Blob) -> Found:
-    from subfloor.loading import amd
-
-    yield from amd.read_bundle(blob)
-
-
-def embedded(blob: Blob, data: memoryview, must_be_sound: bool) -> Found:
-    """NVIDIA's code in a host file's data."""
-    at = 0
-    while found := re.compile(re.escape(fatbin.MAGIC)).search(data, at):
-        at = found.end()
-        try:
-            pieces = list(_read_fatbin(blob.inside(data[found.start() :], blob.where), every=False))
-            at = found.start() + fatbin.length(data[found.start() :], blob.where)
-            yield from pieces
-        except DamagedError:
-            if must_be_sound:
-                yield Unread(blob.where, len(data) - at, "a fat binary in it is cut off or corrupt")
-    if must_be_sound and data and not at:
-        yield Unread(blob.where, len(data), "its section of GPU code is in no known format")
+        yield native(partial(MachLinked, file, blob.path), blob, file.target)
+    for section in file.sections:
+        if section.is_loaded and not section.is_code:
+            yield from gpu_code(blob, section.name, file.content(section))
 
 
-def _read_fatbin(blob: Blob, every: bool = True) -> Found:
-    entries = list(fatbin.entries(blob.data, blob.where))
+def _read_universal(blob: Blob) -> Found:
+    from subfloor.formats.macho import slices
 
-    @cache
-    def beside() -> list["PtxUnit"]:
-        return [_ptx(partial(e.content, blob.where), blob.where) for e in entries if e.target.family == PTX]
+    for part in list(slices(blob.data)):
+        if not reader_for(part):
+            raise ValueError(blob.where)
+        yield from pieces(blob.inside(part, blob.where)._replace(path=blob.path))
 
-    for entry in entries:
-        content = partial(entry.content, blob.where)
-        if not entry.is_code:
-            if not any(other.is_code for other in entries):
-                yield Unread(blob.where, entry.size, _LINK_TIME, entry.target)
-        elif entry.target.family == PTX:
-            yield Piece(entry.target, blob.where, entry.size, partial(_ptx, content, blob.where))
-        else:
-            yield Piece(entry.target, blob.where, entry.size, partial(_cubin, content, blob, beside))
-    if every:
-        yield from embedded(blob, blob.data[fatbin.length(blob.data, blob.where) :], must_be_sound=False)
+
+def _read_coff(blob: Blob) -> Found:
+    from subfloor.formats import coff
+
+    if coff.is_import_record(blob.data):
+        return
+    if coff.is_intermediate(blob.data):
+        yield Unread(blob.where, len(blob.data), _WHOLE_PROGRAM)
+        return
+    file = coff.Coff(blob.data, blob.where)
+    if file.is_linked:
+        from subfloor.formats.pe import Pe
+
+        image = Pe(file)
+        yield native(lambda: image, blob, image.target)
+        if size := sum(map(len, image.emulated)):
+            yield Unread(blob.where, size, "it is x86-64 code inside a file for Arm (ARM64EC)", Target(X86, X86))
+        if image.is_managed:
+            yield Unread(blob.where, len(blob.data), "it has .NET bytecode", Target(".NET", ".NET"))
+    elif any(section.is_code and section.file_size for section in file.sections) or not blob.depth:
+        from subfloor.formats.coff_object import CoffObject
+
+        yield native(partial(CoffObject, file), blob, file.target)
+    for section in file.sections:
+        if section.is_loaded and not section.is_code:
+            yield from gpu_code(blob, section.name, file.content(section))
 
 
 def _read_archive(blob: Blob) -> Found:
+    if blob.data[:8] == archive.THIN_MAGIC and not blob.path:
+        raise DamagedError(
+            f"{blob.where} is a thin archive, whose members are other files. Read it where it was built."
+        )
     for name, content in archive.members(blob.data, blob.where):
         member = blob.inside(content, f"{blob.where}({name})")
         try:
@@ -198,33 +136,50 @@ def _read_archive(blob: Blob) -> Found:
             yield Unread(member.where, len(content), str(error))
 
 
-def _read_ptx(blob: Blob) -> Found:
-    unit = _ptx(lambda: blob.data, blob.where)
-    yield Piece(unit.target, blob.where, len(blob.data), lambda target: unit)
-
-
 def _read_bitcode(blob: Blob) -> Found:
-    yield Unread(blob.where, len(blob.data), _LINK_TIME)
+    yield Unread(blob.where, len(blob.data), LINK_TIME)
 
 
 _READERS: tuple[tuple[bytes | tuple[bytes, ...], Callable[[Blob], Found]], ...] = (
     (elf.MAGIC, _read_elf),
-    (fatbin.MAGIC, _read_fatbin),
-    ((_BUNDLE, _PACKED_BUNDLE), _read_bundle),
+    (fatbin.MAGIC, read_fatbin),
+    ((BUNDLE, PACKED_BUNDLE), read_bundle),
     ((archive.MAGIC, archive.THIN_MAGIC), _read_archive),
     ((b"BC\xc0\xde", b"\xde\xc0\x17\x0b"), _read_bitcode),
+    ((b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf"), _read_macho),
 )
+# Java's classes start like universal files, with a version of 45 or more in place of the number of slices.
+_UNIVERSAL = rb"\xca\xfe\xba[\xbe\xbf]\0\0\0[\x01-\x2c]"
+# A Windows object has no magic: only its processor, its sections, and an optional header of no size.
+_PROCESSOR = rb"(\x64[\x86\xaa]|[\x41\x4e]\xa6|\x4c\x01)"
+_COFF = rb"(?s)%s(?!\0\0).{6}(?!\0{4}).{7}\0\0\0|\0\0\xff\xff[\0-\2]\0%s" % (_PROCESSOR, _PROCESSOR)
+
+
+def _is_pe(data: memoryview) -> bool:
+    header = int.from_bytes(data[0x3C:0x40], "little")
+    is_beyond = len(data) >= 0x40 and len(data) < header + 4 < 1 << 16
+    return bytes(data[:2]) == b"MZ" and (bytes(data[header : header + 4]) == b"PE\0\0" or is_beyond)
 
 
 def reader_for(data: memoryview) -> Callable[[Blob], Found] | None:
     start = bytes(data[:32])
-    return next((reader for magic, reader in _READERS if start.startswith(magic)), None)
+    if reader := next((reader for magic, reader in _READERS if start.startswith(magic)), None):
+        return reader
+    if 0 not in start:
+        return None
+    return (
+        _read_universal
+        if re.match(_UNIVERSAL, start)
+        else _read_coff
+        if _is_pe(data) or re.match(_COFF, start)
+        else None
+    )
 
 
 def pieces(blob: Blob) -> Found:
     """What no reader knows is taken for PTX, the one form of code that is text."""
     try:
         with parsing(blob.where):
-            yield from (reader_for(blob.data) or _read_ptx)(blob)
+            yield from (reader_for(blob.data) or read_ptx)(blob)
     except ForeignError as error:
-        yield _foreign(blob, error)
+        yield foreign(blob, error)

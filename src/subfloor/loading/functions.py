@@ -5,8 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
-from subfloor.formats.image import Image, Symbol
+from subfloor.formats.image import Image, Symbol, merged
 from subfloor.isa import Decoder
+from subfloor.loading.extents import Extents
 from subfloor.model.instruction import Flow
 from subfloor.model.program import Function, Unit
 
@@ -24,11 +25,19 @@ def preferred(symbols: list[Symbol]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(symbol.name for symbol in ranked))
 
 
+def _joined(function: Function) -> Function:
+    """Windows gives each stretch of a function that saves further registers an entry of its own."""
+    later = merged(part for part in function.parts if part.start >= function.entry)
+    earlier = merged(part for part in function.parts if part.start < function.entry)
+    return function._replace(parts=(*later, *earlier))
+
+
 class Layout:
-    def __init__(self, unit: Unit, image: Image, decoder: Decoder) -> None:
+    def __init__(self, unit: Unit, image: Image, decoder: Decoder, extents: Extents) -> None:
         self._unit = unit
         self._image = image
         self._decoder = decoder
+        self._extents = extents
         self._code = [segment for segment in image.segments if segment.executable and not segment.stubs]
         self._named: dict[int, list[Symbol]] = {}
         self._labels: dict[int, list[Symbol]] = {}
@@ -39,10 +48,14 @@ class Layout:
                 continue
             if symbol.is_data:
                 self._data.append(range(symbol.address, symbol.address + symbol.size))
-            else:
+            elif (symbol.is_function and image.exact_bounds) or not extents.is_data(symbol.address):
                 starts = self._named if symbol.is_function or symbol.is_global else self._labels
                 starts.setdefault(symbol.address, []).append(symbol)
         self._unwound = {entry.start: entry for entry in image.unwind if self._is_code(entry.start)}
+        self._starts = None if image.starts is None else set(image.starts) - self._labels.keys()
+        if self._starts:
+            self._starts -= {symbol.address for symbol in image.symbols if symbol.name.startswith(_MARKERS)}
+        self._ordered_starts = sorted(self._starts or ())
         self._edges = sorted({*self._named, *self._unwound, *(part.start for part in self._data)})
 
     def _is_code(self, address: int) -> bool:
@@ -54,17 +67,20 @@ class Layout:
 
     def _open_ended(self, start: int) -> range:
         segment, position = self._image.segment_at(start), bisect_right(self._edges, start)
-        return self._trimmed(
-            range(start, min([segment.end if segment else start, *self._edges[position : position + 1]]))
-        )
+        return range(start, min([segment.end if segment else start, *self._edges[position : position + 1]]))
 
-    def _trimmed(self, part: range) -> range:
-        """Without the filler after its last instruction."""
-        code = self._bytes(part)
-        for transfer in self._decoder.transfers(code, part.start):
-            if self._decoder.padding.fullmatch(code, transfer.end - part.start):
-                return range(part.start, transfer.end)
-        return part
+    def _sized(self, start: int, end: int) -> range:
+        return range(start, end) if self._image.exact_bounds else self._extents.trimmed(range(start, end))
+
+    def _divided(self, region: range) -> Iterator[range]:
+        """Code of unknown size, as one function or, where the format leaves room for nameless ones, as several."""
+        position = bisect_right(self._ordered_starts, region.start)
+        following = self._ordered_starts[position : position + 1]
+        if self._starts is not None and not (following and following[0] in region):
+            return iter([self._extents.trimmed(region)])
+        from subfloor.loading.dividing import Divider
+
+        return Divider(self._unit, self._image, self._decoder, self._extents).divide(region, self._starts)
 
     def functions(self) -> list[Function]:
         found: dict[int, Function] = {}
@@ -72,7 +88,8 @@ class Layout:
             size = max(symbol.size for symbol in symbols)
             if not size and address in self._unwound:
                 size = self._unwound[address].end - address
-            part = range(address, address + size) if size else self._open_ended(address)
+            part, *rest = [self._sized(address, address + size)] if size else self._divided(self._open_ended(address))
+            found.update((other.start, self._nameless(other, bounded=False)) for other in rest)
             is_resolver = any(symbol.is_resolver for symbol in symbols)
             found[address] = Function(
                 self._unit, preferred(symbols), (part,), bounded=bool(size), is_resolver=is_resolver
@@ -83,17 +100,19 @@ class Layout:
             is_covered = position and address < found[starts[position - 1]].parts[0].stop
             # The C library starts the entry for a signal trampoline one byte early, inside the filler.
             if not is_covered and starts[position : position + 1] != [address + 1]:
-                found[address] = self._nameless(range(address, entry.end), bounded=True)
+                found[address] = self._nameless(self._sized(address, entry.end), bounded=True)
         for part in list(self._gaps([function.parts[0] for function in found.values()])):
             found[part.start] = self._nameless(part, bounded=False)
         for cold, hot in list(self._cold_parts(found)):
             if hot in found and cold in found:
                 found[hot] = found[hot]._replace(parts=found[hot].parts + found.pop(cold).parts)
+        if not self._image.exact_bounds:
+            found.update((at, _joined(function)) for at, function in list(found.items()) if len(function.parts) > 1)
         return [found[address] for address in sorted(found)]
 
     def labels(self) -> list[Function]:
         return [
-            Function(self._unit, preferred(symbols), (self._open_ended(address),), bounded=False)
+            Function(self._unit, preferred(symbols), (self._extents.trimmed(self._open_ended(address)),), bounded=False)
             for address, symbols in self._labels.items()
             if address not in self._named and "." not in symbols[0].name
         ]
@@ -109,14 +128,21 @@ class Layout:
             at = segment.address
             first, last = (bisect_left(covered, edge, key=lambda part: part.start) for edge in (at, segment.end))
             for part in [*covered[first:last], range(segment.end, segment.end)]:
-                if part.start > at:
-                    filler = self._decoder.padding.match(
-                        segment.data, at - segment.address, part.start - segment.address
-                    )
-                    start = segment.address + filler.end() if filler and at not in self._labels else at
-                    if start < part.start:
-                        yield self._trimmed(range(start, part.start))
+                if part.start > at and (start := self._first_code(range(at, part.start))) < part.start:
+                    yield from self._divided(range(start, part.start))
                 at = max(at, part.stop)
+
+    def _first_code(self, gap: range) -> int:
+        at = gap.start
+        for data in [*self._extents.data_in(gap), range(gap.stop, gap.stop)]:
+            if at in self._labels:
+                break
+            filler = self._decoder.padding.match(self._bytes(range(at, data.start)))
+            at += filler.end() if filler else 0
+            if at < data.start:
+                break
+            at = data.stop
+        return at
 
     def _cold_parts(self, found: dict[int, Function]) -> Iterator[tuple[int, int]]:
         """Pairs of a part that was moved out of line, and the function that it belongs to."""

@@ -11,6 +11,7 @@ from subfloor.formats.binary import parsing
 from subfloor.formats.eh_frame import read_landing_pads
 from subfloor.formats.image import Image, Symbol, Unwind
 from subfloor.isa import decoder_for
+from subfloor.loading.extents import Extents
 from subfloor.loading.functions import Layout, preferred
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
@@ -37,12 +38,13 @@ class NativeUnit(Unit):
         self.convention = self.decoder.conventions[image.abi]
         self._callees: dict[int, tuple[str, ...]] = {}
         self._fatal: dict[int, bool] = {}
-        layout = Layout(self, image, self.decoder)
+        self._extents = Extents(image, self.decoder)
+        layout = Layout(self, image, self.decoder, self._extents)
         self.functions = layout.functions()
         self.labels = layout.labels()
 
     def _parts(self, function: Function) -> Iterator[tuple[bytes, int]]:
-        for part in function.parts:
+        for part in chain.from_iterable(map(self._extents.runs, function.parts)):
             code = self.image.read(part.start, part.stop - part.start)
             if len(code) != part.stop - part.start:
                 raise Unknown("its symbol reaches past the end of its section")
@@ -112,7 +114,12 @@ class NativeUnit(Unit):
             return None
         code = self.decoder.decode(self.image.read(address, _STUB_BYTES), address)
         end = next((n for n, instruction in enumerate(code) if instruction.flow is not Flow.NEXT), None)
-        if end is None or not (segment.stubs or all(i.form.work is Work.CONTROL for i in code[:end])):
+        if end is None:
+            return None
+        # Windows keeps its stubs among the functions. On Arm they build the address in the register that they jump by.
+        register = code[end].reads[:1]
+        is_thunk = not self.image.exact_bounds and end == 2 and all(i.writes == register for i in code[:end])
+        if not (segment.stubs or is_thunk or all(i.form.work is Work.CONTROL for i in code[:end])):
             return None
         return slot_behind_stub(code[: end + 1], self.convention)
 
@@ -171,7 +178,7 @@ class NativeUnit(Unit):
 
     def _has_no_way_out(self, function: Function, depth: int) -> bool:
         last = None
-        for part in reversed(function.parts):
+        for part in (run for whole in reversed(function.parts) for run in self._extents.runs(whole)):
             for last in self.decoder.transfers(self.image.read(part.start, len(part)), part.start):
                 if last.flow is Flow.RETURN or (last.flow is Flow.JUMP and not last.targets):
                     return False

@@ -1,0 +1,103 @@
+"""A Mach-O object, linked on its own. Its sections have addresses already; what it leaves undefined gets them here."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from subfloor.formats import macho, patching
+from subfloor.formats.binary import cut, parsing
+from subfloor.formats.image import Image, Initialiser, Unwind
+from subfloor.formats.inline_data import unmarked_data
+from subfloor.formats.macho import MachO, Section
+from subfloor.model.target import X86
+
+_UNSIGNED = 0
+_X86_SUBTRACTOR, _X86_THROUGH_SLOT = 5, (3, 4, 9)
+_ARM_SUBTRACTOR, _ARM_BRANCH, _ARM_ADDEND = 1, 2, 10
+_ARM_PAGES, _ARM_PAGE_OFFSETS, _ARM_THROUGH_SLOT = (3, 5, 8), (4, 6, 9), (5, 6, 7, 8, 9)
+
+
+class MachObject(Image):
+    exact_bounds = False
+
+    def __init__(self, file: MachO) -> None:
+        self.file = file
+        self.target = file.target
+        # Zeroed data can be far larger than a branch reaches, and is never read.
+        end = max((s.address + (s.size if s.is_loaded else min(s.size, 1 << 20)) for s in file.sections), default=0)
+        externals_at = (end // 4096 + 1) * 4096
+        self._slots_at = externals_at + 16 * len(file.symbols)
+        self._addresses = [s.value if s.is_defined else externals_at + 16 * n for n, s in enumerate(file.symbols)]
+        pairs = zip(file.symbols, self._addresses, strict=True)
+        self.externals = {address: symbol.name for symbol, address in pairs if symbol.name and not symbol.is_defined}
+        self.symbols = file.named_places()
+        self._slots: dict[int, str] = {}
+        self._pointers: dict[int, int] = {}
+        segments = (section.holding(self._relocated(section)) for section in file.sections if section.is_loaded)
+        self.segments = sorted(segments, key=lambda segment: segment.address)
+
+    def _relocated(self, section: Section) -> memoryview:
+        data, addend, is_difference = bytearray(self.file.content(section)), 0, False
+        is_x86 = self.target.family == X86
+        table = cut(self.file.data, section.relocations_at, 8 * section.relocation_count)
+        for offset, info in struct.iter_unpack("<II", table):
+            number, is_relative, size, kind = info & 0xFFFFFF, info >> 24 & 1, 1 << (info >> 25 & 3), info >> 28
+            if not is_x86 and kind == _ARM_ADDEND:
+                addend = patching.signed(number, 24)
+                continue
+            # A reference to a section, not to a symbol, is right as it stands.
+            is_to_symbol, place = info >> 27 & 1, section.address + offset
+            value = self._addresses[number] + addend if is_to_symbol else 0
+            if is_to_symbol and kind in (_X86_THROUGH_SLOT if is_x86 else _ARM_THROUGH_SLOT):
+                slot = self._slots_at + 8 * number
+                self._slots[slot], self._pointers[slot] = self.file.symbols[number].name, value
+                value = slot
+            subtracts = kind == (_X86_SUBTRACTOR if is_x86 else _ARM_SUBTRACTOR)
+            if kind == _UNSIGNED or subtracts:
+                total = patching.add_to(data, offset, size, -value if subtracts else value)
+                if size == 8 and section.is_loaded and not (subtracts or is_difference):
+                    self._pointers[place] = total
+            elif is_to_symbol and is_x86:
+                patching.add_to(data, offset, size, value - (place + size if is_relative else 0))
+            elif is_to_symbol and kind == _ARM_BRANCH:
+                patching.add_to_field(data, offset, 0, 26, value - place >> 2)
+            elif is_to_symbol and kind in _ARM_PAGES:
+                patching.set_address_field(data, offset, (value >> 12) - (place >> 12))
+            elif is_to_symbol and kind in _ARM_PAGE_OFFSETS:
+                patching.add_page_offset(data, offset, value)
+            addend, is_difference = 0, subtracts
+        return memoryview(data)
+
+    @property
+    def slots(self) -> Mapping[int, str]:
+        return self._slots
+
+    @property
+    def pointers(self) -> Mapping[int, int]:
+        return self._pointers
+
+    @cached_property
+    def unwind(self) -> Sequence[Unwind]:
+        frames, compact = self.file.section("__eh_frame"), self.file.section("__compact_unwind")
+        with parsing(self.file.where):
+            entries = self.file.frames(self._relocated(frames), frames.address) if frames else []
+            rows = struct.iter_unpack("<QI12xQ", self._relocated(compact) if compact else b"")
+            described = {entry.start for entry in entries}
+            return entries + [Unwind(at, at + size, pads) for at, size, pads in rows if size and at not in described]
+
+    @cached_property
+    def data_in_code(self) -> Sequence[range]:
+        with parsing(self.file.where):
+            return unmarked_data(self, 0, self.file.marked_data(0))
+
+    @property
+    def initialisers(self) -> Sequence[Initialiser]:
+        tables = (section for section in self.file.sections if section.kind == macho.S_INIT_POINTERS)
+        return [found for table in tables for found in self.listed(table.name, table.address, table.size)]
+
+    def debug_section(self, name: str) -> bytes:
+        section = self.file.debug_section(name)
+        return bytes(self._relocated(section)) if section else b""
+
+    def is_discarded(self, address: int) -> bool:
+        return False

@@ -1,0 +1,66 @@
+"""Which bytes of a range are instructions, as against the filler after them and the data among them."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from subfloor.formats.image import Image
+from subfloor.isa import Decoder
+from subfloor.model.instruction import Flow, Instruction
+
+_LONGEST_FILLER = 16  # Of one instruction.
+_TAIL_BYTES = 96
+
+
+class Extents:
+    def __init__(self, image: Image, decoder: Decoder) -> None:
+        self._image = image
+        self._decoder = decoder
+        self._data = image.data_in_code
+
+    def data_in(self, part: range) -> list[range]:
+        first = bisect_right(self._data, part.start, key=lambda data: data.stop)
+        return list(self._data[first : bisect_left(self._data, part.stop, key=lambda data: data.start)])
+
+    def is_data(self, address: int) -> bool:
+        return bool(self._data and self.data_in(range(address, address + 1)))
+
+    def is_filler(self, part: range) -> bool:
+        return bool(self._decoder.padding.fullmatch(self._image.read(part.start, len(part))))
+
+    def last_transfer(self, part: range) -> Instruction | None:
+        """The jump, call or return that only filler follows."""
+        code, padding = self._image.read(part.start, len(part)), self._decoder.padding
+
+        def reaches_filler(at: int) -> bool:
+            return any(padding.fullmatch(code, near) for near in range(at, min(at + _LONGEST_FILLER, len(code) + 1)))
+
+        # Decoding falls into step within a few instructions. If it did not, the cut would fail to decode later.
+        tail = bisect_left(range(len(code)), True, key=reaches_filler) - _TAIL_BYTES & ~3
+        for start in (tail, 0) if tail > 0 else (0,):
+            for transfer in self._decoder.transfers(code[start:], part.start + start):
+                if padding.fullmatch(code, transfer.end - part.start):
+                    return transfer
+        return None
+
+    def runs(self, part: range) -> Iterator[range]:
+        """Assemblers mark `.word` as data even where it spells an instruction, so what code runs into is code."""
+        start, marked = part.start, self.data_in(part) if self._data else []
+        for data in marked:
+            before = range(start, max(data.start, start))
+            if start > part.start and self.is_filler(before):
+                start = data.stop
+            elif (last := self.last_transfer(before)) and not last.conditional:
+                is_final = data is marked[-1] and self.is_filler(range(data.stop, part.stop))
+                if last.flow is not Flow.CALL or is_final or not self._image.exact_bounds:
+                    yield range(start, last.end)
+                    start = data.stop
+        if start == part.start or not self.is_filler(range(start, part.stop)):
+            yield range(start, part.stop)
+
+    def trimmed(self, part: range) -> range:
+        """Without the filler and data after its last instruction."""
+        *_, run = self.runs(part)
+        tail = self._image.read(max(run.stop - _LONGEST_FILLER, run.start), min(_LONGEST_FILLER, len(run)))
+        has_filler = any(self._decoder.padding.fullmatch(tail, at) for at in range(len(tail)))
+        last = self.last_transfer(run) if has_filler else None
+        return range(part.start, last.end if last else run.stop)

@@ -1,0 +1,69 @@
+"""What every reader of containers is given, and what it finds."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from subfloor.formats.binary import parsing
+from subfloor.formats.elf import ForeignError
+from subfloor.formats.image import Image
+from subfloor.model.errors import DamagedError
+from subfloor.model.program import Unit, Unread
+from subfloor.model.target import Target
+
+MAX_NESTING = 4
+LINK_TIME = (
+    "it was built for link-time optimisation and holds no machine code yet; "
+    "read the linked file, or build with -fno-lto or -ffat-lto-objects"
+)
+
+
+class Piece(NamedTuple):
+    """Code for one target. It is unpacked and read only if it is asked for."""
+
+    target: Target
+    where: str
+    size: int
+    open: Callable[[Target], Unit]
+    image: Callable[[], Image] | None = (
+        None  # For CPU code: its tables, which are much quicker to read than its functions.
+    )
+
+
+class Blob(NamedTuple):
+    data: memoryview
+    where: str
+    path: str | None = None  # Only for a file on disk.
+    depth: int = 0
+    ptx: bytes = b""  # What a cubin was just assembled from.
+    ptx_path: str = ""
+
+    def inside(self, data: memoryview, where: str) -> "Blob":
+        if self.depth >= MAX_NESTING:
+            raise DamagedError(f"{where} is nested more than {MAX_NESTING} containers deep. Unpack it first.")
+        return Blob(data, where, depth=self.depth + 1)
+
+
+Found = Iterator[Piece | Unread]
+
+
+def native(make: Callable[[], Image], blob: Blob, target: Target) -> Piece:
+    image = partial(_image, make, blob.where)
+    return Piece(target, blob.where, len(blob.data), partial(_unit, image, blob.where), image)
+
+
+def _image(make: Callable[[], Image], where: str) -> Image:
+    with parsing(where):
+        return make()
+
+
+def _unit(make: Callable[[], Image], where: str, target: Target) -> Unit:
+    from subfloor.loading.native import NativeUnit
+
+    with parsing(where):
+        return NativeUnit(make(), where, target)
+
+
+def foreign(blob: Blob, error: ForeignError) -> Unread:
+    reason = f"it is code for {error.processor}, which subfloor does not read"
+    return Unread(blob.where, len(blob.data), reason, Target(error.processor, error.processor))
