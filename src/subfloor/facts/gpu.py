@@ -1,11 +1,14 @@
 """Facts of GPU code, apart from its matrix instructions."""
 
+from collections.abc import Iterable
+
+from subfloor.facts.callees import callees, require_none_in_callees
 from subfloor.facts.registry import Argument, Observed, fact
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.instruction import MATHS, MATRIX, Form, Instruction, Space, Work
 from subfloor.model.program import Resources
-from subfloor.model.target import PTX
+from subfloor.model.target import PTX, SASS
 from subfloor.model.wording import plural
 
 
@@ -15,29 +18,60 @@ def _allocated(scope: Scope) -> Resources:
     return scope.function.resources
 
 
+def group_name(scope: Scope) -> str:
+    threads = scope.function.unit.threads
+    return threads.group if threads else "warp"
+
+
+def _unrecorded(scope: Scope) -> Unknown:
+    resources = scope.function.resources
+    hint = " for a device function; ask about a kernel that calls it" if resources and not resources.is_kernel else ""
+    return Unknown(f"the file does not record it{hint}")
+
+
 @fact(int, on="GPU", worse="higher")
 def registers(scope: Scope) -> Observed:
-    """Vector (per-thread) registers, as the vendor's tools count them."""
-    count = _allocated(scope).registers
+    """Vector (per-thread) registers, as the vendor's tools count them (AMD: `.vgpr_count`, which takes in the
+    accumulation registers)."""
+    count, accumulators = _allocated(scope).registers, _allocated(scope).accumulators
     if count is None:
-        raise Unknown("the file does not record it")
-    return Observed(count, f"Each thread has {plural(count, 'register')}.")
+        raise _unrecorded(scope)
+    among = f", with {plural(accumulators, 'accumulation register')}" if accumulators else ""
+    return Observed(count, f"Each thread has {plural(count, 'register')}{among}.")
 
 
 @fact(int, on="GPU")
 def scalar_registers(scope: Scope) -> Observed:
-    """Scalar or uniform registers (NVIDIA: the highest `UR` plus one)."""
+    """Scalar or uniform registers (AMD: `.sgpr_count`; NVIDIA: the highest `UR` plus one)."""
     count = _allocated(scope).scalar_registers
+    if count is None and scope.function.target.family != SASS:
+        raise _unrecorded(scope)
     if count is None:
         names = (name for instruction in scope.body.code for name in (*instruction.reads, *instruction.writes))
         count = max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
-    return Observed(count, f"The threads of a warp share {plural(count, 'scalar register')}.")
+    return Observed(count, f"The threads of a {group_name(scope)} share {plural(count, 'scalar register')}.")
 
 
 def global_loads(scope: Scope, uniform: bool) -> list[Instruction]:
+    doubtful = scope.function.unit.unplaced_loads(scope.function)
+    for load in scope.instructions if doubtful else ():
+        if load.address in doubtful and load.form.uniform == uniform:
+            raise Unknown(f"the code does not show whether `{load.text}` reads global data")
+    return _loads(scope.instructions, uniform)
+
+
+def _outside(scope: Scope, uniform: bool, more_than: int) -> None:
+    """Before saying that there is no load, or none wider than this many bytes."""
+    for callee in callees(scope):
+        if any(load.accesses[0].size > more_than for load in _loads(callee.unit.decode(callee), uniform)):
+            kind = "wider loads" if more_than > 0 else "such loads, while it has none itself"
+            raise Unknown(f"it calls {callee.short_name}, which has {kind}; select that too")
+
+
+def _loads(code: Iterable[Instruction], uniform: bool) -> list[Instruction]:
     return [
         instruction
-        for instruction in scope.instructions
+        for instruction in code
         if instruction.form.uniform == uniform
         and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
     ]
@@ -48,15 +82,18 @@ def scalar_loads(scope: Scope) -> Observed:
     """Loads of global data done once per warp or wave. Reads of arguments, launch constants, shared memory and the
     stack do not count."""
     loads = global_loads(scope, uniform=True)
-    return Observed(
-        len(loads), f"{scope.subject} has {plural(len(loads), 'load')} of global data done once per warp.", loads
-    )
+    if not loads:
+        _outside(scope, True, -1)
+    summary = f"{scope.subject} has {plural(len(loads), 'load')} of global data done once per {group_name(scope)}."
+    return Observed(len(loads), summary, loads)
 
 
 @fact(int, on="GPU", worse="higher")
 def vector_loads(scope: Scope) -> Observed:
     """Loads of global data done once per thread."""
     loads = global_loads(scope, uniform=False)
+    if not loads:
+        _outside(scope, False, -1)
     return Observed(
         len(loads), f"{scope.subject} has {plural(len(loads), 'load')} of global data done by each thread.", loads
     )
@@ -69,6 +106,7 @@ def load_bits(scope: Scope) -> Observed:
     if any(not load.accesses[0].size for load in loads):
         raise Unknown("the width of one of its loads is chosen later, by the assembler")
     bits = max((8 * load.accesses[0].size for load in loads), default=0)
+    _outside(scope, False, bits // 8)
     if not loads:
         return Observed(0, f"{scope.subject} has no per-thread global load.")
     advice = "Load through an aligned vector type, such as float4, to fetch 128 bits at once." if bits < 128 else ""
@@ -79,10 +117,10 @@ def load_bits(scope: Scope) -> Observed:
 
 @fact(int, on="GPU", worse="higher")
 def shared_bytes(scope: Scope) -> Observed:
-    """Static shared memory that the kernel declares, without what is reserved."""
+    """Static shared memory (LDS) that the kernel declares, without what is reserved."""
     size = scope.function.unit.shared_bytes(scope.function)
     if size is None:
-        raise Unknown("the file does not record it")
+        raise _unrecorded(scope)
     return Observed(size, f"Each block has {size:,} bytes of static shared memory.")
 
 
@@ -95,6 +133,7 @@ def fp64(scope: Scope) -> Observed:
     """Double-precision arithmetic is present, matrix instructions included. Moving or converting a double is none."""
     total, evidence = scope.having(_is_double_maths)
     if not total:
+        require_none_in_callees(scope, _is_double_maths, "double-precision arithmetic")
         return Observed(False, f"{scope.subject} has no double-precision arithmetic.")
     advice = (
         "If that is not meant, look for a constant without its f, "
@@ -110,8 +149,8 @@ def _block_size(threads: int) -> None:
 
 @fact(float, on="GPU", worse="lower", argument=Argument(256, _block_size))
 def occupancy(scope: Scope, threads: int) -> Observed:
-    """The share, 0 to 1, of a multiprocessor's warp slots filled at that block size, in theory, with the largest
-    shared-memory carve-out and no dynamic shared memory."""
+    """The share, 0 to 1, of a multiprocessor's warp slots (AMD: a compute unit's wave slots) filled at that block
+    size, in theory, with the largest shared-memory carve-out and no dynamic shared memory."""
     resources = _allocated(scope)
     if not resources.is_kernel:
         raise Unknown("it is a device function, which runs as a part of whichever kernel calls it")
@@ -122,6 +161,5 @@ def occupancy(scope: Scope, threads: int) -> Observed:
         raise Unknown(f"subfloor has no table of limits for {scope.function.target}")
     limit = f", limited by {found.limit}" if found.resident < found.slots else ""
     share = found.resident / found.slots
-    return Observed(
-        share, f"Blocks of {threads} threads fill {found.resident} of {found.slots} warp slots ({share:.0%}){limit}."
-    )
+    slots = f"{found.resident} of {found.slots} {group_name(scope)} slots"
+    return Observed(share, f"Blocks of {threads} threads fill {slots} ({share:.0%}){limit}.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from subfloor.analysis.body import Body
+from subfloor.facts.callees import require_none_in_callees
 from subfloor.facts.common import call_sites
 from subfloor.facts.registry import Observed, fact
 from subfloor.facts.scope import Scope
@@ -19,23 +20,38 @@ _OPTIONAL = (
     ("single bits", r"\.b1\b", r"BMMA"),
     ("the m8n8k4 shape in half precision", r"\.m8n8k4\..*f16", r"HMMA\.884"),
 )
+_TRITON_DOT = re.compile(r"^[^#]*\b(tl|language)\.dot(_scaled)?\(")
 _WIDENS_FP8 = re.compile(r"F2FP\.F16\.E[45]M[32]\.UNPACK")
 _EMULATION_ROUTINE = re.compile(r"__cuda_\w*mma(?!\w*(load|store))")
 
 
 @fact(bool, on="GPU", worse="lower")
 def tensor_cores(scope: Scope) -> Observed:
-    """Tensor or matrix-core instructions are present."""
+    """Tensor or matrix-core instructions are present (AMD: MFMA, SMFMAC, WMMA and SWMMAC, but not `v_dot2`)."""
     total, evidence = scope.having(lambda form: form.work in MATRIX)
     if total:
         kinds = listed((form.mnemonic for form in scope.census if form.work in MATRIX), 3)
         return Observed(True, f"{scope.subject} has {plural(total, 'tensor instruction')}: {kinds}.", evidence)
     if scope.line and call_sites(scope) and any(form.work in MATRIX for form in scope.body.census):
         raise Unknown("the loop has no tensor instruction of its own, but calls a routine that may")
+    require_none_in_callees(scope, lambda form: form.work in MATRIX, "tensor instruction")
     _, products = scope.having(lambda form: form.work is Work.MULTIPLY_ADD and form.floating)
     lookalike = sum(count for form, count in scope.census.items() if form.mnemonic.startswith("HFMA2.MMA")) > 3
     note = " HFMA2.MMA is ordinary half-precision maths, despite its name." if lookalike else ""
     return Observed(False, f"{scope.subject} has no tensor instruction.{note}", products)
+
+
+def _dots_in_alu(scope: Scope) -> list[Instruction]:
+    """The multiply-adds on the lines of a Triton `dot` that got no matrix instruction."""
+    body = scope.body
+    if not any(frame.file.endswith(".py") for frames in body.debug.stacks for frame in frames[:1]):
+        return []
+    places = {index: frames[0][:2] for index in range(len(body.code)) if (frames := body.frames(index))}
+    dots = {place for place in set(places.values()) if _TRITON_DOT.search(body.sources.line(*place) or "")}
+    if any(form.work in MATRIX for form in body.census):
+        return []
+    on_dots = scope.at(index for index in scope.indices if places.get(index) in dots)
+    return [i for i in on_dots if i.form.work is Work.MULTIPLY_ADD and (i.form.floating or "dot" in i.mnemonic)]
 
 
 def _asked_for(scope: Scope) -> list[Instruction] | None:
@@ -63,9 +79,12 @@ def tensor_emulated(scope: Scope) -> Observed:
         else f"{scope.subject} has no matrix operation to emulate.",
         matrix,
     )
+    advice = f"Use types and shapes that {target} has instructions for."
+    if not matrix and (products := _dots_in_alu(scope)):
+        kinds = listed((instruction.mnemonic for instruction in products), 3)
+        return Observed(True, f"The source's matrix product was built from ordinary maths: {kinds}.", products, advice)
     if target.family != SASS:
         return native
-    advice = f"Use types and shapes that {target} has instructions for."
     routines = [call for call in call_sites(scope) if any(map(_EMULATION_ROUTINE.match, call.names))]
     if routines:
         summary = (

@@ -4,6 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from subfloor.model.instruction import UNDECODED, Access, Assign, Convention, Flow, Form, Instruction, Space, Work
+from subfloor.model.program import Threads
 
 WORD_BYTES = 16
 CONVENTION = Convention(
@@ -50,6 +51,13 @@ _ADDRESS = re.compile(r"\[([^\[\]]*)\](?!\[)")
 _NUMBER = re.compile(r"-?0x[0-9a-f]+")
 _LABEL = re.compile(r"`\(([^()\s]+)\)")
 _PREDICATE = re.compile(r"!?U?P(\d+|T)")
+_OWN_TO_THREAD = re.compile(r"SR_(?!CTAID|CgaCtaId|NTID)|\b(LDSM|LDTM|MOVM|LDGSTS|LD)\b")
+
+THREADS = Threads(
+    "warp",
+    is_private=lambda name: not name.startswith("U"),
+    differs=lambda instruction: bool(_OWN_TO_THREAD.search(instruction.text)),
+)
 
 
 @cache

@@ -53,6 +53,7 @@ class PtxUnit(Unit):
 
 class CubinUnit(Unit):
     convention = sass.CONVENTION
+    threads = sass.THREADS
 
     def __init__(self, cubin: Cubin, origin: str, target: Target, ptx_beside: Callable[[], Iterable[PtxUnit]]) -> None:
         self.cubin = cubin

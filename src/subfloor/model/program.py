@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from subfloor.model.debug import Debug
@@ -59,7 +59,18 @@ class Resources(NamedTuple):
     stack_bytes: int | None = None
     max_threads: int | None = None
     barriers: int = 0
-    spill_marks: frozenset[int] | None = None  # Addresses that the assembler marked as spills and refills.
+    spill_marks: Container[int] | None = None  # Addresses of spills and refills; false when there are none.
+    accumulators: int | None = None  # AMD's AGPRs.
+    parked_registers: int = 0  # Values that the compiler counts as spilled, to memory or to accumulation registers.
+
+
+class Threads(NamedTuple):
+    """How a GPU's threads share instructions and registers."""
+
+    group: str  # What the vendor calls the threads that run in step.
+    is_private: Callable[[str], bool]  # Whether each thread has its own copy of a register.
+    differs: Callable[[Instruction], bool]  # Whether threads may get different results from equal operands.
+    rejoins: Callable[[Instruction], bool] = lambda instruction: False  # It turns masked threads back on.
 
 
 class Function(NamedTuple):
@@ -108,6 +119,7 @@ class Unit(ABC):
     functions: Sequence[Function]
     labels: Sequence[Function] = ()  # Places inside functions that can be selected by name, but are not listed.
     producer: str = ""
+    threads: Threads | None = None  # For a GPU's machine code.
 
     @abstractmethod
     def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
@@ -159,6 +171,17 @@ class Unit(ABC):
     def routines(self, function: Function) -> Mapping[int, str]:
         """Subroutines that lie inside a function, as a kernel's do."""
         return {}
+
+    def callees(self, function: Function, sites: Iterable[Instruction] | None = None) -> Sequence[Function]:
+        """The device functions outside a GPU function that it runs, at any depth, from these calls or from all.
+
+        Raises Unknown when one of them cannot be told or is not here.
+        """
+        return ()
+
+    def unplaced_loads(self, function: Function) -> Collection[int]:
+        """The addresses of loads that may read global data or another kind of memory."""
+        return ()
 
     def known_names(self) -> Iterable[str]:
         return (symbol for function in self.functions for symbol in function.symbols)
