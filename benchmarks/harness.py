@@ -33,17 +33,21 @@ class Timing(NamedTuple):
     megabytes: float  # The highest resident memory of any one process, in any run.
 
 
-def from_wheel(requirement: str, pattern: str) -> Path:
-    """A file from a pinned wheel, the same one on any machine. The wheel is fetched once and never installed."""
-    folder = DOWNLOADS / requirement.replace("==", "-")
+def wheel_of(requirement: str, machine: str = "x86_64") -> Path:
+    """A pinned wheel, the same one on any machine. It is fetched once and never installed."""
+    folder = DOWNLOADS / f"{requirement.replace('==', '-')}-{machine}"
     if not any(folder.glob("*.whl")):
-        options = "--quiet --no-deps --only-binary=:all: --python-version=3.11 --platform=manylinux_2_28_x86_64"
-        subprocess.run(
-            [sys.executable, "-m", "pip", "download", *options.split(), "-d", folder, requirement], check=True
-        )
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"]
+        options += [f"--platform=manylinux_2_{minor}_{machine}" for minor in (28, 27, 24, 17)]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, "-d", folder, requirement], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def from_wheel(requirement: str, pattern: str, machine: str = "x86_64") -> Path:
+    path = wheel_of(requirement, machine)
+    with zipfile.ZipFile(path) as wheel:
         (member,) = (name for name in wheel.namelist() if Path(name).match(pattern))
-        return Path(wheel.extract(member, folder))
+        return Path(wheel.extract(member, path.parent))
 
 
 def _once(command: Command) -> tuple[float, float]:

@@ -24,7 +24,7 @@ def main() -> int:
     )
     rounds = parser.parse_args().rounds
     library, source = from_wheel(NUMPY, "_multiarray_umath.*.so"), ROOT / "examples" / "loops.c"
-    print(machine(), version("objdump"), version("gcc"), sep="\n")
+    print(machine(), version("objdump"), version("llvm-objdump"), version("gcc"), sep="\n")
     print(f"{NUMPY}: {library.name}, {library.stat().st_size / 1e6:.1f} MB")
 
     on_library = {
@@ -33,6 +33,11 @@ def main() -> int:
         # Some functions do gather, so this fails, and the time includes finding the evidence.
         "uses(...) in all functions": Command([SUBFLOOR, "check", library, "-e", 'not uses("vgather*")'], status=1),
     }
+    arm = from_wheel(NUMPY, "_multiarray_umath.*.so", "aarch64")
+    on_arm = {
+        "llvm-objdump -d, AArch64": Command(["llvm-objdump", "-d", arm]),
+        "uses(...) in all, AArch64": Command([SUBFLOOR, "check", arm, "-e", 'not uses("sdot")']),
+    }
     on_source = {
         "gcc -c": Command(["gcc", "-c", *FLAGS, source, "-o", os.devnull]),
         "empty Python start": Command([sys.executable, "-c", "pass"]),
@@ -40,14 +45,15 @@ def main() -> int:
             [SUBFLOOR, "check", source, "-f", "scale_add", "-e", "vectorized and not spills", "--", *FLAGS]
         ),
     }
-    timings = measure(on_library, rounds) | measure(on_source, 3 * rounds)
+    timings = measure(on_library, rounds) | measure(on_arm, rounds) | measure(on_source, 3 * rounds)
     show(timings)
 
-    objdump, one, every, gcc, python, small = (timing.seconds for timing in timings.values())
+    objdump, one, every, llvm, every_arm, gcc, python, small = (timing.seconds for timing in timings.values())
     met = [
         judge("one function / objdump", one / objdump, 0.5),
         judge("all functions / objdump", every / objdump, 1.5),
         judge("all functions, peak MB", timings["uses(...) in all functions"].megabytes, 500),
+        judge("all functions / llvm-objdump, AArch64", every_arm / llvm, 1.5),
         judge("small file / (gcc + Python start)", small / (gcc + python), 8),
         # The tighter way to read "8 times gcc plus a Python start": the start is allowed for once, not 8 times.
         judge("(small file - Python start) / gcc", (small - python) / gcc, 8),

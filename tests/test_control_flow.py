@@ -101,3 +101,21 @@ def test_a_callee_without_a_name_may_be_any_function(write, run, tmp_path):
     )
     run("gcc", "-O2", "-fPIC", "-shared", "-s", "local.c", "-o", "local.so")
     assert subfloor.load(tmp_path / "local.so")["outer"].fact("calls_to", "helper") is None
+
+
+def test_names_as_people_write_them(write):
+    source = write(
+        "names.cpp",
+        """
+        #include <vector>
+        namespace a { namespace { [[gnu::noinline]] int hidden(int x) { return x * x; } }
+        int user(const std::vector<int> &v, const char *s) { return hidden(v[0]) + *s; } }
+        """,
+    )
+    user = subfloor.load(source, cc="gcc")["int a::user(const std::vector<int>&, const char*)"]
+    user.expect('calls_to("hidden") and calls_to("a::hidden")')
+
+
+def test_a_prefix_can_be_named(write):
+    source = write("atomic.c", "int next(int *p) { return __atomic_fetch_add(p, 1, __ATOMIC_SEQ_CST); }")
+    subfloor.load(source, cc="gcc")["next"].expect('count("lock*") == 1 and uses("lock xadd") and not uses("rep*")')

@@ -67,3 +67,10 @@ def test_a_spill_outside_a_loop_is_not_the_loops(write, cc):
     )
     scale = subfloor.load(source, cc=cc)["scale"]
     assert (scale.fact("spills"), scale.loop(4).fact("spills")) == (True, False)
+
+
+def test_a_frame_that_is_probed_page_by_page_has_a_fixed_size(write):
+    source = write("big.c", "void use(void *); void big(void) { char a[100000]; use(a); }")
+    subfloor.load(source, cc="gcc", flags="-O2 -fstack-clash-protection")["big"].expect(
+        "100000 <= stack_bytes < 100032"
+    )

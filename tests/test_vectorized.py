@@ -126,3 +126,51 @@ def test_tzcnt_needs_bmi_only_where_the_compiler_counted_on_it(write, run, tmp_p
     subfloor.load(source, cc="gcc", target="x86-64-v3")["lowest"].expect('needs("bmi") and not runs_on("x86-64-v2")')
     run("gcc", "-O2", "-c", "bits.c")
     assert subfloor.load(tmp_path / "bits.o")["lowest"].fact("needs", "bmi") is None
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O1", "-O2"])
+def test_the_parts_of_one_value_are_no_copies(write, flags):
+    source = write(
+        "parts.c",
+        """
+        struct record { long fields[8]; };
+        void complex(double _Complex *a, double _Complex k, long n) { for (long i = 0; i < n; i++) a[i] *= k; }
+        void wide(__int128 *a, __int128 k, long n) { for (long i = 0; i < n; i++) a[i] += k; }
+        void records(struct record *a, struct record *b, long n) { for (long i = 0; i < n; i++) a[i] = b[i]; }
+        """,
+    )
+    assert [function.fact("unroll") for function in subfloor.load(source, cc="gcc", flags=flags)] == [1, 1, 1]
+
+
+def test_masking_one_field_of_a_structure_is_not_vectorized(write):
+    source = write("field.c", "typedef struct { double x, y; } P; double across(P p) { return __builtin_fabs(p.x); }")
+    subfloor.load(source, cc="gcc")["across"].expect('uses("andp*") and not vectorized')
+
+
+def test_an_outer_loop_keeps_its_line_when_the_inner_one_is_unrolled(write):
+    source = write(
+        "rows.c",
+        """
+        void rows(float (*m)[8], long n) {
+            for (long i = 0; i < n; i++)
+                for (int j = 0; j < 8; j++)
+                    m[i][j] *= 2;
+        }
+        """,
+    )
+    rows = subfloor.load(source, cc="gcc", flags="-O3")["rows"]
+    assert (rows.loop(2).fact("loops"), rows.loop(3).fact("loops"), rows.loop(3).fact("vectorized")) == (1, 0, True)
+
+
+def test_a_loop_is_followed_into_the_function_that_openmp_makes_of_it(write):
+    source = write(
+        "threads.c",
+        """
+        void scale(float *x, long n) {
+        #pragma omp parallel for
+            for (long i = 0; i < n; i++)
+                x[i] *= 2;
+        }
+        """,
+    )
+    subfloor.load(source, cc="gcc", flags="-O3 -fopenmp")["scale"].loop(3).expect("vectorized and loops >= 1")

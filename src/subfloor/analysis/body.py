@@ -1,7 +1,7 @@
 """One function with all its analyses, each run when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ from subfloor.analysis.lanes import Lanes
 from subfloor.analysis.origins import Origin, Origins
 from subfloor.analysis.sources import Sources
 from subfloor.analysis.stack import Frame, Spills, Touch
-from subfloor.analysis.unroll import Place, copies
+from subfloor.analysis.unroll import Place, copies, has_fixed_count
 from subfloor.analysis.values import Slot
 from subfloor.analysis.vectors import Kind, VectorJudge
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import UNDECODED, Form, Instruction, Work, show_address
+from subfloor.model.instruction import MATHS, UNDECODED, Form, Instruction, Work, show_address
 from subfloor.model.program import Function
 from subfloor.model.target import PTX
 
@@ -117,7 +117,7 @@ class Body:
     @cached_property
     def vectors(self) -> VectorJudge:
         values = self.sure_control.values
-        return VectorJudge(values, Lanes(values, self.unit, self.debug.scalar_signature))
+        return VectorJudge(values, Lanes(values, self.unit, self.debug.signature))
 
     @cached_property
     def origins(self) -> Origins:
@@ -155,7 +155,38 @@ class Body:
             around = [other[:3] for other, _ in self.origins.around(index)]
             return None if origin and origin[:3] in around[1:] else self._place(index)
 
-        return copies(self.control.values, loop, self._spilled, place if origin else None)
+        # A scalar loop may fetch the elements of several copies with one wide load.
+        wide = (
+            set() if vectors.is_vectorized else {index for index in loop.indices if self.code[index].form.vector_bits}
+        )
+        found = copies(self.control.values, loop, self._spilled | wide, place if origin else None)
+        if found == 1 or not origin or self._can_finish(loop):
+            return found
+        # The parts of one structure or complex number repeat too, but leave no trips over to be done elsewhere.
+        if vectors.kind is Kind.PACKED:
+            raise Unknown("its body repeats, but nothing handles the trips that unrolling would leave over")
+        return 1
+
+    def _can_finish(self, loop: Loop) -> bool:
+        """Whether a count that is no multiple of the copies is provided for."""
+        inside = set(loop.indices)
+
+        def work(indices: Iterable[int]) -> set[Hashable]:
+            real = (
+                i for i in indices if self.code[i].form.work in MATHS or any(a.stores for a in self.code[i].accesses)
+            )
+            return {
+                (self._place(i)[0], self.code[i].form.work)
+                for i in real
+                if not self.code[i].assigns or self.code[i].accesses
+            }
+
+        origin = self.origins.of[loop]
+        return (
+            any(other not in (loop, *loop.ancestors()) and found == origin for other, found in self.origins.of.items())
+            or has_fixed_count(self.control.values, loop)
+            or not work(inside).isdisjoint(work(set(range(len(self.code))) - inside))
+        )
 
     def _place(self, index: int) -> Place:
         frames = self.frames(index)

@@ -1,5 +1,6 @@
 """A function's real control flow: jump tables followed, cold parts joined, calls that never return cut off."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Control:
         self._roots = [0]
         self._leaving: set[int] = set()
         self._indirect: list[int] = []
+        self._through_thunks: list[int] = []  # Indirect jumps in disguise.
         self._stops: set[int] = set()
         self._link_direct()
         self._link_landing_pads()
@@ -68,7 +70,11 @@ class Control:
             elif not instruction.targets:
                 self._indirect.append(index)
             elif not self.function.holds(instruction.targets[0]):
-                self._leaving.add(index)
+                thunk = "".join(self._unit.names_at(instruction.targets[0]))
+                if re.search("indirect_thunk|retpoline", thunk):
+                    self._through_thunks.append(index)
+                if "return_thunk" not in thunk:
+                    self._leaving.add(index)
             elif self._skips_prefix(instruction.targets[0]):
                 self._edges[index] = [self.index_of[instruction.targets[0] - 1]]
             else:
@@ -183,6 +189,8 @@ class Control:
 
     def _judge_indirect_jumps(self) -> None:
         """One that is no table is a tail call, if the frame is gone and no code is left for it to reach."""
+        if self._through_thunks and self.stranded:
+            self.doubts[self._through_thunks[0]] = "it jumps through a retpoline, to an address computed at run time"
         for index in self._indirect:
             if index in self.tables or self.graph.block_of[index].order < 0:
                 continue

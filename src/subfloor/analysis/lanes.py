@@ -18,12 +18,12 @@ _INCONCLUSIVE = (Work.LOGIC, Work.CONVERT, Work.REDUCE)
 
 
 class Lanes:
-    def __init__(self, values: Values, unit: Unit, scalar_signature: bool | None) -> None:
+    def __init__(self, values: Values, unit: Unit, signature: str | None) -> None:
         self._values = values
         self._code = values.code
         self._unit = unit
         self._vectors = values.convention.vector_registers
-        self._scalar_signature = scalar_signature
+        self._signature = signature
         self._held: dict[Symbol, int] = {}
         self._results: dict[int, int] = {}
         self.indices = [
@@ -81,7 +81,7 @@ class Lanes:
             return 64
         if where >= 0 and self._code[where].flow is not Flow.CALL:
             return self._results.get(where, CONSTANT)
-        is_scalar = symbol in self._used_as_scalars or (where == ENTRY and self._scalar_signature)
+        is_scalar = symbol in self._used_as_scalars or (where == ENTRY and self._signature == "numbers")
         return ONE if is_scalar else UNSEEN
 
     def operands(self, index: int) -> list[int]:
@@ -138,12 +138,16 @@ class Lanes:
             return form.vector_bits > 128 or form.work not in _INCONCLUSIVE or self._reaches_wide_use(index)
         if form.work in (Work.LOGIC, Work.REDUCE):
             return most == MANY
-        # Arithmetic on nothing but constants would have been folded, so it is a vector that a loop carries.
-        return most == CONSTANT or most > form.element_bits
+        if most == CONSTANT:  # Either a vector that a loop carries, or one step in building a constant.
+            return (
+                any(symbol[0] < ENTRY for value in self._values.inputs[index] for symbol, _ in value[1])
+                or index in self._values.loaded
+            )
+        return most > form.element_bits
 
     @property
     def has_vector_signature(self) -> bool:
-        return self._scalar_signature is False
+        return self._signature == "vectors"
 
     def _reaches_wide_use(self, index: int) -> bool:
         results = {(index, name) for name in self._code[index].writes}
@@ -155,7 +159,7 @@ class Lanes:
         return (
             instruction.form.work in (Work.LOGIC, Work.CONVERT)
             and bool(instruction.form.vector_bits)
-            and self._scalar_signature is None
+            and self._signature is None
             and self._results.get(index) == UNSEEN
             and not any(i.form.floating and not i.form.vector_bits for i in self._code)
             and not any(i.flow is Flow.CALL for i in self._code)

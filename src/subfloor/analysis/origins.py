@@ -1,7 +1,8 @@
 """Which source loop each machine loop came from."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from itertools import takewhile
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Loop
@@ -26,6 +27,7 @@ class Origins:
         self._sources = sources
         self._around: dict[Frames, list[tuple[Origin, bool]]] = {}
         self.of: dict[Loop, Origin] = {}
+        self.unsure: set[object] = set()  # Source loops that a machine loop credited to another may belong to.
         self._by_control: set[Loop] = set()
         for loop in sorted(values.graph.loops, key=lambda loop: loop.depth):
             if origin := self._find(loop):
@@ -70,7 +72,7 @@ class Origins:
         enclosing = [origin for origin, count in votes.items() if count >= 0.7 * len(located)]
         innermost = max(enclosing, key=lambda o: (len(o.callers), o.loop), default=None)
         if innermost and innermost[:3] not in taken:
-            return innermost
+            return self._surviving(innermost, loop, located, taken)
         frames = next((self._frames(index) for index in (*tests, *located) if self._has_line(index)), ())
         frames = tuple(frame for frame in frames if frame.line)
         if not frames:
@@ -79,6 +81,16 @@ class Origins:
         shared = Counter(self._frames(i)[n:] for i in located for n in range(1, len(self._frames(i)) + 1))
         depth = next((n for n in range(len(frames)) if shared[frames[n + 1 :]] >= 0.7 * len(located)), len(frames) - 1)
         return Origin(self._sources.real(frames[depth].file), frames[depth].line, None, frames[depth + 1 :])
+
+    def _surviving(self, origin: Origin, loop: Loop, located: list[int], taken: Collection[object]) -> Origin:
+        """With only the body's lines to go by, one machine loop may be any of the source loops around them."""
+        chain = next([o for o, _ in self.around(i)] for i in located if any(o == origin for o, _ in self.around(i)))
+        taken = {*taken, *(self.of[outer][:3] for outer in loop.ancestors() if outer in self.of)}
+        free = list(takewhile(lambda other: other[:3] not in taken, chain[chain.index(origin) :])) or [origin]
+        open_ended = [other for other in free if other.loop and not other.loop.is_counted]
+        if len(free) > 1 and not open_ended:
+            self.unsure.update(other[:3] for other in free)
+        return open_ended[0] if open_ended else origin
 
     def _has_line(self, index: int) -> bool:
         return any(frame.line for frame in self._frames(index))

@@ -16,6 +16,7 @@ _TOKEN = re.compile(
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 _SCOPES = frozenset({"namespace", "class", "struct", "union", "extern", "impl", "mod", "trait"})
+_CONSTANT_BOUND = re.compile(r"(<=?|!=|\.\.=?)\s*(\d\w*|[A-Z][A-Z\d_]*|k[A-Z]\w*)\s*[;){]")
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
 
 
@@ -31,6 +32,7 @@ class Span(NamedTuple):
 class SourceLoop(NamedTuple):
     span: Span
     control: Span  # Where its condition and step are written.
+    is_counted: bool  # Its bound looks like a constant, so it may well be unrolled in full.
 
     @property
     def line(self) -> int:
@@ -134,7 +136,10 @@ class Outline:
         return sorted(loops.values())
 
     def _loop(self, first: int, last: int, control_first: int, control_last: int) -> SourceLoop:
-        return SourceLoop(Span(self._at(first), self._at(last)), Span(self._at(control_first), self._at(control_last)))
+        offsets = (self._offsets[min(number, len(self._offsets) - 1)] for number in (control_first, control_last))
+        is_counted = bool(_CONSTANT_BOUND.search(self._text[next(offsets) : next(offsets) + 1]))
+        control = Span(self._at(control_first), self._at(control_last))
+        return SourceLoop(Span(self._at(first), self._at(last)), control, is_counted)
 
     def _functions(self) -> list[Span]:
         """From the first word of each definition to its closing brace."""

@@ -12,6 +12,8 @@ from subfloor.model.debug import Debug, StackVariable
 from subfloor.model.instruction import Flow, Work
 from subfloor.model.program import Unit
 
+_MAX_BIAS = 64
+
 
 class Touch(NamedTuple):
     """One access to a slot."""
@@ -84,11 +86,8 @@ class Frame:
         leaked: list[Value] = []
         for index, instruction in enumerate(self._code):
             addresses = values.addresses.get(index, ())
-            leaked += [
-                a
-                for a, access in zip(addresses, instruction.accesses, strict=False)
-                if len(a[1]) > 1 or not access.size
-            ]
+            pairs = zip(addresses, instruction.accesses, strict=False)
+            leaked += [values.at_first(address) for address, access in pairs if len(address[1]) > 1 or not access.size]
             if instruction.flow is Flow.CALL:
                 leaked += values.arguments.get(index, ())
             elif instruction.flow is Flow.NEXT and instruction.form.work is not Work.COMPARE:
@@ -105,7 +104,17 @@ class Frame:
         for symbol in values.merges:
             if symbol[1] != pointer and symbol in self._used_merges:
                 leaked += [value for _, value in values.merged(symbol)]
-        return {(base, value[0]) for value in leaked if value[1] and (base := values.stack_base(value))}
+        places = {
+            (base, value[0], len(value[1]) > 1) for value in leaked if value[1] and (base := values.stack_base(value))
+        }
+        arrays = [variable.slot for variable in self._placed(self._debug.variables or ()) if variable.in_memory]
+
+        def start(base: Symbol, offset: int) -> int:
+            """An index that starts above zero lets the constant beside it fall just short of its array."""
+            near = (a.offset for a in arrays if a.base == base and 0 < a.offset - offset <= _MAX_BIAS)
+            return offset if any(self._inside((base, offset), array) for array in arrays) else min(near, default=offset)
+
+        return {(base, start(base, offset) if is_indexed else offset) for base, offset, is_indexed in places}
 
     @cached_property
     def _used_merges(self) -> set[Symbol]:

@@ -9,14 +9,16 @@ from collections.abc import Callable, Collection, Hashable
 from math import gcd
 
 from subfloor.analysis.graph import Loop
-from subfloor.analysis.values import Symbol, Value, Values, add
+from subfloor.analysis.values import Symbol, Value, Values, add, only_symbol
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import FLAGS, MATHS, Flow, Work
 
 _MAX_COPIES = 128
 _EXPLAINED = 0.75
 
-Operation = tuple[Work, bool, bool]
+Operation = tuple[Hashable, bool]
+"""What it is, and whether it is arithmetic on a vector or the store of one."""
+
 Place = tuple[Hashable, int]
 """A source line with the calls that lead to it, and a column, where 0 may be any."""
 
@@ -47,6 +49,7 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
     streams: dict[tuple[Hashable, bool, int], tuple[int, set[int]]] = {}
     operations: Counter[Operation] = Counter()
     places: Counter[tuple[Place, Hashable]] = Counter()
+    wide_stores: Counter[Operation] = Counter()
     exits = 0
     for index in loop.own_indices:
         instruction = code[index]
@@ -54,6 +57,8 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
         for number, access in enumerate(instruction.accesses):
             if index in ignored or values.slot(index, number):
                 continue
+            if access.stores and access.size >= 16:
+                wide_stores[access.size, True] += 1
             address = values.settled(values.addresses[index][number])
             step = stride(values, loop, known, address)
             if step and step[0] and not step[1]:
@@ -61,11 +66,13 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
                 streams.setdefault(key, (abs(step[0]), set()))[1].add(address[0] % abs(step[0]))
                 kinds.append(("stream", access.stores))
             elif step != (0, ()):
-                operations[Work.MOVE, access.stores, False] += 1
+                operations[("access", access.stores), False] += 1
                 kinds.append(("access", access.stores))
         if instruction.flow is Flow.CALL or _works_on_data(values, loop, known, index):
-            operations[form.work, form.floating, bool(form.vector_bits)] += 1
-            kinds.append(form.work)
+            # Adding and subtracting, or adding with a carry, are the halves of one operation and not two copies.
+            kind = ("add" if form.mnemonic == "lea" else form.mnemonic) if form.work is Work.ADD else form.work
+            operations[(kind, form.floating, instruction.targets), bool(form.vector_bits) and form.work in MATHS] += 1
+            kinds.append((kind, instruction.targets))
         if place and (where := place(index)) is not None:
             places.update((where, kind) for kind in kinds)
         block = values.graph.block_of[index]
@@ -73,7 +80,7 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
 
     counters = [abs(step[0]) or gcd(*(factor for _, factor in step[1])) for step in known.values() if step != (0, ())]
     # Packing and unpacking repeat once for each lane, whatever the number of copies.
-    packed = Counter({kind: count for kind, count in operations.items() if kind[0] in MATHS and kind[2]})
+    packed = Counter({kind: count for kind, count in operations.items() if kind[1]}) or wide_stores
     stored = {terms for terms, stores, _ in streams if stores}
 
     def repeats(times: int) -> bool:
@@ -101,6 +108,22 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
         )
     alike = max(count + places[(line, 0), kind] * bool(column) for ((line, column), kind), count in places.items())
     return max((times for times in fitting if times <= alike), default=1)
+
+
+def has_fixed_count(values: Values, loop: Loop) -> bool:
+    """Whether the number of trips is a constant, or the loop has several ways out."""
+    exits = [block for block in loop.blocks if any(successor not in loop.blocks for successor in block.successors)]
+    if len(exits) != 1:
+        return True
+    flags = only_symbol(values.inputs[exits[0].last][0]) if values.inputs[exits[0].last] else None
+    test = flags[0] if flags and flags[1] == FLAGS and flags[0] >= 0 else exits[0].last
+    inputs = [*values.inputs[test], *([values.loaded[test]] if test in values.loaded else [])]
+    starts = [values.settled(values.at_first(values.settled(value)))[1] for value in inputs]
+    return (
+        len(set(starts)) == 1
+        and (len(starts) == 2 or not starts[0])
+        and (test in values.loaded or test not in values.addresses)
+    )
 
 
 def _mostly_repeat(operations: Counter[Operation], times: int, is_witnessed: bool) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Block, Graph, Loop
-from subfloor.model.instruction import Convention, Flow, Instruction, Terms
+from subfloor.model.instruction import Convention, Flow, Instruction, Terms, Work
 
 ENTRY = -1
 _MAX_TERMS = 6
@@ -115,6 +115,16 @@ class Values:
     def settled(self, value: Value) -> Value:
         return add(value[0], [(self.origin((0, ((symbol, 1),))), factor) for symbol, factor in value[1]])
 
+    def at_first(self, value: Value) -> Value:
+        """The value on the first trip of the loops whose counters it holds."""
+        parts = []
+        for symbol, factor in value[1]:
+            block = self.graph.blocks[-2 - symbol[0]] if symbol[0] < ENTRY else None
+            loop = block.loop if block and block.loop and block.loop.header is block else None
+            starts = {start for source, start in self.merged(symbol) if source not in loop.blocks} if loop else set()
+            parts.append((starts.pop() if len(starts) == 1 else (0, ((symbol, 1),)), factor))
+        return add(value[0], parts)
+
     def arises_in(self, symbol: Symbol, loop: Loop) -> bool:
         where = symbol[0]
         return (
@@ -143,9 +153,24 @@ class Values:
             for index in block.indices:
                 self._step(index, state)
             self._ends[block] = state
+            if limit := self._probed_to(block):
+                state[pointer] = limit
+                del starts[block]
         for block, start in starts.items():
             if any(p.order >= block.order and self.at_end(p, pointer) != start for p in block.predecessors):
                 self._unbalanced.add(block)
+
+    def _probed_to(self, block: Block) -> Value | None:
+        """Where the stack pointer ends up after a loop that lowers it a page at a time, to a fixed place."""
+        for index in block.indices if block in block.successors else ():
+            instruction = self.code[index]
+            if instruction.form.work is Work.COMPARE and self.convention.stack_pointer in instruction.reads:
+                limits = [value for value in self.inputs[index] if len(value[1]) == 1 and self.stack_base(value)]
+                if len(limits) == 2 and any(
+                    self.convention.stack_pointer in self.code[i].writes for i in block.indices
+                ):
+                    return min(limits)
+        return None
 
     def _written_in(self, loop: Loop) -> set[str]:
         if loop not in self._written:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from fnmatch import translate
+from fnmatch import fnmatchcase, translate
 from functools import cache
 
 from subfloor.analysis.control import Call
@@ -140,7 +140,7 @@ def inlined(scope: Scope, name: str) -> Observed:
     if code or (names and not scope.line):
         return Observed(True, f"{listed(map(short_name, sorted(names)))} was inlined, and no call to it remains.", code)
     is_known = names or pattern.matches(scope.function.unit.known_names())
-    if is_known and not _mentions(scope, name):
+    if is_known and not pattern.is_glob and not _mentions(scope, name):
         return Observed(False, f"{scope.subject} neither calls {name} nor holds code from it.")
     hint = "" if is_known else suggestion(name, map(short_name, body.debug.inlined)).rstrip("?")
     raise Unknown(
@@ -181,8 +181,19 @@ def _never_matches(glob: str, mnemonics: frozenset[str]) -> str:
 
 @fact(int, argument=Argument("glob", _not_empty))
 def count(scope: Scope, glob: str) -> Observed:
-    """Instructions whose mnemonic matches, in any letter case. x86 mnemonics are Intel's; SASS and PTX ones include
+    """Instructions whose mnemonic matches, in any letter case. x86 mnemonics are Intel's, and a prefix can be
+    named (`lock*`); SASS and PTX ones include
     their suffixes (`HMMA.16816.F32`)."""
+    if re.match(r"(lock|rep(n?[ez])?)(\*| |$)", glob, re.IGNORECASE) and not scope.function.target.is_gpu:
+        prefixed = (
+            (i, i.text.split()[: i.text.split().index(i.mnemonic) + 1])
+            for i in scope.instructions
+            if (f" {i.mnemonic} ") in f"{i.text} "
+        )
+        found = [
+            i for i, words in prefixed if any(fnmatchcase(form, glob.lower()) for form in (words[0], (" ").join(words)))
+        ]
+        return Observed(len(found), f"{scope.subject} has {plural(len(found), 'instruction')} matching {glob}.", found)
     total, evidence = scope.having(_mnemonic_test(glob))
     if total:
         return Observed(total, f"{scope.subject} has {plural(total, 'instruction')} matching {glob}.", evidence)
@@ -191,8 +202,8 @@ def count(scope: Scope, glob: str) -> Observed:
         return Observed(None, mistake)
     dotted = scope.census if scope.function.target.is_gpu else ()
     longer = [form.mnemonic for form in dotted if form.mnemonic.lower().startswith(f"{glob.lower()}.")]
-    advice = f'Suffixes are part of the mnemonic: "{glob}*" would match {listed(longer, 3)}.' if longer else ""
-    return Observed(0, f"{scope.subject} has no instruction matching {glob}.", advice=advice)
+    hint = f' Suffixes are part of the mnemonic: "{glob}*" would match {listed(longer, 3)}.' if longer else ""
+    return Observed(0, f"{scope.subject} has no instruction matching {glob}.{hint}")
 
 
 @fact(bool, argument=Argument("glob", _not_empty))
@@ -200,6 +211,10 @@ def uses(scope: Scope, glob: str) -> Observed:
     """At least one instruction's mnemonic matches, as for `count`."""
     counted = count(scope, glob)
     return counted._replace(value=None if counted.value is None else counted.value > 0)
+
+
+def _doubt(scope: Scope) -> Unknown:
+    return Unknown(scope.body.spills.doubt + "; build with -g to settle it" * (scope.body.debug.variables is None))
 
 
 @fact(bool, worse="higher")
@@ -210,7 +225,7 @@ def spills(scope: Scope) -> Observed:
     touches = [touch for touch in found.certain if touch.at in scope]
     if not touches:
         if any(touch.at in scope for touch in found.doubtful):
-            raise Unknown(f"{found.doubt}; build with -g to settle it")
+            raise _doubt(scope)
         return Observed(False, f"{scope.subject} spills nothing.")
     stores = [touch for touch in touches if touch.stores]
     written, reloads = sum(touch.slot.size for touch in stores), sum(touch.loads for touch in touches)
@@ -231,7 +246,7 @@ def spill_bytes(scope: Scope) -> Observed:
     """Bytes written by all spill stores."""
     found = scope.body.spills
     if any(touch.at in scope and touch.stores for touch in found.doubtful):
-        raise Unknown(f"{found.doubt}; build with -g to settle it")
+        raise _doubt(scope)
     written = sum(touch.slot.size for touch in found.certain if touch.stores and touch.at in scope)
     return spills(scope)._replace(value=written) if written else Observed(0, f"{scope.subject} has no spill store.")
 

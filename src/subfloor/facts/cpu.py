@@ -193,7 +193,7 @@ def features_needed(scope: Scope) -> set[str]:
 def needs(scope: Scope, feature: str) -> Observed:
     """Some instruction, as encoded, needs that CPU feature (`xmm16` needs AVX-512). Features have gcc's names."""
     name, (sure, unsure) = feature_named(feature), _demands(scope)
-    forms = [form for form in sure if name in form.features]
+    forms = [form for form in sure if name in form.features or (name == "crc32" and "crc" in form.features)]
     if not forms and any(name in form.features for form in unsure):
         raise Unknown("its only such instruction is tzcnt, which compilers also emit for CPUs that run it as bsf")
     total, evidence = scope.having(forms.__contains__)

@@ -1,7 +1,9 @@
 """From `-f` and `--line` to scopes. A selector that matches nothing is an error."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.graph import Loop
@@ -12,11 +14,12 @@ from subfloor.facts.scope import Scope
 from subfloor.model.debug import Location
 from subfloor.model.errors import SubfloorError, Unknown, nearest
 from subfloor.model.instruction import Flow
-from subfloor.model.names import Pattern, short_name
+from subfloor.model.names import Pattern, short_name, unclone
 from subfloor.model.program import Function, Program, Unit
 from subfloor.model.wording import listed
 
 _SMALL = 200
+_OUTLINED = re.compile(r"\.(part\.|_omp_fn|omp_outlined)")
 
 
 class Selector:
@@ -85,7 +88,12 @@ class Selector:
             if hosts:
                 return f"{message} It has no code of its own: it is a part of {listed(hosts)}. Select that instead."
         names = [short_name(symbol) for function in everything if function.named for symbol in function.symbols]
-        close = nearest(pattern.text, names, 5)
+        overloads = (
+            [f.name for f in _best(Pattern(pattern.text.partition("(")[0].split(" ")[-1]), everything)]
+            if "(" in pattern.text
+            else []
+        )
+        close = overloads[:5] or nearest(pattern.text, names, 5)
         message += f" Nearest: {', '.join(close)}." if close else f" It has {listed(names)}." if names else ""
         if any(not function.named for function in everything[len(everything) // 2 :][:20]):
             message += " The file is stripped; a function without a name goes by its address, as in sub_1a40."
@@ -109,6 +117,10 @@ class Selector:
         file, number = _parse_line(line) if line else ("", 0)
         found, seen = False, set[int]()
         self.foresee(functions)
+        if number:
+            bases = {unclone(function.symbol) for function in functions}
+            pieces = (f for f in self.program.functions if _OUTLINED.search(f.symbol) and unclone(f.symbol) in bases)
+            functions = list(dict.fromkeys([*functions, *pieces]))
         for function in functions:
             scope = self.scope(function)
             scopes = [scope]
@@ -156,7 +168,13 @@ class Selector:
         return sorted(scopes, key=lambda s: (s.line.line if s.line and s.line.file == home else 1 << 30, s.indices[:1]))
 
     def _group_scope(self, body: Body, origin: Origin | None, loops: Sequence[Loop]) -> Scope:
-        line = Location(origin.file, origin.line) if origin else Location("", 0)
+        places = (
+            [(origin.file, origin.line), *((self.sources.real(c.file), c.line) for c in origin.callers)]
+            if origin
+            else [("", 0)]
+        )
+        # A loop inside a library's header is shown where the user's own file calls it.
+        line = Location(*next((place for place in places if place[0] == self.home(body)), places[0]))
         every = [loop for g in body.groups if g.origin and origin and g.origin[:3] == origin[:3] for loop in g.loops]
         return Scope(body, self.program.build, line=line, loops=every or loops, main=body.main_loop(loops))
 
@@ -208,6 +226,13 @@ class Selector:
                 )
         return scopes
 
+    def _outlined(self, body: Body) -> bool:
+        """Whether the compiler moved some of this code into a function of its own, which may have the loop."""
+        names = chain((name for call in body.control.calls for name in call.names), body.control.names_taken)
+        forks = ("GOMP_parallel", "GOMP_task", "__kmpc_fork")
+        own = {unclone(name) for name in (*body.function.symbols, *(body.debug.inlined or ()))}
+        return any(name.startswith(forks) or (_OUTLINED.search(name) and unclone(name) in own) for name in names)
+
     def _stands_at(self, body: Body, origin: Origin, header: int, file: str, number: int) -> bool:
         """For a line with no keyword: a macro, a call of an inlined algorithm, a label in assembly."""
         if any(self.sources.real(caller.file) == file and caller.line == number for caller in origin.callers):
@@ -230,11 +255,34 @@ class Selector:
             for i in range(len(body.code))
             if any(o.loop == loop and o.file == file for o, _ in body.origins.around(i))
         ]
+        graph = body.control.graph
+        if self._outlined(body) and not any(
+            body.code[index].accesses or body.code[index].form.floating for index in remains
+        ):
+            return None
         remains = [index for index in remains if body.code[index].flow is not Flow.RETURN]
-        unplaced = any(group.origin is None for group in body.groups)
-        refusal = (
-            "Not known, because a machine loop here has no line information, and may be this one." if unplaced else ""
+        latches = [block for machine_loop in graph.loops for block in machine_loop.latches]
+        # A latch may be no more than the way back, after the test that leads to it.
+        tests = (
+            latch.predecessors if len(latch.successors) == 1 == len(latch.predecessors) else [latch]
+            for latch in latches
         )
+        repeats = {block.last for blocks in tests for block in blocks}
+        is_merged = any(
+            o.loop == loop and is_control
+            for i in repeats.intersection(remains)
+            for o, is_control in body.origins.around(i)[:1]
+        )
+        is_unsure = (file, loop.line, loop) in body.origins.unsure or any(group.origin is None for group in body.groups)
+        refusal = (
+            ("Not known, because a machine loop here may be this source loop or another.")
+            if is_merged or is_unsure
+            else ""
+        )
+        # Unrolled inside another loop, it is judged where that loop does the bulk of its work.
+        if around_it := {found for index in remains if (found := graph.block_of[index].loop)}:
+            main = max(around_it, key=body.weight)
+            remains = [index for index in remains if graph.block_of[index].loop is main]
         return Scope(body, self.program.build, line=Location(file, loop.line), remains=remains, refusal=refusal)
 
 
@@ -248,7 +296,7 @@ def _best(pattern: Pattern, functions: Iterable[Function]) -> list[Function]:
     if 1 in ranked and pattern.is_glob:
         return ranked.get(0, []) + ranked[1]
     if 1 in ranked and all(function.is_resolver for function in ranked.get(0, ())):
-        return ranked[1]
+        return [function for function in ranked[1] if not function.symbol.endswith(".resolver")] or ranked[1]
     return ranked[min(ranked)] if ranked else []
 
 

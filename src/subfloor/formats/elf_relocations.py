@@ -44,7 +44,10 @@ _X86_RULES = {
     11: Rule(_absolute(4)),
     **dict.fromkeys((2, 4), Rule(_relative(4))),  # PC32, PLT32
     15: Rule(_relative(1)),
-    24: Rule(_relative(8)),
+    # The large code model counts from the GOT, which an object that is linked on its own has at 0.
+    **dict.fromkeys((24, 29), Rule(_relative(8))),  # PC64, GOTPC64
+    **dict.fromkeys((25, 31), Rule(_absolute(8))),  # GOTOFF64, PLTOFF64
+    27: Rule(_absolute(8), through_slot=True),
     **dict.fromkeys((9, 41, 42), Rule(_relative(4), through_slot=True)),  # GOTPCREL and its relaxable kinds
     **dict.fromkeys((19, 20, 22, 34), Rule(_relative(4), through_slot=True)),  # Thread-local variables
 }

@@ -134,7 +134,7 @@ def _memory(form: Form, operands: list[str]) -> tuple[tuple[Access, ...], tuple[
         if arranged and operand.startswith("{ z"):
             size = (
                 _SCALABLE_BYTES * _SUFFIX_BYTES[suffix[2]] * 8 // ELEMENT_BITS[arranged[2]]
-                if suffix
+                if suffix and suffix[2]
                 else _SCALABLE_BYTES
             )
             offset = offset * size // _SCALABLE_BYTES

@@ -17,8 +17,30 @@ _GCC_NAMES = {
     "rcpc_immo": "rcpc2", "rdm": "rdma", "smef64f64": "sme-f64f64", "smei16i64": "sme-i16i64", "sve2aes": "sve2-aes",
     "sve2bitperm": "sve2-bitperm", "sve2sha3": "sve2-sha3", "sve2sm4": "sve2-sm4",
 }  # fmt: skip
-_ALIASES = {"asimd": "simd", "atomics": "lse", "asimddp": "dotprod", "crc32": "crc", "asimdhp": "fp16", "lrcpc": "rcpc"}
+_ALIASES = {"asimd": "simd", "atomics": "lse", "asimddp": "dotprod", "asimdhp": "fp16", "lrcpc": "rcpc"}
 _FURTHER_FEATURES = "f32mm f64mm faminmax fp8 lse128 lut rcpc3 sme2p1 tme"
+
+# Instructions with so many fixed bits that a spread of words does not hit them.
+_RARE_ENCODINGS = {
+    "lse": r"(casp?|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in)))a?l?[bh]?",
+    "crc": r"crc32.*",
+    "aes": r"aes.*",
+    "sha2": r"sha(1|256).*",
+    "sha3": r"sha512.*|eor3|rax1|xar|bcax",
+    "sm4": r"sm[34].*",
+    "rcpc": r"ldapr[bh]?",
+    "lor": r"(ldlar|stllr)[bh]?",
+    "pauth": r"(pac|aut)([id]z?[ab]|ga)|xpac[id]|e?reta[ab]|bl?ra[ab]z?|ldra[ab]",
+    "jscvt": r"fjcvtzs",
+    "frintts": r"frint(32|64).",
+    "flagm": r"cfinv|rmif|setf\d+",
+    "bf16": r"bfcvt.*",
+    "sme": r"smst(art|op)|rdsvl|zero",
+    "sve": (
+        r"ptrues?|pfalse|ptest|pnext|pfirst|punpk..|"
+        r"rdvl|(rd|wr|set)ffrs?|(cnt|inc|dec)[bhwdp]|movprfx|insr|[su]unpk.."
+    ),
+}
 
 _WORK = {
     Work.PADDING: r"nop",
@@ -164,4 +186,5 @@ def _novelty(features: tuple[str, ...]) -> tuple[int, int]:
 
 def features_of_mnemonic(name: str) -> tuple[str, ...]:
     """What its most widely available form needs."""
-    return _least_features().get(name, ())
+    rare = next((feature for feature, pattern in _RARE_ENCODINGS.items() if re.fullmatch(pattern, name)), None)
+    return (rare,) if rare else _least_features().get(name, ())

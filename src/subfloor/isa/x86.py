@@ -112,7 +112,7 @@ def _terms(base: iced.Register_, index: iced.Register_, scale: int) -> Terms:
 
 def _moved(raw: iced.Instruction, form: Form) -> str | None:
     """The register that a plain load or store moves."""
-    if form.mnemonic == "leave":
+    if form.mnemonic in ("enter", "leave"):
         return "rbp"
     if form.work is not Work.MOVE or raw.has_op_mask or "mask" in form.mnemonic or form.mnemonic in ("xchg", "movbe"):
         return None
@@ -142,6 +142,8 @@ def _assigns(raw: iced.Instruction, form: Form) -> tuple[Assign, ...]:
         return (
             () if raw.op0_register == Register.RSP and name == "pop" else (_step("rsp", raw.stack_pointer_increment),)
         )
+    if name == "enter" and not raw.immediate8_2nd:
+        return Assign("rbp", (("rsp", 1),), -8), _step("rsp", raw.stack_pointer_increment)
     if name == "cdqe":
         return (_step("rax", 0),)
     if not raw.op_count or raw.op0_kind != OpKind.REGISTER or raw.has_op_mask:
@@ -315,7 +317,7 @@ class X86Decoder:
 
 @cache
 def _all_mnemonics() -> frozenset[str]:
-    names = set(MNEMONICS.values())
+    names = {*MNEMONICS.values(), "movabs"}
     for code in names_of(iced.Code):
         sample = iced.Instruction()
         sample.code = code  # type: ignore[assignment]

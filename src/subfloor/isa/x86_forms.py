@@ -88,14 +88,13 @@ def feature_name(text: str) -> str:
 
 
 def all_features() -> set[str]:
-    return {feature_name(name) for name in _FEATURES.values() if not _UNIVERSAL.fullmatch(name)} | {"sahf"}
+    return {feature_name(name) for name in _FEATURES.values() if not _UNIVERSAL.fullmatch(name)} | {"sahf", "crc32"}
 
 
 def _features(instruction: iced.Instruction, mnemonic: str, vector: bool) -> tuple[str, ...]:
     listed = (_FEATURES[feature] for feature in instruction.cpuid_features())
     features = [feature_name(name) for name in listed if not _UNIVERSAL.fullmatch(name)]
-    if mnemonic in ("lahf", "sahf"):
-        features.append("sahf")
+    features += {"lahf": ["sahf"], "sahf": ["sahf"], "crc32": ["crc32"]}.get(mnemonic, [])
     if instruction.encoding == iced.EncodingKind.EVEX or any(name.startswith("avx512") for name in features):
         features += ["avx512f", "avx"]
     elif vector and instruction.encoding != iced.EncodingKind.LEGACY:
@@ -127,6 +126,8 @@ def form_of(code: iced.Code_) -> Form:
     register_bits = next((bits for name, bits in widths if re.search(name, kinds)), 0)
     features = _features(sample, mnemonic, bool(register_bits))
     form = Form(mnemonic, Work.OTHER, features=features, spellings=_SPELLINGS.get(mnemonic, ()))
+    if mnemonic == "mov" and re.search("imm64|mem_offs", kinds):
+        form = form._replace(spellings=("movabs",))
     if _LENIENT.fullmatch(mnemonic):
         form = form._replace(lenient=True)
     if not register_bits:

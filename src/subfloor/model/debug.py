@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Location(NamedTuple):
@@ -32,7 +32,7 @@ class Debug(NamedTuple):
     inlined: frozenset[str] | None = None  # None when inlining was not recorded.
     variables: tuple[StackVariable, ...] | None = None
     visitors: Callable[[], Iterable[StackVariable]] = tuple  # Those on the stack only at times; slow to find.
-    scalar_signature: bool | None = None  # No parameter or result is a vector or a structure.
+    signature: Literal["numbers", "structures", "vectors"] | None = None  # The widest among parameters and result.
     never_return: frozenset[str] = frozenset()
     producer: str = ""
     declared: Location | None = None

@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # What compilers append to a copy or part of a function: foo.constprop.0, foo.llvm.123, foo.avx2.
-_CLONE = re.compile(r"(?<=[\w>)])(?:\.[A-Za-z_]\w*|\.\d+)+$")
+_CLONE = re.compile(r"(?<=[\w>)])(?:\.[A-Za-z_]\w*|[.$]\d+)+$")
 _MANGLED = ("_Z", "_R", "?", "__Z", "__R")
+_RUST_METHOD = re.compile(r"<(.+?)(?: as .+)?>(::[^<>]+(?:<.*>)?)")  # <Type as Trait>::name
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)")
 
 
@@ -23,7 +24,7 @@ def demangle(symbol: str) -> str:
 
 def unclone(symbol: str) -> str:
     """The symbol of the source function that a clone was made from."""
-    return symbol if symbol.startswith("_ZN") and "$" in symbol else _CLONE.sub("", symbol)
+    return symbol if symbol.startswith("_ZN") and ".." in symbol else _CLONE.sub("", symbol)
 
 
 class Name(NamedTuple):
@@ -41,7 +42,7 @@ class Name(NamedTuple):
             if not depth:
                 kept.append(shown)
             depth -= char == ">" and depth > 0
-        return "".join(kept)
+        return "".join(kept).removesuffix("::")
 
 
 def _hide_operators(text: str) -> str:
@@ -79,6 +80,17 @@ def short_name(symbol: str) -> str:
 
 
 def _squeeze(text: str) -> str:
+    """One spelling for what people and demanglers write differently."""
+    if "(" in text:
+        text = re.sub(r"std::(__cxx11|__1)::", "std::", text.replace("(anonymous namespace)::", ""))
+        text = re.sub((r", std::(allocator|" r"char_traits)<[^<>]*(<[^<>]*>)?\s*>"), "", text).replace(
+            "basic_string<char>", "string"
+        )
+        text = re.sub(
+            (r"\bconst ((?:(?:unsigned|signed|long|" r"short) )*[\w:]+(?:<[^<>]*(?:<[^<>]*>)?\s*>)?)"),
+            r"\1 const",
+            text,
+        )
     return re.sub(r"(?<!\w) | (?!\w)", "", text)
 
 
@@ -92,9 +104,12 @@ class Pattern:
         literal_tail = bool(bracket) and ")" in parameters and not parameters.startswith("*")
         wild = re.sub(r"operator\s*(\*=?|\[\])", "", head if literal_tail else self.text)
         self.is_glob = any(char in wild for char in "*?[") and not self.text.startswith("?")
-        self._squeezed = _squeeze(self.text)
+        typed = split_name(self.text)  # Most symbols do not record a return type, so one that is given is dropped.
+        self._squeezed = _squeeze(self.text if self.is_glob or not bracket else typed.qualified + typed.parameters)
         self._glob = re.compile(translate(self._squeezed)) if self.is_glob else None
-        words = re.findall(r"\w+", re.sub(r"\[[^\]]*\]", " ", head))
+        words = re.findall(
+            r"\w+", re.sub(r"\[[^\]]*\]", " ", head if self.is_glob or not bracket else typed.untemplated)
+        )
         self._word = max(words, key=len, default="")
 
     def rank(self, symbol: str) -> int | None:
@@ -109,15 +124,15 @@ class Pattern:
             return 0
         full = demangle(base)
         name = split_name(full)
-        bare = name.parameters[: name.parameters.rfind(")") + 1]
-        forms = [name.qualified, name.untemplated]
-        if "(" in self.text or self._glob:
-            forms += [form + tail for form in forms for tail in (name.parameters, bare)]
-        if self._fits([base, *forms, full if " " in self.text else ""]):
-            return 0 if base == symbol else 1
+        forms = [form.replace("(anonymous namespace)::", "") for form in (name.qualified, name.untemplated)]
+        if method := _RUST_METHOD.fullmatch(name.qualified):
+            forms[1:] = [method[1] + method[2], Name(method[1] + method[2], "").untemplated]
         inner = [form[found.end() :] for form in forms for found in re.finditer("::", re.split(r"[<(]", form)[0])]
-        inner += [form.removeprefix("(anonymous namespace)::") for form in forms]
-        return 2 if self._fits(inner) else None
+        tails = ["", name.parameters] if "(" in self.text or self._glob else [""]
+        if self._fits([base, *(form + tail for form in forms for tail in tails), full if " " in self.text else ""]):
+            return 0 if base == symbol else 1
+        tails += [name.parameters[: name.parameters.rfind(")") + 1]] * (len(tails) > 1)  # Without a method's const.
+        return 2 if self._fits([form + tail for form in (*forms, *inner) for tail in tails]) else None
 
     def matches(self, symbols: Iterable[str]) -> bool:
         return any(self.rank(symbol) is not None for symbol in symbols)

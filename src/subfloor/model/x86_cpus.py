@@ -4,7 +4,7 @@
 # compilers leave off (AES on Haswell), the chip is followed.
 _ROWS = (
     ("x86-64", "", "cmov cx8 fxsr mmx sse sse2 x87"),
-    ("x86-64-v2", "x86-64", "cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3"),
+    ("x86-64-v2", "x86-64", "crc32 cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3"),
     ("x86-64-v3", "x86-64-v2", "avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave"),
     ("x86-64-v4", "x86-64-v3", "avx512bw avx512cd avx512dq avx512f avx512vl"),
     ("nocona", "x86-64", "cx16 mwait sse3"),
@@ -62,8 +62,8 @@ _ROWS = (
     ("amdfam10", "k8", "cx16 lzcnt mwait popcnt rdtscp sahf sse3 sse4a"),
     ("barcelona", "amdfam10", ""),
     ("btver1", "core2", "lzcnt popcnt prfchw rdtscp sse4a"),
-    ("btver2", "btver1", "aes avx bmi f16c movbe pclmul sse4.1 sse4.2 xsave xsaveopt"),
-    ("bdver1", "btver1", "aes avx fma4 lwp pclmul sse4.1 sse4.2 xop xsave"),
+    ("btver2", "btver1", "aes avx bmi crc32 f16c movbe pclmul sse4.1 sse4.2 xsave xsaveopt"),
+    ("bdver1", "btver1", "aes avx crc32 fma4 lwp pclmul sse4.1 sse4.2 xop xsave"),
     ("bdver2", "bdver1", "bmi f16c fma tbm"),
     ("bdver3", "bdver2", "fsgsbase xsaveopt"),
     ("bdver4", "bdver3", "avx2 bmi2 movbe mwaitx rdrnd"),

@@ -11,7 +11,7 @@ from subfloor.model.errors import SubfloorError
 
 _MARK = re.compile(r"(?:^\s*(?://[/!]*|/\*[*!]*|\*|#+|;+)\s*)subfloor\s*:(.*?)(?:\*/.*)?$", re.IGNORECASE)
 _PLAIN_COMMENT = re.compile(r"(?://|/\*|#|;)\s*subfloor\s*:.*", re.IGNORECASE)
-_DEFINITION = re.compile(r"\s*(?:([A-Za-z_.$][\w.$]*)\s*:|.*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)|def\s+(\w+))")
+_DEFINITION = re.compile(r"\s*(?:([\w.$]+)\s*:|.*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)|def\s+(\w+))")
 
 
 class Note(NamedTuple):
@@ -62,7 +62,7 @@ def _in_plain_lines(path: str, lines: list[str]) -> Iterator[Note]:
                 yield note._replace(loop_line=line)
             elif definition := _DEFINITION.match(following):
                 name = next(filter(None, definition.groups()))
-                yield note._replace(loop_line=line) if name.startswith(".") else note._replace(name=name)
+                yield note._replace(loop_line=line) if name[0] == "." or name.isdigit() else note._replace(name=name)
             else:
                 continue
             break

@@ -11,10 +11,13 @@ from subfloor.facts.scope import Scope
 from subfloor.model.names import short_name
 from subfloor.model.target import CPUS
 from subfloor.model.wording import listed, plural
-from subfloor.operations.evidence import own_frame
-from subfloor.operations.evidence import cite
+from subfloor.operations.evidence import cite, own_frame
 from subfloor.operations.finding import Finding, Tone, ask, finding
 from subfloor.operations.gpu_findings import about_kernel
+
+_TOOLCHAIN_FILE = re.compile(
+    r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|" r"clang)/"
+)
 
 
 def about_loop(scope: Scope) -> list[Finding]:
@@ -60,19 +63,11 @@ def about_function(scope: Scope, has_loops: bool) -> list[Finding]:
         packed = ask(scope, "vectorized")
         found = [finding(scope, "vectorized", "good", packed)] if not has_loops and packed.value else []
         found += [*_intrinsics(scope), *_needs(scope)]
-    inlined = sorted({short_name(name) for name in scope.body.debug.inlined or () if not _is_builtin(name)})
+    frames = {frame for stack in scope.body.debug.stacks for frame in stack if frame.function}
+    inlined = sorted({short_name(frame.function) for frame in frames if not _TOOLCHAIN_FILE.search(frame.file)})
     if inlined:
         found.append(Finding("inlined", "good", f"{listed(inlined)}."))
     return [*found, *_spills(scope), *_calls(scope, "note")]
-
-
-def _is_builtin(name: str) -> bool:
-    return bool(
-        re.match(
-            (r"_mm\d*_|__|\(unnamed|<*&?(mut )?(core|alloc|std)::|<.* as (core|alloc|std)::|" r"v\w+_[fsu]\d+$"),
-            short_name(name),
-        )
-    )
 
 
 def _spills(scope: Scope) -> Iterator[Finding]:

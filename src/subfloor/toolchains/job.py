@@ -98,6 +98,7 @@ def compile_with(
         lines = [line for line in (finished.errors + finished.output).splitlines() if ": remark: " not in line]
         shown = lines[:_MAX_MESSAGE_LINES] + ["..."] * (len(lines) > _MAX_MESSAGE_LINES)
         tool = os.path.basename(command[0]).replace("zig", "clang")
+        tool = job.language if tool.startswith("python") else tool
         raise CompileError("\n".join([f"{os.path.basename(job.source)} does not compile. {tool} said:", *shown]))
     try:
         with open(job.scratch_file("out"), "rb") as file:

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from math import prod
+from typing import Literal
 
 from subfloor.formats.binary import Cursor, parsing
 from subfloor.formats.dwarf import entries
@@ -18,6 +19,7 @@ _POINTERS = (0x0F, 0x10, 0x1F, 0x42)
 _AGGREGATES = (_ARRAY, _CLASS, _STRUCTURE, _UNION)
 _BYTE_SIZE, _UPPER_BOUND, _ORIGIN, _COUNT, _FRAME_BASE = 0x0B, 0x2F, 0x31, 0x37, 0x40
 _SPECIFICATION, _TYPE, _CALL_COLUMN, _CALL_FILE, _CALL_LINE, _NORETURN = 0x47, 0x49, 0x57, 0x58, 0x59, 0x87
+_MEMBERS, _ENCODING, _COMPLEX = (0x0D, 0x1C), 0x3E, 3
 _DECL_FILE, _DECL_LINE = 0x3A, 0x3B
 _LINKAGE_NAMES = (0x6E, 0x2007)
 _CALL_SITES, _CALL_ORIGIN, _VECTOR = (0x48, 0x4109), 0x7F, 0x2107
@@ -142,7 +144,7 @@ class Dwarf:
             inlined=frozenset(self._name(entry) for entry, _ in inlines),
             variables=tuple(filter(None, variables)) if typed else None,
             visitors=lambda: self._visitors(named, frame_base),
-            scalar_signature=not any(self._is_wide(entry) for entry in signature) if typed else None,
+            signature=self._widest(signature) if typed else None,
             never_return=frozenset(self._name(e) for e in callees if e and _NORETURN in self._lineage(e)[-1].values),
         )
 
@@ -173,10 +175,21 @@ class Dwarf:
             found = self._follow(found, _TYPE)
         return types
 
-    def _is_wide(self, entry: Entry) -> bool:
-        types = self._types(entry)
-        is_complex = bool(types) and types[-1].tag == _BASE_TYPE and types[-1].number(0x3E) == 3
-        return is_complex or any(kind.tag in _AGGREGATES for kind in types)
+    def _widest(self, entries: list[Entry]) -> Literal["numbers", "structures", "vectors"]:
+        is_structure, seen = False, set[int]()
+        for entry in entries:
+            for kind in self._types(entry)[-1:]:
+                if _VECTOR in kind.values:
+                    return "vectors"
+                is_structure |= kind.tag in _AGGREGATES or (
+                    kind.tag == _BASE_TYPE and kind.number(_ENCODING) == _COMPLEX
+                )
+                if kind.tag in _AGGREGATES and kind.offset not in seen:
+                    seen.add(kind.offset)
+                    entries += (
+                        [kind] if kind.tag == _ARRAY else [e for e in kind.unit.children(kind) if e.tag in _MEMBERS]
+                    )
+        return "structures" if is_structure else "numbers"
 
     def _size(self, entry: Entry) -> int:
         for kind in self._types(entry):

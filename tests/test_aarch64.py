@@ -1,0 +1,141 @@
+"""AArch64, from the bundled cross compiler."""
+
+import random
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from test_control_flow import FLOW
+from test_spills import FRAMES
+
+import subfloor
+from subfloor.isa.aarch64 import Aarch64Decoder
+from subfloor.isa.aarch64_forms import features_of_mnemonic
+from subfloor.model.instruction import Flow
+from subfloor.toolchains import bundled_clang
+
+SUMS = """
+    int bytes(const signed char *a, const signed char *b, long n) {
+        int s = 0;
+        for (long i = 0; i < n; i++) s += a[i] * b[i];
+        return s;
+    }
+    float ordered(const float *a, long n) { float s = 0; for (long i = 0; i < n; i++) s += a[i] * a[i]; return s; }
+    int bump(int *p) { return __atomic_add_fetch(p, 1, __ATOMIC_SEQ_CST); }
+    int ones(unsigned long x) { return __builtin_popcountl(x); }
+"""
+
+
+def load(source, target="aarch64", flags="-O2"):
+    return subfloor.load(source, cc="bundled", target=target, flags=flags)
+
+
+def test_packed_instructions_alone_do_not_make_code_vectorized(write):
+    text = (Path(__file__).parent / "sources" / "shapes.c").read_text()
+    portable = "\n\n".join(part for part in text.split("\n\n")[1:] if "_mm" not in part and "ldcopy" not in part)
+    headers = "".join(f"#include <{name}.h>\n" for name in ("math", "stdint", "string"))
+    found = {f.symbol: f.fact("vectorized") for f in load(write("shapes.c", f"{headers}int ext(int);\n{portable}"))}
+    assert len(found) > 25
+    assert found == {name: name.startswith("packed_") for name in found}
+
+
+def test_features_and_cores(write):
+    source = write("sums.c", SUMS)
+    plain, modern = load(source), load(source, "neoverse-n1")
+    plain.functions.expect('runs_on("cortex-a53") and not needs("lse")')
+    plain["ones"].expect('uses("cnt") and not vectorized')
+    plain["ordered"].expect("not vectorized")
+    modern["bump"].expect('needs("lse") and not runs_on("cortex-a72") and runs_on("armv8.1-a")')
+    modern["bytes"].expect('needs("dotprod") and vector_bits == 128 and runs_on("armv8.2-a+dotprod")')
+    assert "x86-64 family" in plain["ones"].check('runs_on("haswell")').evidence
+
+
+def test_the_width_of_scalable_vectors_is_known_only_in_bounds(write):
+    source = write("scale.c", "void scale(float *x, long n) { for (long i = 0; i < n; i++) x[i] *= 3; }")
+    loop = load(source, "neoverse-v1")["scale"].loop(1)
+    loop.expect('vectorized and needs("sve") and vector_bits >= 128 and not runs_on("neoverse-n1")')
+    assert loop.check("vector_bits >= 256").verdict == "unknown"
+    assert load(source, "neoverse-v1", "-O2 -msve-vector-bits=256")["scale"].fact("vector_bits") == 256
+
+
+@pytest.mark.parametrize("flags", ["-O2 -fPIC", "-Os -fno-pic -mbranch-protection=standard"])
+def test_control_flow_in_an_object_and_a_stripped_library(write, run, tmp_path, flags):
+    source, zig = write("flow.c", FLOW), bundled_clang.find()
+    run(zig, "clang", "--target=aarch64-linux-gnu", *flags.split(), "-fPIC", "-c", "flow.c")
+    run(zig, "ld.lld", "-shared", "-s", "flow.o", "-o", "flow.so")
+    for program in (load(source, flags=flags), subfloor.load(tmp_path / "flow.so")):
+        program["choose"].expect('loops == 1 and calls == 1 and calls_to("other")')
+        program["interpret"].expect("loops == 1 and calls == 1")
+        program["pointer*"].expect("loops == 0 and calls == 1")
+        program["fatal"].expect('loops == 0 and calls_to("die")')
+
+
+def test_a_jump_table_with_signed_entries(write):
+    source = write(
+        "table.s",
+        """
+        .text
+        .globl pick
+        .type pick, %function
+        pick:   b 2f
+        0:      subs w1, w1, #1
+                b.ne 0b
+                ret
+        2:      cmp w0, #1
+                b.hi 1f
+                adrp x2, table
+                add x2, x2, :lo12:table
+                ldrb w2, [x2, w0, uxtw]
+                adr x3, 1f
+                add x2, x3, w2, sxtb #2
+                br x2
+        1:      ret
+        .size pick, . - pick
+        .section .rodata
+        table:  .byte (0b - 1b) / 4, 0
+        """,
+    )
+    load(source)["pick"].expect("loops == 1 and calls == 0 and branches == 2")
+
+
+def test_saved_registers_and_arrays_are_no_spills(write):
+    program = load(write("frames.c", FRAMES), flags="-O2 -fstack-protector-all")
+    assert {function.symbol for function in program if function.fact("spills") is not False} == set()
+
+
+def test_code_for_the_other_family_is_named(write, cli):
+    write("arm.s", ".globl f\nf: add x0, x0, x1\nret\n")
+    write("intel.s", ".globl f\nf: add %rsi, %rdi\nret\n")
+    assert "aarch64 CPU family" in cli("inspect", "arm.s", "--target", "x86-64").err
+    assert "x86-64 CPU family" in cli("inspect", "intel.s", "--cc", "bundled", "--target", "aarch64").err
+    write("plain.c", "int f(void) { return 1; }")
+    assert ("built x86-64 code, not aarch64") in cli(
+        "inspect", "plain.c", "--cc", "/usr/bin/gcc", "--target", "aarch64"
+    ).err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quick_readings_agree_with_the_full_one_on_any_words(seed):
+    code, decoder = random.Random(seed).randbytes(4 * 6000), Aarch64Decoder()
+    full = decoder.decode(code, 0x10000)
+    assert [i.address for i in full] == list(range(0x10000, 0x10000 + len(code), 4))
+    assert Counter(i.form for i in full) == decoder.census(code)
+    assert [i for i in full if i.flow is not Flow.NEXT and i.mnemonic != "udf"] == list(
+        decoder.transfers(code, 0x10000)
+    )
+
+
+def test_mnemonics_agree_with_llvm(write, run, tmp_path):
+    write("frames.c", FRAMES + SUMS)
+    run(bundled_clang.find(), "clang", "--target=aarch64-linux-gnu", "-O3", "-c", "frames.c")
+    listed = Counter(
+        re.findall(r"^ +[\da-f]+:\s+(\S+)", run("llvm-objdump", "-d", "--no-show-raw-insn", "frames.o"), re.M)
+    )
+    functions = list(subfloor.load(tmp_path / "frames.o"))
+    assert {name: sum(f.fact("count", name) for f in functions) for name in listed} == listed
+
+
+def test_features_of_a_bare_mnemonic():
+    found = [features_of_mnemonic(name) for name in ("add", "sdot", "casal", "whilelo")]
+    assert found == [(), ("dotprod",), ("lse",), ("sve",)]
