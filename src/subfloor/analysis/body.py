@@ -148,6 +148,8 @@ class Body:
 
     def unroll(self, loop: Loop) -> int:
         vectors, origin = self.vectors.loop(loop), self.origins.of.get(loop)
+        if self.frame.is_unoptimised:
+            return 1
         if vectors.kind is Kind.ORDERED and not loop.children:
             return max(Counter(self._place(index)[0] for index in vectors.scalar).values())
 

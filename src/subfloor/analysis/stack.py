@@ -144,7 +144,7 @@ class Frame:
         homes = [
             variable.slot
             for variable in self._placed(self._debug.variables or ())
-            if variable.in_memory or self._is_unoptimised or any(self._inside(e, variable.slot) for e in self._escapes)
+            if variable.in_memory or self.is_unoptimised or any(self._inside(e, variable.slot) for e in self._escapes)
         ]
         if any(not any(self._inside(escape, home) for home in homes) for escape in self._escapes):
             homes += [
@@ -266,7 +266,7 @@ class Frame:
         )
 
     @cached_property
-    def _is_unoptimised(self) -> bool:
+    def is_unoptimised(self) -> bool:
         """Then every variable lives on the stack by rule."""
         options = [word for word in self._producer.split() if word.startswith("-O")]
         if options:
@@ -287,7 +287,7 @@ class Frame:
         verdicts = [(group, self._is_spill(group)) for group in groups]
         certain = sorted(touch for group, verdict in verdicts if verdict for touch in group)
         doubtful = sorted(touch for group, verdict in verdicts if verdict is None for touch in group)
-        if self._is_unoptimised:
+        if self.is_unoptimised:
             return Spills(certain, doubtful, "the code looks unoptimised, so its variables live on the stack anyway")
         return Spills(certain, doubtful, "a slot that is stored and reloaded may be a part of an object on the stack")
 
@@ -325,7 +325,7 @@ class Frame:
             return (True if is_plausible else None) if is_bounded else (None if is_plausible else False)
         if described:
             return True
-        if self._is_unoptimised:
+        if self.is_unoptimised:
             return None if self._has_calls else False
         return self._has_calls or self._is_pressed(group)
 

@@ -16,6 +16,7 @@ class Report(Protocol):
 class Answer(NamedTuple):
     report: Report
     rows: Callable[[], Iterable[Row]]
+    text: str | None = None  # Printed as it is in place of the rows: a format for another program.
 
 
 def add_build(parser: ArgumentParser) -> None:

@@ -15,6 +15,9 @@ from subfloor.version import __version__
 COMMANDS = {
     "inspect": "Say what the compiler did, in plain words.",
     "check": "Test expectations against the machine code.",
+    "diff": "Show what changed between two builds.",
+    "lock": "Record the facts in subfloor.lock, for `check --locked` to hold.",
+    "audit": "Say whether a wheel or library will load and run where it is promised to.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }
@@ -82,6 +85,8 @@ def _run(words: list[str], flags: list[str]) -> int:
         from subfloor.views.document import as_json
 
         print(as_json(answer.report))
+    elif answer.text is not None:
+        print(answer.text)
     else:
         terminal.draw(answer.rows(), terminal.wants_colour(arguments.color, sys.stdout))
     sys.stdout.flush()
