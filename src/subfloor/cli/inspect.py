@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--syntax", choices=("intel", "att"), type=str.lower, help="of an x86 listing (default: intel); implies --asm"
     )
+    parser.add_argument("--explain", action="store_true", help="say what each instruction does; implies --asm")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every function, however many")
     parser.add_argument("--summary", action="store_true", help="only summarise, however few")
 
@@ -26,8 +27,9 @@ def answer(arguments: Namespace, progress: Progress) -> Answer:
         input_of(arguments, arguments.input),
         tuple(arguments.function),
         arguments.line,
-        arguments.syntax or ("intel" if arguments.asm else None),
+        arguments.syntax or ("intel" if arguments.asm or arguments.explain else None),
         0 if arguments.summary else None if arguments.verbose or arguments.json else limit,
+        arguments.explain,
     )
     report = inspect(request, progress)
     return Answer(report, lambda: rows(report))

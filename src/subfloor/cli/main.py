@@ -18,6 +18,7 @@ COMMANDS = {
     "diff": "Show what changed between two builds.",
     "lock": "Record the facts in subfloor.lock, for `check --locked` to hold.",
     "audit": "Say whether a wheel or library will load and run where it is promised to.",
+    "explain": "Say what an instruction or intrinsic does, and what it needs.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }

@@ -13,7 +13,7 @@ from subfloor.model.program import Input, Unread
 from subfloor.operations.evidence import Compiled, Progress, compiled, shown_path
 from subfloor.operations.finding import Finding
 from subfloor.operations.findings import about_function, about_loop
-from subfloor.operations.listing import Line, listing
+from subfloor.operations.listing import Line, explained, listing
 from subfloor.operations.summary import Summary, not_decoded, summarise
 
 
@@ -23,6 +23,7 @@ class InspectRequest(NamedTuple):
     line: str | None = None
     syntax: str | None = None  # "intel" or "att" adds the listing.
     detail_limit: int | None = None  # More functions than this are summarised instead.
+    explain: bool = False  # Adds a sentence to each line of the listing.
 
 
 class LoopReport(NamedTuple):
@@ -71,7 +72,7 @@ def _loop_report(scope: Scope) -> LoopReport:
     return LoopReport(place and shown_path(place.file), place and place.line, address, depth, facts, about_loop(scope))
 
 
-def describe(selector: Selector, scope: Scope, syntax: str | None = None) -> FunctionReport:
+def describe(selector: Selector, scope: Scope, syntax: str | None = None, explain: bool = False) -> FunctionReport:
     body, function = scope.body, scope.function
     try:
         loops = [] if scope.refusal else [scope] if scope.line else selector.loop_scopes(body)
@@ -79,6 +80,7 @@ def describe(selector: Selector, scope: Scope, syntax: str | None = None) -> Fun
         loops = []
     findings = [] if scope.line else about_function(scope, any(loop.main for loop in loops))
     place = body.location
+    lines = list(listing(scope, syntax)) if syntax else None
     return FunctionReport(
         function.name,
         function.symbol,
@@ -88,7 +90,7 @@ def describe(selector: Selector, scope: Scope, syntax: str | None = None) -> Fun
         facts_of(scope),
         findings,
         [_loop_report(loop) for loop in loops],
-        list(listing(scope, syntax)) if syntax else None,
+        explained(lines, scope) if lines and explain else lines,
     )
 
 
@@ -103,7 +105,7 @@ def inspect(request: InspectRequest, progress: Progress | None = None) -> Inspec
         return report._replace(summaries=summarise(functions, unread.append, progress))
     for done, scopes in enumerate(selector.scopes(functions, request.line)):
         for scope in scopes:
-            report.functions.append(describe(selector, scope, request.syntax))
+            report.functions.append(describe(selector, scope, request.syntax, request.explain))
             if report.functions[-1].facts["instructions"] is None:
                 reason = FACTS["instructions"].observe(scope).summary.removeprefix("Not known, because ")
                 unread.append(not_decoded(scope.function, reason))

@@ -25,6 +25,7 @@ class Line(NamedTuple):
     source: str | None
     inlined: str | None
     ptx: tuple[str, ...]  # The PTX from the same source line, where that line first appears.
+    explanation: str | None = None
 
 
 class _Marks(NamedTuple):
@@ -123,3 +124,16 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
             short_name(frame.function) if frame and frame.function else None,
             tuple(ptx.pop(Location(frame.file, frame.line), ())) if frame else (),
         )
+
+
+def explained(lines: list[Line], scope: Scope) -> list[Line]:
+    """The same lines, each with a sentence on what its instruction does."""
+    from subfloor.explain import sentence
+
+    family = scope.function.target.family
+    # The body's own code has Intel's names, whatever syntax the lines are in.
+    code = {show_address(instruction.address): instruction for instruction in scope.body.code}
+    return [
+        line._replace(explanation=sentence(family, code[line.address].mnemonic, code[line.address].text))
+        for line in lines
+    ]

@@ -41,6 +41,7 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
         return Span("  " + "".join(marks) + " ", "flow")
 
     shown = None
+    said: set[str | None] = {None}
     for position, line in enumerate(lines):
         if line.label:
             yield row(gutter(position, False), Span(f"{line.label}:", "label"))
@@ -60,11 +61,14 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
         ]:
             yield row(gutter(position, False), Span(f"{'ptx':>{address_width + 4}}  {text}", "faint"))
         style = _STYLES.get(line.work, "packed" if line.is_packed else "")
-        comment = f"{' ' * (_COMMENT_COLUMN - len(line.text))}  ; {line.comment}" if line.comment else ""
+        # A sentence stands only where it first applies, or it would drown the code.
+        remark = "; ".join(filter(None, (line.comment, None if line.explanation in said else line.explanation)))
+        said.add(line.explanation)
+        comment = f"{' ' * (_COMMENT_COLUMN - len(line.text))}  ; {remark}" if remark else ""
         address = Span(f"    {line.address[2:]:>{address_width}}  ", "faint")
         yield row(
             gutter(position, True),
             address,
             Span(line.text, style),
-            Span(comment, "warning" if "spill" in comment else "faint"),
+            Span(comment, "warning" if "spill" in (line.comment or "") else "faint"),
         )
