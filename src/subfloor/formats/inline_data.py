@@ -22,10 +22,12 @@ _ADDRESS = re.compile(rb"\x8d(?<=[\x48\x4c].)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](
 _RANGE_CHECK = re.compile(
     rb".*(?:\x83[\xf8-\xff](.)|\x3c(.)|(?:\x3d|\x81[\xf8-\xff])(..)\0\0)(?:\x77|\x0f\x87)", re.DOTALL
 )
+_CHECKED_JUMP = re.compile(_RANGE_CHECK.pattern + rb".{1,24}\xff[\xe0-\xe7](?:\x66?\x90|\x0f\x1f\0)?", re.DOTALL)
 
 _LITERAL_BYTES = {0x18: 4, 0x58: 8, 0x98: 4, 0x1C: 4, 0x5C: 8, 0x9C: 16}
 _LITERAL_OR_ADDRESS = re.compile(rb"[\x18\x58\x98\x1c\x5c\x9c\x10\x30\x50\x70]")
 _NOP = 0xD503201F
+_BACK_REACH = 1024  # In words.
 
 
 def unmarked_data(image: Image, base: int, marked: Sequence[range]) -> list[range]:
@@ -59,6 +61,10 @@ def _room(edges: Sequence[int], at: int) -> int:
     return edges[bisect_right(edges, at - 1)]
 
 
+def _length(check: re.Match[bytes] | None) -> int:
+    return int.from_bytes(check[check.lastindex or 0], "little") + 1 if check else _MAX_ENTRIES
+
+
 def _x86_tables(segment: Segment, base: int, edges: Sequence[int]) -> list[range]:
     data, shift = segment.data, segment.address - base
     # MSVC's entries count from the image's base, and those of gcc and clang from the table.
@@ -70,7 +76,9 @@ def _x86_tables(segment: Segment, base: int, edges: Sequence[int]) -> list[range
     for reader, table, is_relative in readers:
         if table in tables or not reader < table < min(reader + _REACH, len(data)):
             continue
-        end, room = table, min(_room(edges, table), table + 4 * _MAX_ENTRIES)
+        # MSVC may give a table an unwind entry of its own. gcc puts code right after one, so its length matters.
+        check = _CHECKED_JUMP.fullmatch(data, max(table - 48, 0), table) if is_relative else None
+        end, room = table, min(_room(edges, table + (not is_relative)), table + 4 * _length(check))
         while end + 4 <= room:
             entry = struct.unpack_from("<i", data, end)[0]
             target = table + entry if is_relative else entry - shift
@@ -94,8 +102,7 @@ def _x86_tables(segment: Segment, base: int, edges: Sequence[int]) -> list[range
         entries = tables.get(int.from_bytes(following[1], "little") - shift) if following else None
         if entries and entries.start < table < len(data) and table - entries.stop < 4 * _MAX_ENTRIES:
             check = _RANGE_CHECK.match(data, max(reader - 48, 0), reader)
-            length = int.from_bytes(check[check.lastindex or 0], "little") + 1 if check else _MAX_ENTRIES
-            end, room = table, min(table + length, _room(starts, table + 1))
+            end, room = table, min(table + _length(check), _room(starts, table + 1))
             while end < room and 4 * data[end] < len(entries):
                 end += 1
             found.append(range(table, end))
@@ -110,14 +117,15 @@ def _ends_flow(word: int) -> bool:
 def _aarch64_pools(segment: Segment, edges: Sequence[int]) -> Iterator[range]:
     words = segment.data[: len(segment.data) & ~3].cast("I")
     is_data = bytearray(len(words))
-    # A pool follows its readers, so it is marked before its own words can be mistaken for readers.
+    # A compiler's pool follows its readers, so it is marked before its own words can be mistaken for readers.
     for found in _LITERAL_OR_ADDRESS.finditer(bytes(segment.data[3::4])):
         at, word = found.start(), words[found.start()]
         if is_data[at]:
             continue
         size = _LITERAL_BYTES.get(word >> 24)
         target = at + signed(word >> 5, 19) if size else at + address_field(word) // 4
-        if at < target < len(words):
+        is_near = max(at - _BACK_REACH, 0) < target < len(words) and target != at
+        if is_near and _room(edges, 4 * at + 1) == _room(edges, 4 * target + 1):
             room = _room(edges, 4 * target) - 4 * target
             length = -(-min(size or _table_bytes(words, at, target, room), room) // 4)
             is_data[target : target + length] = b"\1" * length

@@ -14,7 +14,7 @@ from subfloor.formats.pdata import read_pdata
 from subfloor.model.target import AARCH64, X86, Target
 
 _EXPORTS, _IMPORTS, _EXCEPTIONS, _RELOCATIONS, _DEBUG, _TLS, _CONFIGURATION, _DELAYED = 0, 1, 3, 5, 6, 9, 10, 13
-_PE32_PLUS, _IS_LIBRARY, _ABSOLUTE_64, _CONTRIBUTIONS, _X86_RANGE = 0x20B, 0x2000, 10, 13, 2
+_PE32_PLUS, _IS_LIBRARY, _ABSOLUTE_64, _CONTRIBUTIONS, _COMPATIBLE_RANGE, _X86_RANGE = 0x20B, 0x2000, 10, 13, 1, 2
 _MANAGED, _HYBRID_FIELD = 14, 0xC8
 _MAX_NAME, _MAX_TABLE = 1 << 14, 1 << 16
 _LIST_HEAD = b"\xff" * 8
@@ -71,12 +71,23 @@ class Pe(Image):
             return 0
         return self._fields("<Q", place.start + _HYBRID_FIELD)[0]
 
-    @cached_property
+    @property
     def emulated(self) -> list[range]:
         """The x86-64 code in a file for Arm."""
+        return self._hybrid_ranges(_X86_RANGE)
+
+    def _thunk_offsets(self) -> Iterator[range]:
+        """ARM64EC puts a word before each function: the way to the code through which x86-64 callers enter it."""
+        for part in self._hybrid_ranges(_COMPATIBLE_RANGE):
+            code = self.read(part.start, len(part))
+            for at, (word,) in zip(part[::4], struct.iter_unpack("<i", code[: len(code) & ~3]), strict=False):
+                if word & 3 == 1 and word >> 24 in (0, -1) and self.is_code(at + 3 + word):
+                    yield range(at, at + 4)
+
+    def _hybrid_ranges(self, kind: int) -> list[range]:
         at, length = self._fields("<4xII", self._hybrid) if self._hybrid else (0, 0)
         rows = struct.iter_unpack("<II", self.read(self.base + at, 8 * length))
-        return [range(self.base + (s & ~3), self.base + (s & ~3) + size) for s, size in rows if s & 3 == _X86_RANGE]
+        return [range(self.base + (s & ~3), self.base + (s & ~3) + size) for s, size in rows if s & 3 == kind]
 
     @cached_property
     def _jumps(self) -> dict[int, int]:
@@ -176,7 +187,7 @@ class Pe(Image):
             # Some linkers merge the constants into the code.
             known = [*map(self._directory, (_EXPORTS, _IMPORTS, _EXCEPTIONS, _DEBUG)), *self._constructor_lists]
             known += [part for name, part in self._contributions() if name.startswith((".rdata", ".xdata", ".idata"))]
-            known += self.emulated
+            known += [*self.emulated, *self._thunk_offsets()]
             if self._jumps:
                 known.append(range(min(self._jumps), max(self._jumps) + 5))
             return unmarked_data(self, self.base, [part for part in known if self.is_code(part.start)])

@@ -1,7 +1,7 @@
 """Telling functions apart by their jumps, where neither sizes nor unwind entries do."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import pairwise
 
 from subfloor.analysis.jump_tables import table_targets
@@ -22,41 +22,46 @@ class Divider:
         self._decoder = decoder
         self._extents = extents
 
-    def divide(self, region: range, allowed: Collection[int] | None) -> Iterator[range]:
+    def divide(self, region: range, allowed: Collection[int] | None) -> list[range]:
         """A new function starts at an allowed place that no code falls into, and no branch reaches or crosses."""
+        jumps, cuts, apart = self._survey(region, allowed)
+        starts, reach = [region.start], region.start  # The furthest place that the current function is known to have.
+        switches: list[Instruction] = []
+        for start, stop in pairwise(cuts):
+            # Following tables is slow, so it waits until nothing else shows that the function goes on.
+            while switches and reach < start and start not in apart:
+                reach = max([reach, *self._cases(switches.pop(), range(starts[-1], region.stop))])
+            if start > reach:
+                starts.append(start)
+                switches.clear()
+            for jump in jumps[bisect_left(jumps, start, key=_address) : bisect_left(jumps, stop, key=_address)]:
+                if not jump.targets:
+                    switches += [jump] if not jump.accesses or jump.accesses[0].terms else []
+                elif jump.targets[0] in region and self._stays(jump, starts[-1], cuts, apart):
+                    reach = max(reach, jump.targets[0])
+                    del starts[bisect_right(starts, jump.targets[0]) :]
+        return [self._extents.trimmed(range(start, stop)) for start, stop in pairwise([*starts, region.stop])]
+
+    def _survey(self, region: range, allowed: Collection[int] | None) -> tuple[list[Instruction], list[int], set[int]]:
+        """The jumps; the places that no code falls into, and the end; and those of them that follow a trap."""
         jumps: list[Instruction] = []
-        cuts, after_trap = [region.start], set()
+        cuts, apart = {region.start, region.stop}, set[int]()
         for run in self._extents.runs(region):
-            code = self._image.read(run.start, len(run))
-            cuts.append(self._past_filler(code, run, run.start))
+            code, ends = self._image.read(run.start, len(run)), [run.start]
             for transfer in self._decoder.transfers(code, run.start):
                 if transfer.flow is Flow.JUMP:
                     jumps.append(transfer)
                 # A function that is known to start after a call shows that the call never returns.
-                ends = not transfer.conditional and (transfer.flow is not Flow.CALL or allowed is not None)
-                if ends and transfer.address >= cuts[-1]:
-                    cuts.append(self._past_filler(code, run, transfer.end))
-                    if self._is_trap(transfer.end, cuts[-1]):
-                        after_trap.add(cuts[-1])
-        cuts = sorted({at for at in cuts if at < region.stop and (allowed is None or at in allowed)} | {region.start})
-        cuts.append(region.stop)
-
-        def piece(address: int) -> int:
-            return bisect_right(cuts, address) - 1
-
-        starts = [0]
-        reach = 0  # The last piece that the current function is known to have.
-        for number, (start, stop) in enumerate(pairwise(cuts)):
-            if number > reach:
-                starts.append(number)
-            reach = max(reach, number)
-            own = jumps[bisect_left(jumps, start, key=_address) : bisect_left(jumps, stop, key=_address)]
-            for target in self._inner_targets(own, cuts[starts[-1]], region, cuts, after_trap):
-                reach = max(reach, piece(target))
-                while starts[-1] > piece(target):
-                    starts.pop()
-        edges = [*(cuts[number] for number in starts), region.stop]
-        return (self._extents.trimmed(range(start, stop)) for start, stop in pairwise(edges))
+                if not transfer.conditional and (transfer.flow is not Flow.CALL or allowed is not None):
+                    ends.append(transfer.end)
+            following = -1
+            for end in ends:
+                if end > following:
+                    following = self._past_filler(code, run, end)
+                    if following < run.stop and (allowed is None or following in allowed):
+                        cuts.add(following)
+                        apart.update([following] if following > end and self._is_trap(end, following) else ())
+        return jumps, sorted(cuts), apart
 
     def _past_filler(self, code: bytes, run: range, address: int) -> int:
         filler = self._decoder.padding.match(code, address - run.start)
@@ -67,30 +72,23 @@ class Divider:
         first = self._decoder.decode(self._image.read(start, min(stop - start, 4)), start)
         return bool(first) and first[0].flow is Flow.STOP
 
-    def _inner_targets(
-        self, jumps: list[Instruction], entry: int, region: range, cuts: list[int], apart: set[int]
-    ) -> Iterator[int]:
-        """Those of the jumps' targets that are in the same function as the jumps."""
-        for jump in jumps:
-            if not jump.targets:
-                is_fixed = jump.accesses and not jump.accesses[0].terms
-                if not is_fixed and jump.end - entry < _MAX_SWITCH_BYTES:
-                    runs = self._extents.runs(range(entry, jump.end))
-                    code = [
-                        i
-                        for run in runs
-                        for i in self._decoder.decode(self._image.read(run.start, len(run)), run.start)
-                    ]
-                    yield from table_targets(self._unit, code, range(entry, region.stop))
-            elif (target := jump.targets[0]) in region:
-                if cuts[bisect_left(cuts, target)] != target:
-                    yield target
-                elif target not in apart:  # It starts a piece, so the jump may be a tail call.
-                    is_forward = target > jump.address
-                    if (jump.conditional and (is_forward or entry not in apart)) or (
-                        is_forward and self._has_frame(entry, jump)
-                    ):
-                        yield target
+    def _cases(self, jump: Instruction, within: range) -> list[int]:
+        if jump.end - within.start > _MAX_SWITCH_BYTES:
+            return [within.stop - 1]
+        runs = self._extents.runs(range(within.start, jump.end))
+        code = [i for run in runs for i in self._decoder.decode(self._image.read(run.start, len(run)), run.start)]
+        return table_targets(self._unit, code, within)
+
+    def _stays(self, jump: Instruction, entry: int, cuts: list[int], apart: set[int]) -> bool:
+        """Whether a jump's target is in the same function. One to a place that could start another may be a call."""
+        target = jump.targets[0]
+        if cuts[bisect_left(cuts, target)] != target:
+            return True
+        if target in apart:
+            return False
+        if target < jump.address:
+            return jump.conditional and entry not in apart
+        return jump.conditional or self._has_frame(entry, jump)
 
     def _has_frame(self, entry: int, jump: Instruction) -> bool:
         """Code with a frame and no unwind entry was written by hand, where a jump is seldom a tail call."""

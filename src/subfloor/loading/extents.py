@@ -47,7 +47,7 @@ class Extents:
         start, marked = part.start, self.data_in(part) if self._data else []
         for data in marked:
             before = range(start, max(data.start, start))
-            if start > part.start and self.is_filler(before):
+            if (start > part.start or not self._image.exact_bounds) and self.is_filler(before):
                 start = data.stop
             elif (last := self.last_transfer(before)) and not last.conditional:
                 is_final = data is marked[-1] and self.is_filler(range(data.stop, part.stop))
@@ -59,7 +59,7 @@ class Extents:
 
     def trimmed(self, part: range) -> range:
         """Without the filler and data after its last instruction."""
-        *_, run = self.runs(part)
+        *_, run = range(part.start, part.start), *self.runs(part)
         tail = self._image.read(max(run.stop - _LONGEST_FILLER, run.start), min(_LONGEST_FILLER, len(run)))
         has_filler = any(self._decoder.padding.fullmatch(tail, at) for at in range(len(tail)))
         last = self.last_transfer(run) if has_filler else None

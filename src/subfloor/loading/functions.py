@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
-from subfloor.formats.image import Image, Symbol, merged
+from subfloor.formats.image import Image, Symbol
 from subfloor.isa import Decoder
 from subfloor.loading.extents import Extents
 from subfloor.model.instruction import Flow
@@ -13,6 +13,7 @@ from subfloor.model.program import Function, Unit
 
 _COLD = re.compile(r"(.+)\.cold(\.\d+)?")
 _MARKERS = (".L", "$", "..@")
+_MAX_ALIGNMENT = 64
 
 
 def preferred(symbols: list[Symbol]) -> tuple[str, ...]:
@@ -23,13 +24,6 @@ def preferred(symbols: list[Symbol]) -> tuple[str, ...]:
         symbols, key=lambda s: (not s.is_global, len(s.name) - len(s.name.lstrip("_")), len(s.name), s.name)
     )
     return tuple(dict.fromkeys(symbol.name for symbol in ranked))
-
-
-def _joined(function: Function) -> Function:
-    """Windows gives each stretch of a function that saves further registers an entry of its own."""
-    later = merged(part for part in function.parts if part.start >= function.entry)
-    earlier = merged(part for part in function.parts if part.start < function.entry)
-    return function._replace(parts=(*later, *earlier))
 
 
 class Layout:
@@ -72,12 +66,12 @@ class Layout:
     def _sized(self, start: int, end: int) -> range:
         return range(start, end) if self._image.exact_bounds else self._extents.trimmed(range(start, end))
 
-    def _divided(self, region: range) -> Iterator[range]:
+    def _divided(self, region: range) -> list[range]:
         """Code of unknown size, as one function or, where the format leaves room for nameless ones, as several."""
         position = bisect_right(self._ordered_starts, region.start)
         following = self._ordered_starts[position : position + 1]
         if self._starts is not None and not (following and following[0] in region):
-            return iter([self._extents.trimmed(region)])
+            return [self._extents.trimmed(region)]
         from subfloor.loading.dividing import Divider
 
         return Divider(self._unit, self._image, self._decoder, self._extents).divide(region, self._starts)
@@ -107,8 +101,21 @@ class Layout:
             if hot in found and cold in found:
                 found[hot] = found[hot]._replace(parts=found[hot].parts + found.pop(cold).parts)
         if not self._image.exact_bounds:
-            found.update((at, _joined(function)) for at, function in list(found.items()) if len(function.parts) > 1)
+            found = {at: self._joined(function) for at, function in found.items() if function.parts[0]}
         return [found[address] for address in sorted(found)]
+
+    def _joined(self, function: Function) -> Function:
+        """Windows gives each stretch that saves further registers an entry of its own, and code runs on across them."""
+        parts = [function.parts[0]]
+        for part in sorted(
+            filter(None, function.parts[1:]), key=lambda part: (part.start < function.entry, part.start)
+        ):
+            gap = range(parts[-1].stop, part.start)
+            if 0 <= gap.stop - gap.start <= _MAX_ALIGNMENT and self._extents.is_filler(gap):
+                parts[-1] = range(parts[-1].start, part.stop)
+            else:
+                parts.append(part)
+        return function._replace(parts=tuple(parts))
 
     def labels(self) -> list[Function]:
         return [
@@ -163,8 +170,14 @@ class Layout:
                     yield address, owners[0].entry
             # With no names to go by: gcc writes a cold part's unwind entry right after its function's, while the
             # linker puts its code before all that is not cold.
-            elif not function.named and before and address < before.entry and self._joins(before, function):
+            elif not function.named and before and self._lies_cold(address, before) and self._joins(before, function):
                 yield address, before.entry
+
+    def _lies_cold(self, address: int, hot: Function) -> bool:
+        names = [segment.name if (segment := self._image.segment_at(at)) else "" for at in (address, hot.entry)]
+        if "__text_cold" in names:  # Mach-O keeps it in a section of its own.
+            return names[1] != "__text_cold"
+        return address < hot.entry
 
     def _joins(self, hot: Function, cold: Function) -> bool:
         entry = self._unwound.get(hot.entry)
