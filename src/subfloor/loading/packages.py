@@ -9,23 +9,21 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from subfloor.formats.binary import damaged
-from subfloor.host.files import MAX_TEXT_BYTES, Spool, map_file
+from subfloor.host.files import MAX_TEXT_BYTES, Spool, map_file, release
 from subfloor.loading.containers import HEAD_BYTES, reader_for
 from subfloor.loading.pieces import Blob
 from subfloor.model.errors import DamagedError, SubfloorError
 from subfloor.model.program import Unread
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 MAX_UNPACKED_BYTES = 32 << 30
 MAX_MEMBERS = 200_000
 MAX_RATIO, _RATIO_FROM = 100, 1 << 30
 _CHUNK = 1 << 20
 _MAPPED_FROM = 4 << 20  # A mapping holds a descriptor, and a cache folder can have thousands of small files.
+_RELEASE_EVERY = 64 << 20
 _ZIP = b"PK\x03\x04"
 
 Member = tuple[str, Blob | Unread]
@@ -52,16 +50,11 @@ class _Reader(io.RawIOBase):
         self._at = position
         return position
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        target = memoryview(buffer)
-        part = self._data[self._at : self._at + len(target)]
-        target[: len(part)] = part
-        self._at += len(part)
-        return len(part)
-
     def read(self, size: int = -1) -> bytes:
         part = bytes(self._data[self._at : None if size < 0 else self._at + size])
         self._at += len(part)
+        if self._at % _RELEASE_EVERY < len(part):
+            release(self._data)
         return part
 
 
