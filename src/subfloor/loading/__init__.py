@@ -65,7 +65,9 @@ def load(given: Input) -> Program:
             )
         files = built_files(given.path)
         if not files:
-            raise SubfloorError(f"{given.path} holds no built files. Give a library, or a source file to compile.")
+            raise SubfloorError(
+                f"{given.path} holds no built files. Give a source file, or a wheel or folder with libraries."
+            )
         return _open(given.path, [item for file in files for item in file.found], target)
 
     from subfloor import toolchains
