@@ -54,7 +54,9 @@ def _parse(name: str) -> _Name:
         first = first.removesuffix("q")
     is_high = "high" in rest and first != "get"
     words = [word for word in rest if word not in _VARIANTS and not _TYPE.fullmatch(word) and word not in ("b", "pat")]
-    words = [word for word in words if word != "high" or not is_high] + ["n"] * (first == "shl" and "n" in rest)
+    words = [word for word in words if word != "high" or not is_high]
+    # With these two, the suffix changes the instruction.
+    words += ["n"] * (first == "shl" and "n" in rest) + ["b"] * (first.startswith("unpk") and "b" in rest)
     return _Name(group, "_".join((first, *words)), types, tuple(w for w in rest if w in _VARIANTS), is_high)
 
 
@@ -76,7 +78,7 @@ def _read(group: str, stem: str, types: tuple[tuple[str, str], ...], is_high: bo
             word = _UNSIGNED.get(word, word)
         found += [word] * (word in all_mnemonics())
     if row and row.field(0).startswith("*"):
-        # `fadd` is meant where it exists, not `add` too; and without a type, neither is known.
+        # `fadd` is meant where it exists, not `add` too.
         found = found[:1]
     if not found and group == "neon" and row and row.sentence == "-" and stem[-1] == _scalar_letter(bits):
         return _read(group, stem[:-1], types, is_high)
@@ -88,15 +90,24 @@ def _scalar_letter(bits: str) -> str:
     return "s" if bits == "32" else _SIZES.get(bits, "")
 
 
+def _sentence(group: str, own: str, instructions: tuple[str, ...]) -> str:
+    if own != "-":
+        return own
+    lookups = [f"z:{word}" for word in instructions[:1] if group == "sve"] + list(instructions[:1])
+    return next((row.sentence for word in lookups if (row := table("aarch64").find(word))), "")
+
+
 def entries(name: str) -> list[Entry]:
     declared = headers.arm().get(name)
     if not declared:
         return []
     group, stem, types, variants, is_high = _parse(name)
-    sentence, instructions = _read(group, stem, types, is_high)
-    if sentence == "-":
-        lookups = [f"z:{word}" for word in instructions[:1] if group == "sve"] + list(instructions[:1])
-        sentence = next((row.sentence for word in lookups if (row := table("aarch64").find(word))), "")
+    # An overloaded name stands for one instruction with floats and another with integers.
+    choices = [types] if types or group != "sve" else [(("f", "32"),), (("s", "32"),), (("u", "32"),)]
+    readings = [_read(group, stem, choice, is_high) for choice in choices]
+    instructions = tuple(dict.fromkeys(word for _, words in readings for word in words))
+    sentences = dict.fromkeys(filter(None, (_sentence(group, *reading) for reading in readings[:2])))
+    sentence = " Or, with integers: ".join(map(capitalised, sentences))
     notes = [_VARIANTS[variant] for variant in variants]
     if types:
         notes.insert(0, f"It works on {' and '.join(_KINDS[kind].format(bits) for kind, bits in types)}.")

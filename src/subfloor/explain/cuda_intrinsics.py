@@ -53,11 +53,11 @@ def entries(text: str, family: str) -> list[Entry]:
 
 def of_instruction(family: str, mnemonic: str) -> tuple[str, ...]:
     """Those whose instruction is this one with more modifiers, or with fewer."""
-    opcode, *asked = mnemonic.split(".")
+    asked, opcode = mnemonic.split("."), dotted.opcode(table(family), mnemonic).split(".")
     found = []
     for name, row in _rows().items():
-        own, *modifiers = _instruction(row, family).split(".")
-        if own == opcode and (_within(asked, modifiers) or _within(modifiers, asked)):
+        own = _instruction(row, family).split(".")
+        if own[: len(opcode)] == opcode and (_within(asked, own) or _within(own, asked)):
             found.append(name)
     return tuple(sorted(found, key=lambda name: (len(name), name)))
 

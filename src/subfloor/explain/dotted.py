@@ -12,6 +12,13 @@ def latest(architectures: Iterable[str]) -> str:
     return max(filter(None, architectures), key=lambda text: (int(re.findall(r"\d+", text)[0]), len(text)), default="")
 
 
+def opcode(sentences: Table, name: str) -> str:
+    """The parts of a name that have a row of their own: `cp.async.bulk` is no kind of `cp.async`."""
+    parts = name.split(".")
+    prefixes = (".".join(parts[:length]) for length in range(len(parts), 0, -1))
+    return next((prefix for prefix in prefixes if sentences.find(prefix)), "")
+
+
 def read(sentences: Table, name: str) -> Meaning | None:
     """Modifiers that the sentence has a slot for go into it, and the rest are described one by one."""
     parts = name.split(".")

@@ -54,7 +54,7 @@ def _cuda_folder() -> str | None:
 
 
 def declarations(header: str, text: str) -> Iterator[tuple[str, Declared]]:
-    """Reads clang's and gcc's headers. A macro has no attributes, so it is given those of the function before it."""
+    """Reads clang's and gcc's headers. A macro has no attributes, so it is given the usual ones of its header."""
     macros: dict[str, str] = {}
     pragma = latest = mention = ""
 
@@ -71,7 +71,8 @@ def declarations(header: str, text: str) -> Iterator[tuple[str, Declared]]:
         elif piece["mention"]:
             mention = piece["mention"]
         else:
-            own = target(piece["head"]) if piece["name"] else "" if header.startswith("arm_") else latest
+            usual = "" if header.startswith("arm_") else macros.get("__DEFAULT_FN_ATTRS") or latest
+            own = target(piece["head"]) if piece["name"] else usual
             latest = own or latest
             features = [name for name in re.split(r"[,+]", pragma or own) if name and not name.startswith("no-")]
             named = [word.lower() for word in re.findall(r"\b[A-Z][A-Z0-9]+\b", mention)]

@@ -13,7 +13,7 @@ _BYTES = re.compile(r"(0x)?[0-9a-f]+", re.IGNORECASE)
 def readings(text: str) -> list[tuple[str, str]]:
     """Each word that may be the name, with what follows it. `add` and `fadd` look like addresses, so both are tried."""
     rest = _COMMENT.sub(" ", " ".join(text[:_MAX_CHARACTERS].split()))
-    found, prefixes = [], []
+    found, prefixes = list[tuple[str, str]](), list[tuple[str, str]]()
     while True:
         while (before := _BEFORE.match(rest)) and before.end():
             rest = rest[before.end() :]

@@ -48,7 +48,7 @@ def _forms() -> dict[str, _Forms]:
 @cache
 def _spellings() -> dict[str, str]:
     """Every name, with the one that the decoder's tables file it under."""
-    names = {other: form.mnemonic for form in map(form_of, names_of(iced.Code)) for other in form.spellings}  # type: ignore[arg-type]
+    names = {other: form.mnemonic for form in map(form_of, names_of(iced.Code)) for other in form.spellings}
     names |= {name: name for name in _forms()}
     for name in decoder_for(Target(X86, X86)).mnemonics() or ():
         if name not in names and (found := _BY_PREDICATE.fullmatch(name)):
@@ -126,7 +126,14 @@ def instructions(name: str, operands: str) -> list[Entry]:
 
 
 def intrinsics(name: str) -> list[Entry]:
-    return x86_intrinsics.entries(name.lower(), _spellings().keys()) if name.startswith("_") else []
+    found = x86_intrinsics.entries(name.lower(), _spellings().keys()) if name.startswith("_") else []
+    # Headers leave the features off many scalar and tile intrinsics, each of which is just one instruction.
+    return [
+        entry._replace(needs=needs(entry.instructions[0]))
+        if entry.instructions and (not entry.needs or re.match("_popcnt|_tile", entry.name))
+        else entry
+        for entry in found
+    ]
 
 
 def names() -> set[str]:

@@ -58,7 +58,9 @@ def entries(name: str, known: Collection[str]) -> list[Entry]:
     bits, mask, _ = _parts(name)
     sentence, implied, instructions = _read(name, declared, known)
     if sentence == "-":
-        is_single = len({word.removeprefix("v") for word in instructions}) == 1
+        is_single = (
+            len({word.removeprefix("v") for word in instructions}) == 1 and "composite" not in declared.instructions
+        )
         row = table("x86").find(instructions[0]) if implied or is_single else None
         sentence = re.sub(r" (On one register twice|Compilers use|With `).*", "", row.sentence) if row else ""
     notes = [f"It works on {bits}-bit vectors."] * bool(bits) + ([_MASKS[mask]] if mask else [])
