@@ -9,10 +9,12 @@ from environment import install_packages, prepare, program, run
 # Each Debian package that the tests need, with a program or file that shows it is there.
 SYSTEM_PACKAGES = {
     "binutils": "objdump",
+    "cmake": "cmake",
     "g++": "g++",
     "gcc": "gcc",
     "libc6-dev": "/usr/include/stdio.h",
     "llvm": "llvm-objdump",
+    "make": "make",
     "nasm": "nasm",
     "rustc": "rustc",
 }

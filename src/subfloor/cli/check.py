@@ -1,10 +1,11 @@
 from argparse import ArgumentParser, Namespace
 
 from subfloor.cli.arguments import Answer, add_build, add_selection, input_of
+from subfloor.cli.formats import add_format, formatted
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.check import CheckRequest, check
 from subfloor.operations.evidence import Progress
-from subfloor.views.check import rows
+from subfloor.views.check import annotations, rows, tally
 
 _SHOWN = 20
 
@@ -23,13 +24,37 @@ def configure(parser: ArgumentParser) -> None:
     add_build(parser)
     parser.add_argument("--config", metavar="FILE", help="default: the nearest subfloor.toml or pyproject.toml")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every result with its instructions")
+    parser.add_argument("--locked", action="store_true", help="fail when a fact is worse than subfloor.lock has it")
+    parser.add_argument("--lockfile", metavar="FILE", help="with --locked; default: the nearest subfloor.lock")
+    parser.add_argument(
+        "--slack", action="append", default=[], metavar="FACT=N", help="with --locked: overrides the lock's own slack"
+    )
+    add_format(parser)
+
+
+def _locked(arguments: Namespace, limit: int | None, progress: Progress) -> Answer:
+    from subfloor.operations.locked import LockedRequest, check_locked
+    from subfloor.views.lock import locked_annotations, locked_rows
+
+    report = check_locked(LockedRequest(arguments.input, tuple(arguments.slack), arguments.lockfile, limit), progress)
+    text = formatted(arguments, f"subfloor lock: {tally(report.results)}", lambda: locked_annotations(report))
+    return Answer(report, lambda: locked_rows(report, limit), text)
 
 
 def answer(arguments: Namespace, progress: Progress) -> Answer:
     given = input_of(arguments, arguments.input or "")
-    if arguments.input is None and (given.cc or given.target or given.flags or given.project is not None):
+    says_how = given.cc or given.target or given.flags or given.project is not None
+    limit = None if arguments.verbose or arguments.json or arguments.format != "text" else _SHOWN
+    if arguments.locked:
+        if says_how or arguments.expect or arguments.function or arguments.line or arguments.config:
+            raise SubfloorError(
+                "With --locked, the lock says what to build and what to expect. Give nothing else, or only an input."
+            )
+        return _locked(arguments, limit, progress)
+    if arguments.lockfile or arguments.slack:
+        raise SubfloorError("--lockfile and --slack are about the lock. Add --locked.")
+    if arguments.input is None and says_how:
         raise SubfloorError("--cc, --target, --project and compiler flags apply to one input. Name it.")
-    limit = None if arguments.verbose or arguments.json else _SHOWN
     request = CheckRequest(
         None if arguments.input is None else given,
         tuple(arguments.expect),
@@ -39,4 +64,7 @@ def answer(arguments: Namespace, progress: Progress) -> Answer:
         limit,
     )
     report = check(request, progress)
-    return Answer(report, lambda: rows(report, limit))
+    text = formatted(
+        arguments, f"subfloor check: {tally(report.results)}", lambda: annotations(report.results, "check")
+    )
+    return Answer(report, lambda: rows(report, limit), text)

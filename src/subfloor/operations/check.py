@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from subfloor.facts.expression import Expectation, Verdict
 from subfloor.facts.scope import Scope
@@ -13,6 +13,9 @@ from subfloor.loading import load
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Function, Input, Unread
 from subfloor.operations.evidence import Cited, Compiled, Progress, cite, compiled, shown_path
+
+if TYPE_CHECKING:
+    from subfloor.operations.configuration import Entry
 
 
 class CheckRequest(NamedTuple):
@@ -50,8 +53,12 @@ class CheckReport(NamedTuple):
 
     @property
     def status(self) -> int:
-        verdicts = {result.verdict for result in self.results}
-        return 1 if "fails" in verdicts else 0 if verdicts == {"holds"} else 3
+        return status_of(self.results)
+
+
+def status_of(results: Sequence[Result]) -> int:
+    verdicts = {result.verdict for result in results}
+    return 1 if "fails" in verdicts else 0 if verdicts == {"holds"} else 3
 
 
 class Demand(NamedTuple):
@@ -66,7 +73,7 @@ class Demand(NamedTuple):
 
 
 @contextmanager
-def _at(where: str) -> Iterator[None]:
+def at(where: str) -> Iterator[None]:
     """Say which comment or table an error is about."""
     try:
         yield
@@ -84,7 +91,7 @@ def _from_comments(selector: Selector) -> Iterator[Demand]:
 
     build = selector.program.build
     for note in comments.read(build.source, selector.sources) if build else ():
-        with _at(note.where):
+        with at(note.where):
             expectations, line = [Expectation(note.expectation)], str(note.loop_line) if note.loop_line else None
             functions = (
                 selector.written_in(note.span) if note.span else selector.functions([note.name] if note.name else [])
@@ -92,11 +99,8 @@ def _from_comments(selector: Selector) -> Iterator[Demand]:
             yield Demand(expectations, functions, line, False, note.where)
 
 
-def _configured(request: CheckRequest) -> Iterator[tuple[Selector, Demand]]:
-    from subfloor.operations import configuration
-
-    given, path = request.input, request.configuration or configuration.find()
-    entries = configuration.read(path) if path else []
+def _configured(request: CheckRequest, entries: list["Entry"]) -> Iterator[tuple[Selector, Demand]]:
+    given = request.input
     if given:
         entries = [entry for entry in entries if os.path.realpath(entry.input.path) == os.path.realpath(given.path)]
         # What the command line says overrides the configuration.
@@ -106,11 +110,11 @@ def _configured(request: CheckRequest) -> Iterator[tuple[Selector, Demand]]:
     inputs = list(dict.fromkeys(entry.input for entry in entries)) or ([given] if given else [])
     for source in inputs:
         own = list({entry[:4]: entry for entry in entries if entry.input == source}.values())
-        with _at(own[0].where if own else ""):
+        with at(own[0].where if own else ""):
             selector = Selector(load(source))
         demands = list(_from_comments(selector)) if given or not all(entry.expectations for entry in own) else []
         for entry in own:
-            with _at(entry.where):
+            with at(entry.where):
                 if entry.expectations:
                     expectations = [Expectation(text) for text in entry.expectations]
                     demands.append(
@@ -137,13 +141,24 @@ def check(request: CheckRequest, progress: Progress | None = None) -> CheckRepor
         selector = Selector(load(request.input))
         judge.add(selector, demand(selector, expectations, request.functions, request.line))
     else:
-        for selector, found in _configured(request):
+        from subfloor.operations import configuration
+
+        path = request.configuration or configuration.find()
+        for selector, found in _configured(request, configuration.read(path) if path else []):
             judge.add(selector, found)
     if not judge.report.results:
         raise SubfloorError(
             "There is nothing to check. Give an expectation with -e, write `// subfloor: vectorized` above a function "
             "or loop, or add a [[check]] to subfloor.toml."
         )
+    return judge.report
+
+
+def check_entry(entry: "Entry", cite_limit: int | None = None) -> CheckReport:
+    """One configured check on its own."""
+    judge = Judge(cite_limit)
+    for selector, found in _configured(CheckRequest(), [entry]):
+        judge.add(selector, found)
     return judge.report
 
 
@@ -159,7 +174,7 @@ class Judge:
         build = compiled(program.build)
         if build and build not in self.report.builds:
             self.report.builds.append(build)
-        with _at(wanted.where):
+        with at(wanted.where):
             for done, scopes in enumerate(selector.scopes(wanted.functions, wanted.line, wanted.is_narrowed)):
                 for scope in scopes:
                     self.report.results.extend(self.judge(program.path, scope, e) for e in wanted.expectations)

@@ -32,11 +32,16 @@ def find() -> str | None:
         own, project = (os.path.join(folder, name) for name in ("subfloor.toml", "pyproject.toml"))
         if os.path.isfile(own):
             return own
-        if "subfloor" in (read_text(project) or "") and _table(project):
+        if is_configured(project):
             return project
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
+
+
+def is_configured(project: str) -> bool:
+    """Whether a pyproject.toml has a [tool.subfloor]."""
+    return "subfloor" in (read_text(project) or "") and bool(_table(project))
 
 
 def _table(path: str) -> dict[str, Any]:

@@ -1,0 +1,47 @@
+from argparse import ArgumentParser, Namespace
+
+from subfloor.cli.arguments import Answer, add_build, add_selection, input_of
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.evidence import Progress
+from subfloor.operations.lock import LockRequest, lock, unlock
+from subfloor.views.lock import recorded_rows
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("input", nargs="?", help="source or a built file to add; without it, all are refreshed")
+    add_selection(parser)
+    add_build(parser)
+    parser.add_argument(
+        "--slack",
+        action="append",
+        default=[],
+        metavar="FACT=N",
+        help="how much worse a count may get, such as registers=4 or instructions=10%%; 0 removes it; repeatable",
+    )
+    parser.add_argument("--remove", action="store_true", help="drop the input from the lock")
+    parser.add_argument("--lockfile", metavar="FILE", help="default: the nearest subfloor.lock")
+    parser.add_argument("--config", metavar="FILE", help="where a first lock takes its inputs from")
+
+
+def answer(arguments: Namespace, progress: Progress) -> Answer:
+    given = input_of(arguments, arguments.input or "")
+    says_how = given.cc or given.target or given.flags or given.project is not None
+    if not arguments.input and (says_how or arguments.function or arguments.line or arguments.remove):
+        raise SubfloorError("-f, --line, --cc, --target, --project, --remove and flags apply to one input. Name it.")
+    if arguments.input == "":
+        raise SubfloorError("The input's name is empty. Name a file, or leave it out to refresh every input.")
+    if not arguments.remove:
+        request = LockRequest(
+            given if arguments.input else None,
+            tuple(arguments.function),
+            arguments.line,
+            tuple(arguments.slack),
+            arguments.lockfile,
+            arguments.config,
+        )
+        report = lock(request, progress)
+    elif arguments.function or arguments.slack or given.flags:
+        raise SubfloorError("--remove drops a whole entry, picked by its input, --cc, --target and --line alone.")
+    else:
+        report = unlock(given, arguments.line, arguments.lockfile)
+    return Answer(report, lambda: recorded_rows(report))

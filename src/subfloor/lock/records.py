@@ -1,0 +1,144 @@
+"""What a lock holds. The facts and their directions are a part of format 1, so they are listed here."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from subfloor.model.errors import SubfloorError, suggestion
+
+Held = bool | int | float | frozenset[str] | None
+"""None is unknown."""
+
+NAMELESS = "(nameless)"
+POINTER = "(pointer)"
+
+
+class Rule(NamedTuple):
+    kind: type
+    worse: Literal["higher", "lower"] | None  # For a set, higher is a new member.
+    is_size: bool = False  # It grows when the code takes on more elements at once, so then it cannot be compared.
+
+
+RULES = {
+    "branches": Rule(int, "higher", is_size=True),
+    "callees": Rule(frozenset, "higher"),
+    "calls": Rule(int, "higher"),
+    "fp64": Rule(bool, "higher"),
+    "instructions": Rule(int, "higher", is_size=True),
+    "load_bits": Rule(int, "lower"),
+    "needs": Rule(frozenset, "higher"),
+    "occupancy": Rule(float, "lower"),
+    "registers": Rule(int, "higher"),
+    "shared_bytes": Rule(int, "higher"),
+    "spill_bytes": Rule(int, "higher"),
+    "spills": Rule(bool, "higher"),
+    "stack_bytes": Rule(int, "higher", is_size=True),
+    "tensor_cores": Rule(bool, "lower"),
+    "tensor_emulated": Rule(bool, "higher"),
+    "tensor_serialized": Rule(bool, "higher"),
+    "unroll": Rule(int, None),  # Only to scale the sizes by.
+    "vector_bits": Rule(int, "lower"),
+    "vector_loads": Rule(int, "higher", is_size=True),
+    "vectorized": Rule(bool, "lower"),
+    # Totals over the nameless functions of a file.
+    "spilling_loops": Rule(int, "higher"),
+    "undecided": Rule(int, "higher"),
+    "vector_loops": Rule(int, "lower"),
+}
+
+
+def parts_of(fact: str) -> tuple[str, tuple[int, ...]]:
+    """The name and the arguments in `occupancy(256)`."""
+    name, _, argument = fact.partition("(")
+    return name, (int(argument[:-1]),) if argument else ()
+
+
+def rule_of(fact: str) -> Rule:
+    return RULES[fact.partition("(")[0]]
+
+
+class Slack(NamedTuple):
+    amount: float
+    is_percent: bool
+
+    def __str__(self) -> str:
+        return f"{self.amount:.4f}".rstrip("0").rstrip(".") + "%" * self.is_percent
+
+    def of(self, value: float) -> float:
+        return value * self.amount / 100 if self.is_percent else self.amount
+
+
+def parse_slack(fact: str, amount: str) -> tuple[str, Slack]:
+    name = fact.strip().lower()
+    counts = [name for name, rule in RULES.items() if rule.kind in (int, float) and rule.worse]
+    if name not in counts:
+        raise SubfloorError(
+            f"'{fact}' is not a number that the lock holds.{suggestion(name, counts)} They are {', '.join(counts)}."
+        )
+    found = re.fullmatch(r"\+?([0-9]{1,9}(?:\.[0-9]{1,4})?) ?(%?)", amount.strip())
+    if not found:
+        raise SubfloorError(f"'{amount}' is no slack for {name}. Give a number such as 4, or a share such as 10%.")
+    return name, Slack(float(found[1]), bool(found[2]))
+
+
+class LockedLoop(NamedTuple):
+    label: str
+    has_source: bool  # The label is its source text; otherwise it lists the kinds of work that it does.
+    facts: Mapping[str, Held]
+
+
+class Key(NamedTuple):
+    """What a function is known by from build to build. Several may share one."""
+
+    target: str
+    member: str  # The file inside an archive, wheel or folder.
+    name: str
+
+
+class LockedFunction(NamedTuple):
+    key: Key
+    facts: Mapping[str, Held]  # Empty when only one of its loops is held.
+    loops: tuple[LockedLoop, ...] = ()
+
+    @property
+    def values(self) -> list[Held]:
+        scopes = (self.facts, *(loop.facts for loop in self.loops))
+        return [value for facts in scopes for fact, value in facts.items() if rule_of(fact).worse]
+
+
+class Recipe(NamedTuple):
+    """How to get an input. Paths start from the lock's folder."""
+
+    path: str  # It may be a glob, which has to match one file.
+    cc: str | None = None
+    target: str | None = None
+    line: str | None = None  # Where the one loop that is held was last seen.
+    project: str | None = None
+    folder: str | None = None  # What paths in the flags start from.
+    flags: tuple[str, ...] = ()
+    select: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Locking an input again replaces the entries that agree in this."""
+        return self.path, self.cc or "", self.target or "", self.line or ""
+
+    def __str__(self) -> str:
+        details = ", ".join(filter(None, (self.cc, self.target, self.line and f"line {self.line}")))
+        return f"{self.path} ({details})" if details else self.path
+
+
+class LockedInput(NamedTuple):
+    recipe: Recipe
+    compilers: tuple[str, ...]
+    unread: tuple[tuple[str, str], ...]  # The target and member of each part that was not read.
+    functions: tuple[LockedFunction, ...]
+
+    @property
+    def holds_something(self) -> bool:
+        return any(value is not None for function in self.functions for value in function.values)
+
+
+class Lock(NamedTuple):
+    slack: Mapping[str, Slack]
+    inputs: tuple[LockedInput, ...]

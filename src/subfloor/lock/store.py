@@ -1,0 +1,44 @@
+"""The lock on disk."""
+
+import os
+from collections.abc import Callable
+
+from subfloor.host.exclusion import exclusively
+from subfloor.host.files import required_text, write_atomically
+from subfloor.lock.reader import read
+from subfloor.lock.records import Lock
+from subfloor.lock.writer import write
+from subfloor.model.errors import SubfloorError
+
+NAME = "subfloor.lock"
+
+
+def find() -> str | None:
+    """The nearest lock at or above the working folder, up to the root of its repository."""
+    folder = os.getcwd()
+    while not os.path.lexists(os.path.join(folder, NAME)):
+        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return os.path.join(folder, NAME)
+
+
+def folder_of(path: str) -> str:
+    return os.path.realpath(os.path.dirname(path))
+
+
+def load(path: str) -> Lock | None:
+    if os.path.isdir(path):
+        raise SubfloorError(f"{path} is a folder, where a lock should be.")
+    return read(required_text(path), os.path.relpath(path)) if os.path.lexists(path) else None
+
+
+def update(path: str, change: Callable[[Lock], Lock]) -> bool:
+    """Apply a change to what the file holds now, which another run may have added to. Says whether it differs."""
+    with exclusively(path):
+        before = load(path)
+        text = write(change(before or Lock({}, ())))
+        if before and text == write(before):
+            return False
+        write_atomically(path, text.encode())
+        return True

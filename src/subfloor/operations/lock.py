@@ -1,0 +1,155 @@
+"""Record facts in the lock."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.lock import store
+from subfloor.lock.recipes import input_for, is_for, recipe_for
+from subfloor.lock.recording import followed, record
+from subfloor.lock.records import NAMELESS, Lock, LockedInput, Recipe, Slack, parse_slack
+from subfloor.model.errors import SubfloorError
+from subfloor.model.names import short_name
+from subfloor.model.program import Input
+from subfloor.operations import configuration
+from subfloor.operations.check import at
+from subfloor.operations.evidence import Compiled, Progress, compiled
+
+
+class LockRequest(NamedTuple):
+    input: Input | None = None  # None refreshes every input, unless slack is given.
+    functions: tuple[str, ...] = ()
+    line: str | None = None
+    slack: tuple[str, ...] = ()  # Each is FACT=AMOUNT.
+    lockfile: str | None = None
+    configuration: str | None = None
+
+
+class Recorded(NamedTuple):
+    input: str
+    functions: int
+    loops: int
+    unknown: int  # Facts that are not known, and so are not held.
+    has_nameless: bool
+    unread: list[str]
+    dropped: list[str]  # Functions that the entry held before.
+    build: Compiled | None
+
+
+class LockReport(NamedTuple):
+    lock: str
+    is_changed: bool
+    recorded: list[Recorded]
+    removed: list[str]
+    slack: dict[str, str]
+
+    @property
+    def status(self) -> int:
+        return 0
+
+
+def slack_from(settings: Iterable[str]) -> dict[str, Slack]:
+    return dict(parse_slack(*setting.partition("=")[::2]) for setting in settings)
+
+
+def _path(request: LockRequest) -> str:
+    if found := request.lockfile or store.find():
+        return os.path.abspath(found)
+    beside = request.configuration or configuration.find()
+    return os.path.abspath(os.path.join(os.path.dirname(beside or ""), store.NAME))
+
+
+def _configured(request: LockRequest, root: str) -> list[Recipe]:
+    path = request.configuration or configuration.find()
+    selections: dict[Input, list[tuple[str, ...]]] = {}
+    for entry in configuration.read(path) if path else ():
+        selections.setdefault(entry.input, []).append(entry.functions)
+    if not selections:
+        raise SubfloorError("There is nothing to lock yet. Name an input, or add a [[check]] to subfloor.toml.")
+    return [
+        recipe_for(given, [name for names in each for name in names] if all(each) else (), None, root)
+        for given, each in selections.items()
+    ]
+
+
+def _summary(entry: LockedInput, replaced: Sequence[LockedInput], selector: Selector) -> Recorded:
+    named = [function for function in entry.functions if function.key.name != NAMELESS]
+    dropped = {f.key for old in replaced for f in old.functions} - {function.key for function in entry.functions}
+    return Recorded(
+        str(entry.recipe),
+        len(named),
+        sum(len(function.loops) for function in named),
+        sum(value is None for function in entry.functions for value in function.values),
+        len(named) < len(entry.functions),
+        [" ".join(filter(None, part)) or entry.recipe.path for part in entry.unread],
+        sorted(f"{short_name(key.name)} on {key.target}" for key in dropped),
+        compiled(selector.program.build),
+    )
+
+
+def _spelled(slack: Mapping[str, Slack]) -> dict[str, str]:
+    return {fact: str(amount) for fact, amount in sorted(slack.items()) if amount.amount}
+
+
+def lock(request: LockRequest, progress: Progress | None = None) -> LockReport:
+    """Record the facts of one input, or of all, in subfloor.lock. Source is compiled first; nothing in it is run."""
+    path, slack = _path(request), slack_from(request.slack)
+    root, before = store.folder_of(path), store.load(path) or Lock({}, ())
+    if not os.path.isdir(root):
+        raise SubfloorError(f"There is no folder {root} to keep the lock in. Make it first.")
+    work: list[tuple[Recipe, LockedInput | None]]
+    if request.input:
+        work = [(recipe_for(request.input, request.functions, request.line, root), None)]
+    elif not before.inputs:
+        work = [(recipe, None) for recipe in _configured(request, root)]
+    else:  # Setting slack must not accept, in passing, whatever the code has become.
+        work = [] if slack else [(entry.recipe, entry) for entry in before.inputs]
+    added, refreshed, summaries = list[LockedInput](), dict[Recipe, LockedInput](), []
+    for recipe, old in work:
+        with at("" if request.input else str(recipe)):
+            selector = Selector(load(input_for(recipe, root)))
+            entry = record(selector, followed(selector, old) if old else recipe, root, progress)
+        if old:
+            refreshed[recipe] = entry
+        else:
+            added.append(entry)
+        replaced = [old] if old else [other for other in before.inputs if other.recipe.identity == recipe.identity]
+        summaries.append(_summary(entry, replaced, selector))
+
+    def change(current: Lock) -> Lock:
+        identities = {entry.recipe.identity for entry in added}
+        kept = [refreshed.get(e.recipe, e) for e in current.inputs if e.recipe.identity not in identities]
+        merged = {fact: amount for fact, amount in {**current.slack, **slack}.items() if amount.amount}
+        return Lock(merged, tuple({entry.recipe: entry for entry in (*kept, *added)}.values()))
+
+    is_changed = store.update(path, change)
+    return LockReport(os.path.relpath(path), is_changed, summaries, [], _spelled({**before.slack, **slack}))
+
+
+def unlock(given: Input, line: str | None, lockfile: str | None) -> LockReport:
+    """Drop an input from subfloor.lock: every entry for it, or those with the given compiler, target and line."""
+    path, before = required_lock(lockfile)
+    root = store.folder_of(path)
+    asked = recipe_for(given, (), line, root).identity[1:]
+    unwanted = [
+        entry.recipe
+        for entry in before.inputs
+        if is_for(entry.recipe, given.path, root)
+        and all(part in ("", own) for part, own in zip(asked, entry.recipe.identity[1:], strict=True))
+    ]
+    if not unwanted:
+        held = ", ".join(str(entry.recipe) for entry in before.inputs) or "nothing"
+        raise SubfloorError(f"The lock has no such entry for {given.path}. It holds {held}.")
+    store.update(path, lambda now: now._replace(inputs=tuple(e for e in now.inputs if e.recipe not in unwanted)))
+    return LockReport(os.path.relpath(path), True, [], list(map(str, unwanted)), _spelled(before.slack))
+
+
+def required_lock(lockfile: str | None) -> tuple[str, Lock]:
+    path = lockfile or store.find()
+    found = store.load(path) if path else None
+    if not path or not found:
+        missing = lockfile or f"{store.NAME} here or above"
+        raise SubfloorError(f"There is no {missing}. Make one with `subfloor lock INPUT`, and commit it.")
+    return os.path.abspath(path), found

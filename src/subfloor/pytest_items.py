@@ -1,0 +1,96 @@
+"""Configured expectations and locked inputs as pytest's tests. Collecting them compiles nothing."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from subfloor.lock import store
+from subfloor.lock.records import Lock, LockedInput
+from subfloor.model.errors import SubfloorError
+from subfloor.operations import configuration
+from subfloor.operations.check import check_entry
+from subfloor.operations.locked import check_entries
+from subfloor.views import check, lock
+from subfloor.views.text import Row, harmless, plain
+
+_SHOWN = 20
+
+_Test = Callable[[], tuple[int, Iterable[Row]]]
+
+
+class Verdicts(pytest.Item):
+    def __init__(self, *, test: _Test, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._test = test
+        self.add_marker("subfloor")
+
+    def runtest(self) -> None:
+        with contextlib.chdir(self.path.parent):
+            try:
+                status, rows = self._test()
+                text = plain(rows)
+            except SubfloorError as error:
+                status, text = 2, "\n".join(map(harmless, str(error).split("\n")))
+        if status:  # Unknown fails too.
+            pytest.fail(text, pytrace=False)
+        self.add_report_section("call", "subfloor", text)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class _File(pytest.File):
+    def tests(self) -> Iterator[tuple[str, list[str | None], _Test]]:
+        """Each with its input, and the words that tell it from that input's others."""
+        raise NotImplementedError
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            with contextlib.chdir(self.path.parent):
+                tests = list(self.tests())
+        except SubfloorError as error:
+            raise self.CollectError(str(error)) from None
+        seen = Counter[str]()
+        for path, words, test in tests:
+            details = ", ".join(filter(None, words))
+            seen[path + details] += 1
+            details += f", {seen[path + details]}" if seen[path + details] > 1 else ""
+            yield Verdicts.from_parent(self, name=harmless(f"{path}[{details}]"), test=test)
+
+
+def _configured(entry: configuration.Entry) -> tuple[int, Iterable[Row]]:
+    report = check_entry(entry, _SHOWN)
+    return report.status, check.rows(report, _SHOWN)
+
+
+class ConfigurationFile(_File):
+    def tests(self) -> Iterator[tuple[str, list[str | None], _Test]]:
+        for entry in configuration.read(str(self.path)):
+            given, line = entry.input, entry.line and f"line {entry.line}"
+            words = [" ".join(entry.functions), line, given.cc and Path(given.cc).name, given.target]
+            for text in entry.expectations:
+                alone = entry._replace(expectations=(text,))
+                yield given.path, [*words, " ".join(text.split())], partial(_configured, alone)
+            if not entry.expectations:
+                yield given.path, [*words, "comments"], partial(_configured, entry)
+
+
+def _locked(path: str, entry: LockedInput, held: Lock) -> tuple[int, Iterable[Row]]:
+    report = check_entries(path, [entry], held.slack, _SHOWN)
+    return report.status, lock.locked_rows(report, _SHOWN)
+
+
+class LockFile(_File):
+    def tests(self) -> Iterator[tuple[str, list[str | None], _Test]]:
+        held = store.load(str(self.path)) or Lock({}, ())
+        if not held.inputs:
+            raise SubfloorError(f"{self.path.name} holds nothing to check. Add an input to it, or delete it.")
+        for entry in held.inputs:
+            recipe = entry.recipe
+            words = [recipe.line and f"line {recipe.line}", recipe.cc and Path(recipe.cc).name, recipe.target, "locked"]
+            yield recipe.path, words, partial(_locked, str(self.path), entry, held)
