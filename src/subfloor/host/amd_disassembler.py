@@ -13,6 +13,7 @@ from subfloor.host.files import scratch_folder
 from subfloor.host.tools import bundled, identity, install_extra, on_path
 from subfloor.model.errors import Unknown
 
+_SCRIPT = os.path.join(os.path.dirname(__file__), "llvm_library.py")
 _ROW = re.compile(r"^\s+(\S.*?)\s*// ([0-9A-F]+):((?: [0-9A-F]{2,8}\b)+)(.*)$", re.MULTILINE)
 
 
@@ -35,15 +36,16 @@ def find() -> Iterator[str]:
 def disassemble(processor: str, wave: int, pieces: Sequence[bytes]) -> list[str]:
     """For each piece of code, one line for each instruction: its size in bytes, a space, and its text."""
     features, sizes = f"+wavefrontsize{wave}", [str(len(piece)) for piece in pieces]
+    # Without this, LLVM rejects the halves of registers on GPUs for which its own compiler does not use them yet.
+    features += ",+real-true16" * processor.startswith(("gfx11", "gfx12"))
     code, tried = b"".join(pieces), False
     for tool in find():
-        name = cache.key(identity(tool), processor, features, " ".join(sizes), code)
+        name = cache.key(identity(tool), identity(_SCRIPT), processor, features, " ".join(sizes), code)
         if stored := cache.get(name):
             return zlib.decompress(stored).decode().split("\0")
         is_library, tried = tool.endswith(".so"), True
         if is_library:
-            script = os.path.join(os.path.dirname(__file__), "llvm_library.py")
-            command = [sys.executable, "-I", "-S", script, tool, processor, features, "code", *sizes]
+            command = [sys.executable, "-I", "-S", _SCRIPT, tool, processor, features, "code", *sizes]
         else:
             command = [tool, "-dz", f"--mcpu={processor}", f"--mattr={features}", "code"]
         with scratch_folder() as folder:
@@ -61,9 +63,9 @@ def disassemble(processor: str, wave: int, pieces: Sequence[bytes]) -> list[str]
 
 
 def _as_object(code: bytes) -> bytes:
-    """The least ELF file that holds this code."""
+    """The least ELF file that holds this code. Its flags must name some GPU; --mcpu then picks the real one."""
     body = code + bytes(-len(code) % 8) + b"\0.text\0\0"
-    fields = (1, 224, 1, 0, 0, 64 + len(body), 0, 64, 0, 0, 64, 3, 2)
+    fields = (1, 224, 1, 0, 0, 64 + len(body), 0x2C, 64, 0, 0, 64, 3, 2)
     header = b"\x7fELF\2\1\1\x40\2".ljust(16, b"\0") + struct.pack("<HHIQQQIHHHHHH", *fields)
     section = struct.Struct("<IIQQQQ24x").pack
     return header + body + bytes(64) + section(1, 1, 6, 0, 64, len(code)) + section(0, 3, 0, 0, 56 + len(body), 8)

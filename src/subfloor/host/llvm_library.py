@@ -1,11 +1,24 @@
 """LLVM's AMDGPU disassembler, called in its shared library.
 
-This file is run as a program: LLVM aborts on a processor that it does not know, and may crash on bytes that are no code.
+This file is run as a program: LLVM aborts on a processor that it does not know, and may crash on what is no code.
 It prints each instruction's size and text, and an empty line after each piece of code.
 """
 
 import ctypes
 import sys
+
+
+def spellings(window: bytes) -> list[bytes]:
+    """Newer compilers put the constant 0 in an instruction's unused operands, where older LLVM expects zero bits."""
+    found = [window]
+    if len(window) >= 8 and window[3] >> 2 in (0b110101, 0b110011):  # VOP3 and VOP3P, from RDNA on.
+        operands = int.from_bytes(window[4:8], "little")
+        for shift in (18, 9, 0):
+            if operands >> shift & 0x1FF != 0x80:
+                break
+            operands ^= 0x80 << shift
+            found.append(window[:4] + operands.to_bytes(4, "little") + window[8:])
+    return found
 
 
 def main(library: str, processor: str, features: str, path: str, *sizes: str) -> None:
@@ -29,6 +42,8 @@ def main(library: str, processor: str, features: str, path: str, *sizes: str) ->
                 if row is None:
                     window = code[at : at + 24]
                     size = step(context, window, len(window), 0, text, len(text))
+                    for other in spellings(window)[1:] if not size and processor.startswith("gfx1") else ():
+                        size = size or step(context, other, len(other), 0, text, len(text))
                     if size:
                         row = known[window[:size]] = size, b"%d %s\n" % (size, b" ".join(text.value.split()))
                     else:

@@ -10,7 +10,7 @@ _WORK = {
     Work.MATRIX: r"v_(s?mfmac?|s?wmmac?)_(?!ld_scale).*",
     Work.CONTROL: r"s_(c?branch|(set|swap|add)_?pc|call|endpgm|trap|barrier|wait|sleep|sethalt|rfe).*",
     Work.SHUFFLE: r"v_perm.*|v_(read|write)(first)?lane.*|ds_(b?permute|swizzle).*",
-    Work.MOVE: r"[sv]_(pk_)?c?movk?_.*|v_accvgpr_.*|v_swap_.*|\w+_(load|store)(_.*)?|ds_(read|write|load|store).*",
+    Work.MOVE: r"[sv]_(pk_)?c?mov(k|rel\w*)?_.*|v_accvgpr_.*|v_swap_.*|\w+_(load|store)(_.*)?|ds_(read|write).*",
     Work.MULTIPLY_ADD: r"[sv]_(pk_)?(fma|ma[cd]|dot\d).*",
     Work.ADD: r"[sv]_(pk_)?(add|sub|lshl\d?_add|xad).*",
     Work.MULTIPLY: r"[sv]_(pk_)?mul.*",
@@ -19,7 +19,7 @@ _WORK = {
     Work.COMPARE: r"[sv]_(bit)?cmp.*",
     Work.LOGIC: r"[sv]_(n?and|x?n?or|not|cndmask|cselect|bfi|bitop3|lshl_or).*",
     Work.ARITHMETIC: r"[sv]_(s_|pk_)?(lsh[lr]|ashr|min|max|med3|abs|bf[em]|align|sqrt|rsq|exp|log|sin|cos|tanh|ldexp"
-    r"|frexp|fract|trunc|ceil|floor|rndne|trig|bcnt|ff[b01]|c[lt]z|bf?rev|sad).*"
+    r"|frexp|fract|trunc|ceil|floor|rndne|trig|bcnt|flbit|ff[b01]|c[lt]z|bf?rev|sad).*"
     r"|(\w+_atomic|ds)_(pk_)?(add|f?min|f?max).*_b?f(16|32|64)",
 }
 _CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
@@ -43,8 +43,7 @@ def form_of(mnemonic: str, partner: str = "") -> Form:
     spellings = tuple(other for other in dict.fromkeys((plain(mnemonic), partner)) if other not in ("", mnemonic))
     is_uniform = name.startswith(("s_", "v_s_", "tensor_"))
     form = Form(mnemonic, work, "f" in kind, int(bits), uniform=is_uniform, spellings=spellings)
-    if partner and work in (Work.MOVE, Work.LOGIC):
-        other = form_of(partner)
+    if partner and not form.floating and (other := form_of(partner)).floating:
         return form._replace(work=other.work, floating=other.floating, element_bits=other.element_bits)
     return form
 

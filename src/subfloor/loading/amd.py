@@ -31,9 +31,9 @@ def _open(content: Callable[[], memoryview], where: str, target: Target) -> Unit
 
     with parsing(where):
         data = content()
-        if data[:2] == b"BC":
+        if bytes(data[:2]) == b"BC":
             raise DamagedError(_PORTABLE)
-        if data[:4] != elf.MAGIC or data[4:6] != b"\2\1":
+        if bytes(data[:6]) != elf.MAGIC + b"\2\1":
             raise damaged(where)
         file = elf.Elf(data, where)
         if file.machine != elf.EM_AMDGPU or not file.sections:

@@ -4,7 +4,7 @@ The same instructions read arguments and global data, scratch and buffers, and e
 Following each address back to what the function was given at entry tells them apart.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from subfloor.analysis.graph import Graph
@@ -31,16 +31,9 @@ class Pointers:
             if i.flow is Flow.JUMP and i.targets and i.targets[0] in index_of
         }
         graph = Graph(code, [0], edges, ())
-        if not given.keys() - {"s0", "s4", "s6", "s8"} and graph.unreached:
-            graph = Graph(code, [0, *self._other_entries(graph)], edges, ())
         self.values = Values(code, graph, CONVENTION)
         self.unplaced: set[int] = set()
         self.code = [self._completed(index, instruction) for index, instruction in enumerate(code)]
-
-    def _other_entries(self, graph: Graph) -> Iterator[int]:
-        """Stripped device functions run together, each after the return of the last."""
-        starts = (block.indices[0] for block in graph.unreached)
-        return (index for index in starts if self._raw[index].mnemonic.startswith("s_wait"))
 
     def _of(self, value: Value, known: Mapping[Symbol, Spaces]) -> Spaces:
         """A pointer plus an index is still that pointer."""

@@ -80,16 +80,19 @@ class Scratch:
             is_plain = not self._is_indexed and (not has_calls or words == spilled_words)
             if 0 <= spilled_words - words <= may_be_parked and (is_plain or not trips):
                 return self._marks(trips)
-            raise Unknown(_MIXED)
-        for touches in (trips, self._touches):
+        for touches in (trips,) if may_be_parked else (trips, self._touches):
             written: Counter[int] = Counter()
             for touch in touches:
                 written[touch.offset] += touch.words * touch.stores
             total = 0
             for offset in sorted(+written, reverse=True):
                 total += written[offset]
-                if total == spilled_words:
+                # With some of the count parked, the sum would be made up from the top of an array.
+                is_cut = may_be_parked and (offset == min(written) or any(0 < offset - t.offset <= 32 for t in trips))
+                if total == spilled_words and not is_cut:
                     return self._marks([touch for touch in touches if touch.offset >= offset])
+        if may_be_parked:
+            raise Unknown(_MIXED)
         raise Unknown(f"the compiler counts {spilled_words} spilled registers, but their stores were not all found")
 
     def _saves_register(self, store: Touch) -> bool:

@@ -152,15 +152,19 @@ class AmdUnit(Unit):
     def pointers(self, function: Function) -> Pointers:
         if UNDECODED in self.census(function) or not function.size:
             raise Unknown("some of its bytes are no instruction that subfloor can decode")
-        return _pointers(self, function)
+        pointers = _pointers(self, function.entry)
+        if not function.bounded and pointers.values.graph.unreached:
+            raise Unknown("it was stripped of its symbols, and may be several functions in a row")
+        return pointers
 
-    def follow_pointers(self, function: Function) -> Pointers:
+    def follow_pointers(self, entry: int) -> Pointers:
+        function = self.by_entry[entry]
         kernel = self.image.kernels.get(function.entry)
         if kernel:
-            given = {f"s{number}": Space.ARGUMENT for number in kernel.launch_pointers}
+            given = {f"s{number + half}": Space.ARGUMENT for number in kernel.launch_pointers for half in (0, 1)}
             has_descriptor = kernel.scratch_descriptor is not None
         else:
-            given = dict.fromkeys(("s4", "s6", "s8"), Space.ARGUMENT)
+            given = {f"s{number}": Space.ARGUMENT for number in range(4, 10)}
             has_descriptor = not self.target.name.startswith(("gfx94", "gfx95", "gfx9-4", "gfx11", "gfx12"))
         code = amdgpu.decode(self._listing(function), function.entry)
         return Pointers(code, given | ({"s0": Space.LOCAL} if has_descriptor else {}), self.image.pointers)
@@ -168,7 +172,7 @@ class AmdUnit(Unit):
     def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
         if UNDECODED in self.census(function) or not function.size:
             return amdgpu.decode(self._listing(function), function.entry)
-        return _pointers(self, function).code
+        return _pointers(self, function.entry).code
 
     def census(self, function: Function) -> Mapping[Form, int]:
         return amdgpu.census(self._listing(function))
