@@ -1,6 +1,7 @@
 """Basic blocks and the loops among them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 from subfloor.model.instruction import Flow, Instruction
 
@@ -164,3 +165,32 @@ def _nest(reachable: Sequence[Block]) -> list[Loop]:
             loops.append(loop)
             pending.append((cycle[1:], loop))
     return sorted(loops, key=lambda loop: (loop.indices[0], loop.depth))
+
+
+def post_dominators(graph: Graph) -> dict[Block, Block]:
+    """For each block, the first block that every path from it to an end goes through, where there is one."""
+    end = Block(-1, range(0))
+    ends = [block for block in graph.reachable if not block.successors]
+    order, seen, path = list[Block](), {end}, [(end, iter(ends))]
+    while path:
+        earlier = next((block for block in path[-1][1] if block not in seen), None)
+        if earlier:
+            seen.add(earlier)
+            path.append((earlier, iter(earlier.predecessors)))
+        else:
+            order.append(path.pop()[0])
+    rank, joins = {block: number for number, block in enumerate(order)}, {end: end}
+
+    def meet(first: Block, second: Block) -> Block:
+        while first is not second:
+            first, second = (joins[first], second) if rank[first] < rank[second] else (first, joins[second])
+        return first
+
+    changed = True
+    while changed:
+        changed = False
+        for block in reversed(order[:-1]):
+            join = reduce(meet, (successor for successor in block.successors or [end] if successor in joins))
+            changed |= joins.get(block) is not join
+            joins[block] = join
+    return {block: join for block, join in joins.items() if join is not end}

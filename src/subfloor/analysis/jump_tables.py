@@ -67,6 +67,8 @@ def _indexed(values: Values, symbol: Symbol, origin: int, scale: int) -> Table |
     if load is None:
         return None
     access, (start, terms) = load
+    if not terms and origin:  # On the only path known so far, the index is a constant.
+        return Table(start, access._replace(signed=access.signed or access.size == 4), origin, scale, 1)
     if not terms or not access.size or any(factor % access.size for _, factor in terms):
         return None
     if access.size == 4 and origin:

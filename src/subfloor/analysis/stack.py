@@ -107,7 +107,10 @@ class Frame:
         places = {
             (base, value[0], len(value[1]) > 1) for value in leaked if value[1] and (base := values.stack_base(value))
         }
-        arrays = [variable.slot for variable in self._placed(self._debug.variables or ()) if variable.in_memory]
+        described = (
+            [*(self._debug.variables or ()), *self._debug.visitors()] if any(place[2] for place in places) else []
+        )
+        arrays = [variable.slot for variable in self._placed(described) if variable.in_memory]
 
         def start(base: Symbol, offset: int) -> int:
             """An index that starts above zero lets the constant beside it fall just short of its array."""

@@ -99,10 +99,12 @@ class Selector:
             message += " The file is stripped; a function without a name goes by its address, as in sub_1a40."
         return " ".join([message, *(f"Not read: {part.where}: {part.reason}." for part in self.program.unread[:3])])
 
-    @staticmethod
-    def is_open(names: Sequence[str], found: Sequence[Function]) -> bool:
+    def is_open(self, names: Sequence[str], found: Sequence[Function]) -> bool:
         """Whether code that was not read might have been selected too."""
-        return not found or not names or any(Pattern(name).is_glob for name in names)
+        # Code for another target may hold the same function under the same name.
+        targets = {function.target for function in found}
+        elsewhere = any(part.target and part.target not in targets for part in self.program.unread)
+        return not found or not names or elsewhere or any(Pattern(name).is_glob for name in names)
 
     @staticmethod
     def foresee(functions: Sequence[Function]) -> None:
@@ -180,14 +182,14 @@ class Selector:
 
     def home(self, body: Body) -> str:
         """The file that a bare line number is in."""
-        if self.program.build:
+        if self.program.build and self.program.build.source:
             return self.sources.real(self.program.build.source)
         first = body.location
         return self.sources.real(first.file) if first else ""
 
     def _at_line(self, body: Body, name: str, number: int, seen: set[int]) -> list[Scope]:
         if not body.debug.starts:
-            if self.program.build:  # A helper of the compiler's own.
+            if self.program.build and self.program.build.source:  # A helper of the compiler's own.
                 return []
             raise Unknown("there is no line information to find a source loop by; build with -g or -lineinfo")
         files = {self.sources.real(frame.file) for frames in body.debug.stacks for frame in frames}

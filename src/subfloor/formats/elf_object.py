@@ -70,8 +70,14 @@ class ElfObject(Image):
             externals_at + 16 * number if symbol.section == 0 and number else self._place(symbol)
             for number, symbol in enumerate(self._table)
         ]
+        # The large code model counts from the GOT, so at 0 its offsets are plain addresses.
+        self._addresses = [
+            0 if s.name == "_GLOBAL_OFFSET_TABLE_" else at for s, at in zip(self._table, self._addresses, strict=True)
+        ]
         pairs = list(zip(self._table, self._addresses, strict=True))
-        self.externals = {address: symbol.name for symbol, address in pairs if symbol.section == 0 and symbol.name}
+        self.externals = {
+            address: symbol.name for symbol, address in pairs if symbol.section == 0 and symbol.name and address
+        }
         self.symbols = [to_symbol(s, address) for s, address in pairs if is_named_place(s) and s.section in self._bases]
         self._pointers: dict[int, int] = {}
         self._slots: dict[int, str] = {}

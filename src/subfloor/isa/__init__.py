@@ -24,7 +24,7 @@ class Decoder(Protocol):
     def find(self, code: bytes, address: int, wanted: Callable[[Form], bool], limit: int) -> list[Instruction]: ...
 
     def transfers(self, code: bytes, address: int) -> Iterator[Instruction]:
-        """Only the jumps, calls and returns, which is much quicker than `decode`."""
+        """Only the jumps, calls and returns, with no more than their flow and targets: much quicker than `decode`."""
 
     def mnemonics(self) -> frozenset[str] | None: ...
 

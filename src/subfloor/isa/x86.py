@@ -308,8 +308,16 @@ class X86Decoder:
         return found
 
     def transfers(self, code: bytes, address: int) -> Iterator[Instruction]:
-        decoder = iced.Decoder(64, code, ip=address)
-        return (self._describe(raw, "intel") for raw in decoder if _flow(raw.code) is not Flow.NEXT)
+        for raw in iced.Decoder(64, code, ip=address):
+            flow = _flow(raw.code)
+            if flow is Flow.NEXT:
+                continue
+            if raw.op0_kind == OpKind.NEAR_BRANCH64:
+                form = form_of(raw.code)
+                is_conditional = flow is Flow.JUMP and form.mnemonic != "jmp"
+                yield Instruction(raw.ip, raw.len, form, form.mnemonic, flow, is_conditional, (raw.near_branch_target,))
+            else:
+                yield self._describe(raw, "intel")
 
     def mnemonics(self) -> frozenset[str]:
         return _all_mnemonics()

@@ -9,8 +9,9 @@ from subfloor.host.files import map_file, release
 from subfloor.host.tools import host_family
 from subfloor.loading.containers import Blob, Piece, pieces, reader_for
 from subfloor.model.errors import DamagedError, SubfloorError
+from subfloor.model.gpu_support import runs_on
 from subfloor.model.program import Input, Program, Unit, Unread
-from subfloor.model.target import AMDGPU, PTX, X86, Target, parse_target
+from subfloor.model.target import AMDGPU, PTX, SASS, X86, Target, parse_target
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _LARGE = 8 << 20
@@ -68,7 +69,15 @@ def load(given: Input) -> Program:
             raise SubfloorError(
                 f"{given.path} holds no built files. Give a source file, or a wheel or folder with libraries."
             )
-        return _open(given.path, [item for file in files for item in file.found], target)
+        found = [item for file in files for item in file.found]
+        usable = [
+            item for item in found if target and target.family == SASS and item.target and runs_on(item.target, target)
+        ]
+        if target and usable and all(item.target and item.target.family == PTX for item in usable):
+            from subfloor.loading.driver import compile_portable
+
+            return compile_portable(given.path, usable, target)
+        return _open(given.path, found, target)
 
     from subfloor import toolchains
 
@@ -104,10 +113,7 @@ def _refines(target: Target, wanted: Target) -> bool:
     """sm_90a does sm_90, and gfx942:xnack- does gfx942."""
     if wanted.family != AMDGPU:
         return target.name.rstrip("af") == wanted.name
-    (gpu, *modes), (wanted_gpu, *wanted_modes) = target.name.split(":"), wanted.name.split(":")
-    # Code that names no setting for a mode runs with either.
-    settings = {mode[:-1]: mode for mode in modes}
-    return gpu == wanted_gpu and all(settings.get(mode[:-1], mode) == mode for mode in wanted_modes)
+    return target.name.partition(":")[0] == wanted.name.partition(":")[0] and runs_on(target, wanted)
 
 
 def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[Target]:
@@ -121,9 +127,15 @@ def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[
             chosen = {wanted} if wanted in chosen and wanted.family != AMDGPU else same
     if present and not chosen:
         names = ", ".join(sorted({target.name for target in present}, key=lambda name: (len(name), name)))
+        runs = [
+            target
+            for target in present
+            if wanted and wanted.is_gpu and target.family != PTX and runs_on(target, wanted)
+        ]
+        advice = f"That GPU would run the code for {max(runs)}." if runs else "Pick one with --target."
+        advice += "" if wanted else " A real GPU, such as sm_90, compiles the PTX as the driver would."
         raise SubfloorError(
-            f"{path} has no {f'code for {wanted}' if wanted else 'machine code'}. It has: {names}. "
-            "Pick one with --target."
+            f"{path} has no {f'code for {wanted}' if wanted else 'machine code'}. It has: {names}. {advice}"
         )
     return chosen
 

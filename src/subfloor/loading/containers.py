@@ -21,7 +21,7 @@ from subfloor.loading.gpu_containers import (
 from subfloor.loading.pieces import LINK_TIME, Blob, Found, Piece, foreign, native
 from subfloor.model.errors import DamagedError, SubfloorError
 from subfloor.model.program import Unread
-from subfloor.model.target import X86, Target
+from subfloor.model.target import SASS, X86, Target
 
 __all__ = ["HEAD_BYTES", "Blob", "Found", "Piece", "pieces", "reader_for"]
 
@@ -48,7 +48,10 @@ def _read_elf(blob: Blob) -> Found:
         yield native(partial(_elf_image, file, target, blob.path), blob, target)
     for section in file.sections:
         if section.flags & elf.SHF_ALLOC and not section.flags & elf.SHF_EXECUTE:
-            yield from gpu_code(blob, section.name, file.content(section))
+            found = gpu_code(blob, section.name, file.content(section))
+            # Once device code is linked, the cubins that it was linked from are never loaded; their PTX may be.
+            is_spent = section.name == "__nv_relfatbin" and file.section(".nv_fatbin")
+            yield from (item for item in found if not (is_spent and item.target and item.target.family == SASS))
     if not file.sections:
         yield from gpu_code(blob, "", blob.data)
 
@@ -81,7 +84,10 @@ def _read_macho(blob: Blob) -> Found:
         yield native(partial(MachLinked, file, blob.path), blob, file.target)
     for section in file.sections:
         if section.is_loaded and not section.is_code:
-            yield from gpu_code(blob, section.name, file.content(section))
+            found = gpu_code(blob, section.name, file.content(section))
+            # Once device code is linked, the cubins that it was linked from are never loaded; their PTX may be.
+            is_spent = section.name == "__nv_relfatbin" and file.section(".nv_fatbin")
+            yield from (item for item in found if not (is_spent and item.target and item.target.family == SASS))
 
 
 def _read_universal(blob: Blob) -> Found:
@@ -117,7 +123,10 @@ def _read_coff(blob: Blob) -> Found:
         yield native(partial(CoffObject, file), blob, file.target)
     for section in file.sections:
         if section.is_loaded and not section.is_code:
-            yield from gpu_code(blob, section.name, file.content(section))
+            found = gpu_code(blob, section.name, file.content(section))
+            # Once device code is linked, the cubins that it was linked from are never loaded; their PTX may be.
+            is_spent = section.name == "__nv_relfatbin" and file.section(".nv_fatbin")
+            yield from (item for item in found if not (is_spent and item.target and item.target.family == SASS))
 
 
 def _read_archive(blob: Blob) -> Found:

@@ -1,11 +1,11 @@
 """Which bytes of a range are instructions, as against the filler after them and the data among them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from subfloor.formats.image import Image
+from subfloor.formats.image import Image, merged
 from subfloor.isa import Decoder
-from subfloor.model.instruction import Flow, Instruction
+from subfloor.model.instruction import Flow, Instruction, Work
 
 _LONGEST_FILLER = 16  # Of one instruction.
 _TAIL_BYTES = 96
@@ -16,6 +16,24 @@ class Extents:
         self._image = image
         self._decoder = decoder
         self._data = image.data_in_code
+
+    def mark_labelled_data(self, runs: Sequence[range]) -> None:
+        """Of runs from one label to the next, those that hand-written code reads, and never jumps to, are data."""
+        code = [i for run in runs for i in self._decoder.decode(self._image.read(run.start, len(run)), run.start)]
+        entered = {target for instruction in code for target in instruction.targets}
+        read = {
+            access.offset
+            for instruction in code
+            for access in instruction.accesses
+            if access.loads and not access.terms
+        }
+        taken = {a.constant for i in code if i.form.work is Work.ADD for a in i.assigns if not a.terms}
+        found = [
+            run
+            for run in runs
+            if run.start not in entered and (run.start in read or (run.start in taken and not self.last_transfer(run)))
+        ]
+        self._data = merged([*self._data, *found])
 
     def data_in(self, part: range) -> list[range]:
         first = bisect_right(self._data, part.start, key=lambda data: data.stop)

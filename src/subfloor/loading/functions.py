@@ -51,6 +51,10 @@ class Layout:
             self._starts -= {symbol.address for symbol in image.symbols if symbol.name.startswith(_MARKERS)}
         self._ordered_starts = sorted(self._starts or ())
         self._edges = sorted({*self._named, *self._unwound, *(part.start for part in self._data)})
+        if self._labels and not self._unwound:
+            places = sorted({*self._edges, *self._labels})
+            runs = (range(at, min(self._open_ended(at).stop, after)) for at, after in pairwise([*places, 1 << 64]))
+            extents.mark_labelled_data(list(runs))
 
     def _is_code(self, address: int) -> bool:
         segment = self._image.segment_at(address)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from subfloor.formats import fatbin
 from subfloor.formats.binary import parsing
 from subfloor.formats.elf import Elf
+from subfloor.formats.loose_cubins import find_cubins
 from subfloor.loading.pieces import LINK_TIME, Blob, Found, Piece
 from subfloor.model.errors import DamagedError
 from subfloor.model.program import Unit, Unread
@@ -31,7 +32,7 @@ def _ptx(content: Callable[[], memoryview], where: str, target: Target | None = 
     return unit
 
 
-def _cubin(
+def open_cubin(
     content: Callable[[], memoryview], blob: Blob, beside: Callable[[], Iterable["PtxUnit"]], target: Target
 ) -> Unit:
     from subfloor.formats.cubin import Cubin
@@ -47,7 +48,7 @@ def read_cubin(blob: Blob, file: Elf) -> Found:
     def beside() -> list["PtxUnit"]:
         return [_ptx(lambda: memoryview(blob.ptx), blob.where)] if blob.ptx else []
 
-    yield Piece(Cubin(file).target, blob.where, len(blob.data), partial(_cubin, lambda: blob.data, blob, beside))
+    yield Piece(Cubin(file).target, blob.where, len(blob.data), partial(open_cubin, lambda: blob.data, blob, beside))
 
 
 def gpu_code(blob: Blob, section: str, data: memoryview) -> Found:
@@ -73,18 +74,27 @@ def read_bundle(blob: Blob) -> Found:
 
 def embedded(blob: Blob, data: memoryview, must_be_sound: bool) -> Found:
     """NVIDIA's code in a host file's data."""
-    at = 0
+    at = clear = 0
     while found := re.compile(re.escape(fatbin.MAGIC)).search(data, at):
         at = found.end()
         try:
             pieces = list(read_fatbin(blob.inside(data[found.start() :], blob.where), every=False))
-            at = found.start() + fatbin.length(data[found.start() :], blob.where)
+            yield from () if must_be_sound else loose_cubins(blob, data[clear : found.start()])
+            at = clear = found.start() + fatbin.length(data[found.start() :], blob.where)
             yield from pieces
         except DamagedError:
             if must_be_sound:
                 yield Unread(blob.where, len(data) - at, "a fat binary in it is cut off or corrupt")
-    if must_be_sound and data and not at:
+    if not must_be_sound:
+        yield from loose_cubins(blob, data[clear:])
+    elif data and not at:
         yield Unread(blob.where, len(data), "its section of GPU code is in no known format")
+
+
+def loose_cubins(blob: Blob, data: memoryview) -> Found:
+    """Those that a library keeps as plain data, outside any fat binary, and loads by hand."""
+    for content, cubin in find_cubins(data, blob.where):
+        yield Piece(cubin.target, blob.where, cubin.elf.size, partial(open_cubin, content, blob, list))
 
 
 def read_fatbin(blob: Blob, every: bool = True) -> Found:
@@ -102,7 +112,7 @@ def read_fatbin(blob: Blob, every: bool = True) -> Found:
         elif entry.target.family == PTX:
             yield Piece(entry.target, blob.where, entry.size, partial(_ptx, content, blob.where))
         else:
-            yield Piece(entry.target, blob.where, entry.size, partial(_cubin, content, blob, beside))
+            yield Piece(entry.target, blob.where, entry.size, partial(open_cubin, content, blob, beside))
     if every:
         yield from embedded(blob, blob.data[fatbin.length(blob.data, blob.where) :], must_be_sound=False)
 

@@ -37,6 +37,7 @@ class NativeUnit(Unit):
         self.decoder = decoder_for(image.target)
         self.convention = self.decoder.conventions[image.abi]
         self._callees: dict[int, tuple[str, ...]] = {}
+        self._stubs: dict[int, int | None] = {}
         self._fatal: dict[int, bool] = {}
         self._extents = Extents(image, self.decoder)
         layout = Layout(self, image, self.decoder, self._extents)
@@ -106,6 +107,11 @@ class NativeUnit(Unit):
         return self._by_entry.get(address if slot is None else self.image.pointers.get(slot, -1))
 
     def _stub_slot(self, address: int) -> int | None:
+        if address not in self._stubs:
+            self._stubs[address] = self._read_stub(address)
+        return self._stubs[address]
+
+    def _read_stub(self, address: int) -> int | None:
         """The table entry that the code at this address does nothing but jump through."""
         from subfloor.analysis.jump_tables import slot_behind_stub
 

@@ -1,0 +1,1 @@
+"""Will a wheel or library load and run where it is promised to?"""

@@ -1,0 +1,15 @@
+"""What an audit reports."""
+
+from typing import Literal, NamedTuple
+
+Level = Literal["fails", "unknown", "note"]
+
+
+class AuditFinding(NamedTuple):
+    rule: str
+    level: Level  # A note never changes the status.
+    path: str | None
+    message: str
+    advice: str = ""
+    chain: tuple[str, ...] = ()  # From what makes code run, through each call, to the instruction.
+    names: tuple[str, ...] = ()  # The features, kernels or functions that it is about, in full.

@@ -1,0 +1,42 @@
+from argparse import ArgumentParser, Namespace
+
+from subfloor.cli.arguments import Answer
+from subfloor.cli.formats import add_format, formatted
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.audit import AuditRequest, audit
+from subfloor.operations.evidence import Progress
+from subfloor.views.audit import annotations, rows, summary
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("input", help="a wheel, a library or a folder")
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        default=[],
+        metavar="CPU",
+        help=("the oldest CPU that it must load on, such as x86-64-v2; one for each family"),
+    )
+    parser.add_argument(
+        "--gpu",
+        action="append",
+        default=[],
+        metavar="GPUS",
+        help=("GPUs that it must have code for, such as sm_80,gfx942"),
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every finding in full")
+    add_format(parser)
+
+
+def _names(given: list[str], flag: str) -> tuple[str, ...]:
+    names = tuple(name for text in given for name in text.replace(",", " ").replace(";", " ").split())
+    if given and not names:  # An unset variable in a CI script must not turn the check off.
+        raise SubfloorError(f"{flag} is empty. Name a target, or leave it out.")
+    return names
+
+
+def answer(arguments: Namespace, progress: Progress) -> Answer:
+    request = AuditRequest(arguments.input, _names(arguments.baseline, "--baseline"), _names(arguments.gpu, "--gpu"))
+    report = audit(request, progress)
+    text = formatted(arguments, summary(report), lambda: annotations(report))
+    return Answer(report, lambda: rows(report, arguments.verbose), text)

@@ -1,0 +1,154 @@
+"""Whether a wheel, library or folder will load and run where it is promised to."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from subfloor.audit.calls import Library
+from subfloor.audit.cpu import audit_family
+from subfloor.audit.finding import AuditFinding
+from subfloor.audit.gpu import Census, GpuCode, coverage, in_order
+from subfloor.loading import BuiltFile, built_files
+from subfloor.loading.native import NativeUnit
+from subfloor.model.errors import DamagedError, SubfloorError
+from subfloor.model.program import Unread
+from subfloor.model.target import PTX, Target, parse_target
+from subfloor.model.wording import listed
+from subfloor.operations.evidence import Progress
+
+LIMITS = (
+    "Static reading cannot prove that a CPU check tests for the right feature, what is called through pointers, "
+    "or anything about code that runs after loading or in libraries that are not in the input."
+)
+_STACK_ADVICE = (
+    "glibc 2.41 and later refuse to load such a library at run time. Link with -Wl,-z,noexecstack, and give each "
+    "assembly file a .note.GNU-stack section."
+)
+
+
+class AuditRequest(NamedTuple):
+    path: str
+    baselines: tuple[str, ...] = ()  # At most one for each CPU family.
+    gpus: tuple[str, ...] = ()
+
+
+class FileReport(NamedTuple):
+    path: str
+    processors: list[str]
+    exec_stack: bool | None  # None when its code could not be read.
+    gpu_kernels: dict[str, int]  # Machine code only.
+    ptx: list[str]
+    census: list[Census]
+
+
+class AuditReport(NamedTuple):
+    input: str
+    baselines: list[str]
+    gpus: list[str]
+    files: list[FileReport]
+    findings: list[AuditFinding]
+    limits: str = LIMITS
+
+    @property
+    def status(self) -> int:
+        levels = {finding.level for finding in self.findings}
+        return 1 if "fails" in levels else 3 if "unknown" in levels else 0
+
+
+def _promises(request: AuditRequest) -> tuple[dict[str, Target], list[Target]]:
+    baselines: dict[str, Target] = {}
+    for cpu in map(parse_target, request.baselines):
+        if cpu.is_gpu or cpu.name == "native":
+            raise SubfloorError(f"--baseline takes a CPU or a level, such as x86-64-v2, not {cpu}. GPUs go in --gpu.")
+        if baselines.setdefault(cpu.family, cpu) != cpu:
+            raise SubfloorError(f"--baseline names two {cpu.family} CPUs. Keep the older.")
+    gpus = list(dict.fromkeys(parse_target(f"sm_{n.replace('.', '')}" if n[:1].isdigit() else n) for n in request.gpus))
+    for gpu in gpus:
+        if not gpu.is_gpu or gpu.family == PTX:
+            raise SubfloorError(f"--gpu takes real GPUs, such as sm_80 or gfx942, not {gpu}.")
+    return baselines, gpus
+
+
+class _Opened:
+    def __init__(self, file: BuiltFile) -> None:
+        self.libraries: list[Library] = []
+        self.gpu = GpuCode(file.name)
+        for item in file.found:
+            try:
+                if isinstance(item, Unread):
+                    self.gpu.unread.append(item)
+                elif item.target.is_gpu:
+                    self.gpu.add(item)
+                elif isinstance(unit := item.open(item.target), NativeUnit):
+                    self.libraries.append(Library(file.name, unit))
+            except DamagedError as error:
+                self.gpu.unread.append(
+                    Unread(
+                        item.where, item.size, str(error), item.target if item.target and item.target.is_gpu else None
+                    )
+                )
+        self.stacks = [library for library in self.libraries if library.unit.image.executable_stack]
+
+    def report(self) -> FileReport:
+        census, foreign = (
+            self.gpu.census,
+            (part.target.family for part in self.gpu.unread if part.target and not part.target.is_gpu),
+        )
+        is_unread = not self.libraries and any(not (part.target and part.target.is_gpu) for part in self.gpu.unread)
+        return FileReport(
+            self.gpu.path,
+            sorted({*(library.unit.target.family for library in self.libraries), *foreign}),
+            None if is_unread else bool(self.stacks),
+            {row.target: row.kernels for row in census},
+            [target.name for target in sorted({piece.target for piece in self.gpu.portable}, key=in_order)],
+            census,
+        )
+
+    def findings(self) -> Iterator[AuditFinding]:
+        if self.stacks:
+            members = [
+                library.unit.origin.rpartition("(")[2].rstrip(")") for library in self.stacks if len(self.libraries) > 1
+            ]
+            message = "It asks for an executable stack" + (f", in {listed(members)}." if members else ".")
+            yield AuditFinding("exec-stack", "fails", self.gpu.path, message, _STACK_ADVICE)
+        # Code for another processor is no part of any promise; code of no known kind might be.
+        for reason, is_damage in dict.fromkeys(
+            (part.reason.rstrip("."), part.target is None) for part in self.gpu.unread
+        ):
+            yield AuditFinding("unread", "unknown" if is_damage else "note", self.gpu.path, f"Not read: {reason}.")
+
+
+def _on_cpus(files: Sequence[_Opened], baselines: dict[str, Target]) -> Iterator[AuditFinding]:
+    families: dict[str, list[Library]] = {}
+    for library in (library for file in files for library in file.libraries):
+        families.setdefault(library.unit.target.family, []).append(library)
+    for family, libraries in families.items():
+        if baselines and family not in baselines:
+            message = f"There is also {family} code, for which nothing is promised."
+            yield AuditFinding(
+                "other-processor", "note", None, message, names=tuple(dict.fromkeys(x.path for x in libraries))
+            )
+        yield from audit_family(libraries, baselines.get(family))
+    for family in baselines.keys() - families.keys():
+        message = f"Nothing was checked against {baselines[family]}: the input has no {family} code."
+        yield AuditFinding(
+            "no-such-code", "unknown", None, message + ((f" Its CPU family is {listed(families)}.") if families else "")
+        )
+
+
+def audit(request: AuditRequest, progress: Progress | None = None) -> AuditReport:
+    """Check executable stacks, CPU features needed at load, and GPU coverage. Nothing in the input is run."""
+    baselines, gpus = _promises(request)
+    found = built_files(request.path)
+    if not found:
+        raise SubfloorError(f"{request.path} holds no built files, so there is nothing to audit.")
+    files = []
+    for file in found:
+        files.append(_Opened(file))
+        if progress:
+            progress(len(files), len(found))
+    findings = [finding for file in files for finding in file.findings()]
+    findings += _on_cpus(files, baselines)
+    findings += [finding for gpu in gpus for finding in coverage([file.gpu for file in files], gpu)]
+    findings.sort(key=lambda finding: ("fails", "unknown", "note").index(finding.level))
+    names = [target.name for target in baselines.values()], [gpu.name for gpu in gpus]
+    return AuditReport(request.path, *names, [file.report() for file in files], findings)
