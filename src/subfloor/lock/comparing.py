@@ -76,9 +76,15 @@ class Standard:
 
     def _differences(self, locked: Mapping[str, Held], now: Reading | Totals, scale: float | None) -> list[Difference]:
         """Sizes may grow by the scale; without one they cannot be compared."""
-        found = {d.fact: d for d in self._each(locked, now, scale)}
+        found = list(self._each(locked, now, scale))
         # One cause is reported once.
-        return [d for d in found.values() if (_FOLLOWS.get(d.fact), d.kind) not in {o[:2] for o in found.values()}]
+        kinds = {d.fact: d.kind for d in found}
+        is_narrower = any(kinds.get(fact) == "worse" for fact in _GAINS)
+        return [
+            d
+            for d in found
+            if kinds.get(_FOLLOWS.get(d.fact, "")) != d.kind and not (is_narrower and rule_of(d.fact).is_size)
+        ]
 
     def _each(self, locked: Mapping[str, Held], now: Reading | Totals, scale: float | None) -> Iterator[Difference]:
         for fact, before in locked.items():

@@ -84,13 +84,14 @@ class _Matcher:
         if has_source and len(locked) == len(present):
             self.partner |= zip(locked, present, strict=True)
             return
+        locked = [i for i in locked if self.locked[i].facts]
         self.by_facts(locked, present)
         for i in locked if has_source else ():
             # Fewer copies are no loss, so long as none that is left is worse than this one was.
             if i not in self.partner:
                 self.partner[i] = max(present, key=lambda j: self._has_lost(i, j))
             elif any(self._has_lost(i, j) for j in self._free(present)):
-                self.doubts[i] = "there are now more loops with this text, and one of them is worse"
+                self.doubts[i] = "the number of loops with this text has changed, and one of them is worse"
 
     def by_likeness(self, locked: Sequence[int], present: Sequence[int]) -> None:
         likeness = {
@@ -102,9 +103,10 @@ class _Matcher:
             if i not in self.partner and j not in self.partner.values():
                 self.partner[i] = j
         for i in [i for i in locked if i in self.partner]:
-            rivals = (j for j in present if likeness[i, j] > likeness[i, self.partner[i]] - _CLEAR_LEAD)
-            if any(self._has_lost(i, j) for j in rivals):
-                self.doubts[i] = "its text has changed, and another loop that is as much like it is worse"
+            # Any two short loops are much alike, so likeness cannot rule out one that is otherwise unexplained.
+            close = (j for j in present if likeness[i, j] > likeness[i, self.partner[i]] - _CLEAR_LEAD)
+            if any(self._has_lost(i, j) for j in (*close, *self._free(present))):
+                self.doubts[i] = "its text has changed, and another loop that it may have become is worse"
 
     def run(self) -> None:
         groups: dict[tuple[bool, str], tuple[list[int], list[int]]] = {}
@@ -118,7 +120,7 @@ class _Matcher:
         gone = [i for before, now in groups.values() if not now for i in before]
         new = [j for before, now in groups.values() if not before for j in now]
         self.by_likeness([i for i in gone if self.locked[i].has_source], [j for j in new if self.present[j].source])
-        gone = [i for i in gone if i not in self.partner]
+        gone = [i for i in gone if i not in self.partner and self.locked[i].facts]
         self.by_facts(gone, self._free(new))
         for i in gone:
             is_blind = self.locked[i].has_source and i in self.partner and not self.present[self.partner[i]].source
@@ -132,4 +134,5 @@ def match_loops(locked: Sequence[LockedLoop], present: Sequence[Reading], standa
     return [
         Pair(loop, present[matcher.partner[i]] if i in matcher.partner else None, matcher.doubts.get(i, ""))
         for i, loop in enumerate(locked)
+        if loop.facts
     ]

@@ -26,7 +26,7 @@ _FACT = re.compile(r"(occupancy|vector_loops)\([1-9][0-9]{0,5}\)|(?!occupancy|ve
 _CONFLICT = re.compile(r"^(<{7}|={7}|>{7}|\|{7})", re.MULTILINE)
 _NUMBERS = {int: re.compile(r"[0-9]{1,18}"), float: re.compile(r"0(\.[0-9]+)?|1(\.0+)?")}
 _SETTINGS = ("cc", "target", "line", "project", "folder")
-_LOOPS = ("loop", "machine-loop")
+_LOOPS = ("loop", "machine-loop", "other-loop")
 _SECTIONS = ("slack", "input", "function", "end")
 
 
@@ -158,10 +158,10 @@ class _Reader:
         facts, loops = self._facts(), []
         while self._next.keyword in _LOOPS:
             line = self._take()
-            loops.append(LockedLoop(_words(line, 1)[0], line.keyword == "loop", self._facts()))
-            if not loops[-1].facts:
-                raise _Damage(line.number, "this loop has no facts")
-        if not facts and not loops:
+            loops.append(LockedLoop(_words(line, 1)[0], line.keyword != "machine-loop", self._facts()))
+            if bool(loops[-1].facts) == (line.keyword == "other-loop"):
+                raise _Damage(line.number, f"this {line.keyword} has {'facts' if loops[-1].facts else 'no facts'}")
+        if not facts and not any(loop.facts for loop in loops):
             raise _Damage(head.number, "this function has no facts")
         return LockedFunction(Key(target, member[1] if member else "", name), facts, tuple(loops))
 

@@ -8,7 +8,7 @@ from subfloor.lock.comparing import Standard
 from subfloor.lock.matching import match_loops
 from subfloor.lock.naming import compilers_of, key_of, place_of
 from subfloor.lock.readings import FunctionReading, Totals
-from subfloor.lock.records import NAMELESS, Key, LockedFunction, LockedInput, Recipe
+from subfloor.lock.records import NAMELESS, Key, LockedFunction, LockedInput, LockedLoop, Recipe
 from subfloor.model.errors import SubfloorError
 from subfloor.model.names import Pattern
 from subfloor.model.program import Function, Program
@@ -46,13 +46,16 @@ def _one_loop(selector: Selector, functions: Sequence[Function], line: str) -> I
         # It is stored as a later check will find it: among all the loops of its function.
         wanted = {(scope.line, tuple(scope.indices)) for scope in scopes}
         loops = FunctionReading(selector, function).known_loops
-        held = tuple(loop.as_loop() for loop in loops if (loop.scope.line, tuple(loop.scope.indices)) in wanted)
-        if not held or not function.named or not all(loop.has_source for loop in held):
+        held = [loop for loop in loops if (loop.scope.line, tuple(loop.scope.indices)) in wanted]
+        if not held or not function.named or not all(loop.source for loop in held):
             raise SubfloorError(
                 f"The loop on line {line} of {function.short_name} could not be found again once it moves, for lack "
                 "of its source or of a machine loop. Lock the whole function instead."
             )
-        yield LockedFunction(key_of(selector.program, function), {}, held)
+        listed = (
+            loop.as_loop() if loop in held else LockedLoop(loop.source, True, {}) for loop in loops if loop.source
+        )
+        yield LockedFunction(key_of(selector.program, function), {}, tuple(listed))
 
 
 def record(selector: Selector, recipe: Recipe, root: str, progress: Callable[[int, int], None] | None) -> LockedInput:

@@ -84,7 +84,7 @@ def parse_slack(fact: str, amount: str) -> tuple[str, Slack]:
 class LockedLoop(NamedTuple):
     label: str
     has_source: bool  # The label is its source text; otherwise it lists the kinds of work that it does.
-    facts: Mapping[str, Held]
+    facts: Mapping[str, Held]  # Empty for a loop that is listed only so that it is not taken for one that is held.
 
 
 class Key(NamedTuple):

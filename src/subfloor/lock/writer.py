@@ -19,7 +19,7 @@ def _line(indent: int, keyword: str, *words: str) -> str:
 
 def _readable(symbol: str) -> str:
     """A comment, so that the file's meaning does not rest on a demangler."""
-    name = short_name(symbol) if symbol.startswith(("_Z", "__Z", "?")) else symbol
+    name = short_name(symbol) if symbol.isascii() and symbol.startswith(("_Z", "__Z", "?")) else symbol
     return "" if name == symbol else f"  # {json.dumps(name[:200])[1:-1]}"
 
 
@@ -48,7 +48,8 @@ def _function(function: LockedFunction) -> list[str]:
     lines = ["", _line(0, "function", name, "on", target, *(("in", member) if member else ())) + _readable(name)]
     lines += _facts(1, function.facts)
     for loop in function.loops:
-        lines += [_line(1, "loop" if loop.has_source else "machine-loop", loop.label), *_facts(2, loop.facts)]
+        keyword = "other-loop" if not loop.facts else "loop" if loop.has_source else "machine-loop"
+        lines += [_line(1, keyword, loop.label), *_facts(2, loop.facts)]
     return lines
 
 

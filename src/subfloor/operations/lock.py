@@ -80,7 +80,7 @@ def _summary(entry: LockedInput, replaced: Sequence[LockedInput], selector: Sele
     return Recorded(
         str(entry.recipe),
         len(named),
-        sum(len(function.loops) for function in named),
+        sum(bool(loop.facts) for function in named for loop in function.loops),
         sum(value is None for function in entry.functions for value in function.values),
         len(named) < len(entry.functions),
         [" ".join(filter(None, part)) or entry.recipe.path for part in entry.unread],

@@ -71,8 +71,9 @@ def _sarif_result(annotation: Annotation, rules: Sequence[str]) -> dict[str, obj
     from urllib.parse import quote
 
     level, rule, title, message, file, line = annotation
-    # Square brackets would make a link. Braces are placeholders only in a message that has arguments.
+    # Square brackets would make a link, and braces a placeholder.
     text = re.sub(r"[\\\[\]]", r"\\\g<0>", _lines(f"{title}\n{message}".rstrip()))
+    text = text.replace("{", "{{").replace("}", "}}")
     result: dict[str, object] = {
         "ruleId": rule,
         "ruleIndex": rules.index(rule),
