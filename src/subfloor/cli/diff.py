@@ -1,0 +1,86 @@
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from subfloor.cli.arguments import Answer, add_build, add_selection, input_of
+from subfloor.loading import is_built
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Input
+from subfloor.operations.diff import DiffRequest, diff
+from subfloor.operations.evidence import Progress
+from subfloor.views.diff import rows
+
+_SIDES = ("left", "right")
+_LISTED, _LISTED_WHEN_NAMED = 12, 40
+_ANALYSED_BYTES = 400_000
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("first", metavar="A", help="source or a built file")
+    parser.add_argument(
+        "second", metavar="B", nargs="?", help="what to compare it with (default: A, built another way)"
+    )
+    add_selection(parser)
+    parser.add_argument("--right-line", metavar="N", help="where the loop of --line is in B, if it has moved")
+    add_build(parser)
+    for side in _SIDES:
+        parser.add_argument(
+            f"--{side}",
+            action="append",
+            default=[],
+            metavar="FLAGS",
+            help=f"compiler flags for the {side} alone, after the shared ones: --{side}='-O3 -ffast-math'",
+        )
+        parser.add_argument(f"--{side}-cc", metavar="COMPILER", help=f"in place of --cc, for the {side}")
+        parser.add_argument(f"--{side}-target", metavar="TARGET", help=f"in place of --target, for the {side}")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every function, fact and instruction")
+    parser.add_argument("--summary", action="store_true", help="leave out the listings")
+    parse = parser.parse_args
+    parser.parse_args = lambda words: parse(_joined(words))  # type: ignore[assignment,method-assign]
+
+
+def _joined(words: list[str]) -> list[str]:
+    """argparse takes the -O2 of `--left -O2` for an option of its own."""
+    joined: list[str] = []
+    for word in words:
+        is_ours = word.startswith(("--left", "--right", "--json"))
+        if joined and joined[-1] in ("--left", "--right") and not is_ours:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _input(arguments: Namespace, side: str, path: str, other: str) -> Input:
+    shared = input_of(arguments, path)
+    if is_built(path) and not is_built(other):  # The shared flags are for the side that is compiled.
+        shared = shared._replace(cc=None, flags=())
+    try:
+        flags = [flag for text in getattr(arguments, side) for flag in shlex.split(text)]
+    except ValueError as error:
+        raise SubfloorError(f"--{side} cannot be split into flags: {str(error).lower()}.") from None
+    cc, target = getattr(arguments, f"{side}_cc"), getattr(arguments, f"{side}_target")
+    return shared._replace(cc=cc or shared.cc, target=target or shared.target, flags=(*shared.flags, *flags))
+
+
+def answer(arguments: Namespace, progress: Progress) -> Answer:
+    paths = arguments.first, arguments.second or arguments.first
+    left, right = _input(arguments, "left", *paths), _input(arguments, "right", *reversed(paths))
+    if not arguments.second and not any(getattr(arguments, s + end) for s in _SIDES for end in ("", "_cc", "_target")):
+        raise SubfloorError(
+            "There is nothing to compare it with. Give a second file, or say how the two builds differ: "
+            "--left=-O2 --right=-O3, --right-cc clang, or --right-target x86-64-v3."
+        )
+    if arguments.right_line and not arguments.line:
+        raise SubfloorError("--right-line says where a loop has moved to. Give its old line with --line.")
+    limit = None if arguments.verbose else _LISTED_WHEN_NAMED if arguments.function else _LISTED
+    request = DiffRequest(
+        left,
+        right,
+        tuple(arguments.function),
+        arguments.line,
+        arguments.right_line,
+        0 if arguments.summary else limit,
+        None if arguments.verbose or arguments.json or arguments.function else _ANALYSED_BYTES,
+    )
+    report = diff(request, progress)
+    return Answer(report, lambda: rows(report, arguments.verbose))

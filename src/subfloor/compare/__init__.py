@@ -1,0 +1,1 @@
+"""Whether two pieces of machine code are the same, but for addresses, labels, padding and register names."""

@@ -1,0 +1,287 @@
+"""What changed between two builds."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from subfloor.analysis.body import Body
+from subfloor.compare.loops import with_inputs
+from subfloor.compare.matching import Match, Side
+from subfloor.compare.normal import Normal
+from subfloor.compare.units import Group, by_target, paired
+from subfloor.facts.scope import Scope
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.program import Function, Input, Unit, Unread
+from subfloor.operations.diff_function import FunctionDiff, Status, with_facts, with_listing, with_size, worst
+from subfloor.operations.evidence import Compiled, Progress, compiled
+from subfloor.operations.summary import not_decoded
+
+# Past this many functions, GPU code that is byte for byte the same is not disassembled just to see that it can be.
+_MAX_DISASSEMBLED = 200
+_ORDER = ("changed", "removed", "added", "unknown", "renamed", "same")
+
+
+class DiffRequest(NamedTuple):
+    left: Input
+    right: Input
+    functions: tuple[str, ...] = ()
+    line: str | None = None
+    right_line: str | None = None  # Where the loop has moved to.
+    listing_limit: int | None = None  # With more changed functions than this, none gets a listing.
+    facts_limit: int | None = None  # With more bytes of changed code than this, only sizes are compared.
+
+
+class SideReport(NamedTuple):
+    input: str
+    build: Compiled | None
+    targets: list[str]
+
+
+class DiffReport(NamedTuple):
+    left: SideReport
+    right: SideReport
+    counts: dict[str, int]
+    functions: list[FunctionDiff]
+    unread: list[Unread]
+    sizes_only: bool
+
+    @property
+    def status(self) -> int:
+        return 1 if any(self.counts[status] for status in _ORDER[:3]) else 3 if self.unread else 0
+
+
+class _Pair(NamedTuple):
+    match: Match
+    left: Function
+    right: Function
+
+
+def diff(request: DiffRequest, progress: Progress | None = None) -> DiffReport:
+    """Compare two builds, function by function. Source is compiled first; nothing in the inputs is run."""
+    return _Comparison(request, progress).report()
+
+
+class _Comparison:
+    def __init__(self, request: DiffRequest, progress: Progress | None) -> None:
+        self.request = request
+        self.progress = progress
+        self.selectors = [Selector(load(given)) for given in (request.left, request.right)]
+        self.programs = [selector.program for selector in self.selectors]
+        self.chosen = self._select()
+        self.unread = [
+            part
+            for selector, chosen in zip(self.selectors, self.chosen, strict=True)
+            if selector.is_open(request.functions, list(chosen))
+            for part in selector.program.unread
+        ]
+        self.results: list[FunctionDiff] = []
+        self.changed: list[_Pair] = []
+        self.has_loop = False
+        self._done = 0
+
+    def _select(self) -> list[dict[Function, None]]:
+        """A name needs to match on one side only: the function may have been added or removed."""
+        chosen: list[dict[Function, None]] = [{}, {}]
+        for names in [[name] for name in self.request.functions] or [[]]:
+            failures = []
+            for selector, found in zip(self.selectors, chosen, strict=True):
+                try:
+                    found.update(dict.fromkeys(selector.functions(names)))
+                except SubfloorError as error:
+                    failures.append(error)
+            if len(failures) == len(chosen):
+                raise failures[0]
+        return chosen
+
+    def _tick(self) -> None:
+        self._done += 1
+        if self.progress:
+            self.progress(self._done, max(self._done, sum(map(len, self.chosen))))
+
+    def report(self) -> DiffReport:
+        for group in by_target(*self.programs):
+            self._compare_group(group)
+        if self.request.line and not self.has_loop and not self.unread:
+            for selector, chosen in zip(self.selectors, self.chosen, strict=True):
+                list(selector.scopes(list(chosen), self.request.line))  # It raises, and names the lines with loops.
+        limit = self.request.facts_limit
+        sizes_only = limit is not None and sum(pair.right.size for pair in self.changed) > limit
+        for done, pair in enumerate(self.changed, 1):
+            self.results.append(self._describe(pair, sizes_only))
+            if self.progress:
+                self.progress(done, len(self.changed))
+        self.results.sort(key=lambda found: (_ORDER.index(found.status), worst(found), -_growth(found)))
+        counts = Counter(found.status for found in self.results)
+        left, right = (
+            SideReport(p.path, compiled(p.build), list(dict.fromkeys(unit.target.name for unit in p.units)))
+            for p in self.programs
+        )
+        tally = {status: sum(n for found, n in counts.items() if found == status) for status in _ORDER}
+        return DiffReport(left, right, tally, self.results, list(dict.fromkeys(self.unread)), sizes_only)
+
+    def _compare_group(self, group: Group) -> None:
+        sides = [
+            {unit: Side(unit, selector.sources, self._tick) for unit in units}
+            for units, selector in zip(group, self.selectors, strict=True)
+        ]
+        left_over = [{f: None for unit in units for f in unit.functions} for units in group]
+        for ours, theirs in paired(group, [program.path for program in self.programs]):
+            match = Match(sides[0][ours], sides[1][theirs])
+            pairs = self._pairs(match)
+            for pair in pairs:
+                left_over[0].pop(pair.left, None)
+                left_over[1].pop(pair.right, None)
+            self._compare([pair for pair in pairs if pair.left in self.chosen[0] or pair.right in self.chosen[1]])
+        # A function may have moved to another member of an archive, or to another cubin.
+        elsewhere = {function.symbol: function for function in left_over[1] if function.named}
+        matches: dict[tuple[Unit, Unit], Match] = {}
+        for function in list(left_over[0]):
+            other = elsewhere.pop(function.symbol, None) if function.named else None
+            if other and (function in self.chosen[0] or other in self.chosen[1]):
+                units = function.unit, other.unit
+                if units not in matches:
+                    matches[units] = Match(sides[0][units[0]], sides[1][units[1]])
+                self._compare([_Pair(matches[units], function, other)])
+                del left_over[0][function], left_over[1][other]
+        for side, functions in enumerate(left_over):
+            for function in functions:
+                if function in self.chosen[side] and (not self.request.line or self._loops(side, function)):
+                    self._record_alone(function, side)
+
+    def _pairs(self, match: Match) -> list[_Pair]:
+        ours, theirs = match.left.functions, match.right.functions
+        named = set(match.by_name), set(match.by_name.values())
+        needs_search = any(
+            function in self.chosen[side] and entry not in named[side]
+            for side, functions in enumerate((ours, theirs))
+            for entry, function in functions.items()
+        )
+        return [_Pair(match, ours[a], theirs[b]) for a, b in (match.pairs if needs_search else match.by_name).items()]
+
+    def _record_alone(self, function: Function, side: int) -> None:
+        # It may be in the part of the other side that could not be read.
+        hidden = [p for p in self.programs[1 - side].unread if p.target in (None, function.target)]
+        self.unread += hidden
+        status: Status = "unknown" if hidden else "added" if side else "removed"
+        self.results.append(self._blank(function, None, status, side))
+
+    def _blank(self, function: Function, other: Function | None, status: Status, side: int = 0) -> FunctionDiff:
+        origin = function.unit.origin.removeprefix(self.programs[side].path).strip(":/() ")
+        symbol, target = (other.symbol, other.target.name) if other else (None, None)
+        return FunctionDiff(
+            function.name, function.symbol, status, function.target.name, symbol, target, origin, {}, [], []
+        )
+
+    def _compare(self, pairs: Sequence[_Pair]) -> None:
+        if not pairs:
+            return
+        match, is_small = pairs[0].match, len(self.chosen[0]) <= _MAX_DISASSEMBLED
+        identical = {pair for pair in pairs if match.is_identical(pair.left.entry, pair.right.entry)}
+        read = [pair for pair in pairs if is_small or self.request.line or pair not in identical]
+        match.left.unit.foresee([pair.left for pair in read])
+        match.right.unit.foresee([pair.right for pair in read])
+        statuses: list[Status] = []
+        for pair in pairs:
+            status = self._judge_identical(pair, is_small) if pair in identical else self._judge(pair)
+            if self.request.line and status != "unknown":
+                narrowed = self._judge_loops(pair, status)
+                if narrowed is None:
+                    continue
+                status = narrowed
+            statuses.append(status)
+            if status == "changed":
+                self.changed.append(pair)
+            else:
+                self.results.append(self._blank(pair.left, pair.right, status))
+        is_whole = len(pairs) == len(match.left.functions) == len(match.right.functions) and not self.request.line
+        if is_whole and not identical and not self.request.functions and set(statuses) <= {"same", "renamed"}:
+            self._compare_other_data(match)
+
+    def _compare_other_data(self, match: Match) -> None:
+        ours, theirs = match.left.reader.unclaimed(), match.right.reader.unclaimed()
+        if ours != theirs:
+            size = max(sum(map(len, (ours - theirs).elements())), sum(map(len, (theirs - ours).elements())))
+            reason = "data differs that no instruction was seen to read, so whether that matters is not known"
+            self.unread.append(Unread(match.right.unit.origin, size, reason, match.right.unit.target))
+
+    def _judge_identical(self, pair: _Pair, is_small: bool) -> Status:
+        try:
+            if is_small or not pair.left.target.is_gpu:
+                _ = Body(pair.left, pair.match.left.sources).census
+        except Unknown as reason:
+            self.unread.append(not_decoded(pair.left, f"{reason}."))
+            return "unknown"
+        return "same"
+
+    def _judge(self, pair: _Pair) -> Status:
+        match = pair.match
+        verdict = match.verdict(pair.left.entry, pair.right.entry)
+        for side, function in ((match.left, pair.left), (match.right, pair.right)):
+            if failure := side.sketch(function.entry).failure:
+                self.unread.append(not_decoded(function, f"{failure}."))
+        if self.request.functions and verdict in ("same", "renamed"):
+            # A callee without a name cannot be asked about, so it counts as a part of its caller.
+            for callee in match.nameless_callees(pair.left.entry):
+                found = match.verdict(callee, match.pairs[callee])
+                if found == "unknown":
+                    self.unread.append(not_decoded(match.left.functions[callee], "it could not be decoded."))
+                if found == "changed":
+                    return found
+                if found == "unknown":
+                    verdict = found
+        return verdict
+
+    def _loops(self, side: int, function: Function) -> list[Scope]:
+        line = (side and self.request.right_line) or self.request.line
+        found = next(self.selectors[side].scopes([function], line, may_miss=True))
+        self.has_loop |= bool(found)
+        return found
+
+    def _narrowed(self, pair: _Pair, loops: Sequence[Sequence[Scope]]) -> Iterator[Normal]:
+        for side, function, scopes in zip((pair.match.left, pair.match.right), pair[1:], loops, strict=True):
+            body = scopes[0].body if scopes else Body(function, side.sources)
+            yield Normal(body, side.reader, with_inputs(scopes, body))
+
+    def _judge_loops(self, pair: _Pair, whole: Status) -> Status | None:
+        """None when the function has no such loop."""
+        loops = self._loops(0, pair.left), self._loops(1, pair.right)
+        if not any(loops):
+            return None
+        if whole != "changed":
+            return whole
+        for function, scopes in zip(pair[1:], loops, strict=True):
+            if refusal := next((scope.refusal for scope in scopes if scope.refusal), ""):
+                self.unread.append(not_decoded(function, refusal.removeprefix("Not known, because ")))
+                return "unknown"
+        if not all(loops):
+            side, line = ("right", self.request.right_line) if loops[0] else ("left", None)
+            raise SubfloorError(
+                f"On the {side}, {pair.left.short_name} has no loop on line {line or self.request.line}. "
+                "If the loop has moved, give its old line with --line and its new one with --right-line."
+            )
+        return pair.match.compare(*self._narrowed(pair, loops))
+
+    def _describe(self, pair: _Pair, sizes_only: bool) -> FunctionDiff:
+        report, limit = self._blank(pair.left, pair.right, "changed"), self.request.listing_limit
+        loops = [self._loops(0, pair.left), self._loops(1, pair.right)] if self.request.line else []
+        if loops and all(loops):
+            scopes = [max(found, key=lambda scope: len(scope.indices)) for found in loops]
+        else:
+            scopes = [Scope(Body(f, s.sources), s.program.build) for f, s in zip(pair[1:], self.selectors, strict=True)]
+        report = with_size(report, scopes) if sizes_only else with_facts(report, scopes, self.selectors)
+        if limit is not None and len(self.changed) > limit:
+            return report
+        readers = pair.match.left.reader, pair.match.right.reader
+        try:
+            whole = (Normal(scope.body, reader) for scope, reader in zip(scopes, readers, strict=True))
+            left, right = self._narrowed(pair, loops) if loops else whole
+        except Unknown:
+            return report
+        return with_listing(report, left, right, pair.match)
+
+
+def _growth(function: FunctionDiff) -> int:
+    old, new = function.changed.get("instructions", (0, 0))
+    return abs(int(new or 0) - int(old or 0))

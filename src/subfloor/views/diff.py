@@ -1,0 +1,176 @@
+"""What changed between two builds: the facts, worst first, then the listings side by side."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from subfloor.model.names import short_name
+from subfloor.model.wording import listed, plural
+from subfloor.operations.diff import DiffReport, SideReport
+from subfloor.operations.diff_facts import Change, gravity
+from subfloor.operations.diff_function import Cell, FunctionDiff, ListingRow, LoopDiff
+from subfloor.views.text import Row, Span, Style, more, prose, row
+
+_TONES: dict[str, Style] = {"worse": "bad", "better": "good", "changed": "warning", "unknown": "unknown"}
+_MARKS: dict[str, tuple[str, Style, Style]] = {
+    "same": (" ", "faint", "faint"),
+    "registers": ("~", "", ""),
+    "changed": ("|", "warning", "warning"),
+    "removed": ("<", "bad", ""),
+    "added": (">", "", "good"),
+}
+_WORDS = {"renamed": "the same but for register names", "same": "the same"}
+_CONTEXT = 3
+_SHORT = 24  # A listing of this many rows is shown whole.
+_MAX_ROWS = 120
+_MAX_FUNCTIONS = 40
+_MAX_LOOPS = 8
+_MAX_NAMES = 12
+_MAX_UNREAD = 10
+_MAX_NAME = 100
+_MAX_COLUMN = 56
+
+
+def _name(function: FunctionDiff) -> str:
+    name = function.name if len(function.name) <= _MAX_NAME else short_name(function.symbol)[:_MAX_NAME]
+    renamed = function.right_symbol and short_name(function.right_symbol) != short_name(function.symbol)
+    return f"{name} -> {short_name(function.right_symbol or '')[:_MAX_NAME]}" if renamed else name
+
+
+def _title(function: FunctionDiff) -> Row:
+    targets = " -> ".join(dict.fromkeys(filter(None, (function.target, function.right_target))))
+    return row(Span(_name(function), "title"), Span(f"   {targets}   {function.origin}", "faint"))
+
+
+def _place(loop: LoopDiff) -> str:
+    lines = " -> ".join(dict.fromkeys(str(line) for line in loop.lines if line))
+    return f"line {lines}" if lines else "loop at " + " -> ".join(dict.fromkeys(filter(None, loop.addresses)))
+
+
+def _change_rows(changes: Sequence[Change], indent: int) -> Iterator[Row]:
+    """One row for each run of changes that go the same way."""
+    runs: list[list[Change]] = []
+    for change in changes:
+        if not runs or runs[-1][0].tone != change.tone:
+            runs.append([])
+        runs[-1].append(change)
+    for run in runs:
+        tone = Span(f"{' ' * indent}{run[0].tone:<8}", _TONES[run[0].tone])
+        yield Row([tone, Span("; ".join(change.message for change in run))], indent + 8)
+
+
+def _fact_rows(function: FunctionDiff, everything: bool) -> Iterator[Row]:
+    yield _title(function)
+    yield from _change_rows(function.changes, 2)
+    loops = function.loops if everything else function.loops[:_MAX_LOOPS]
+    for loop in loops:
+        yield row(Span(f"  {_place(loop)}", "label"), Span(f"   {loop.file or ''}", "faint"))
+        yield from _change_rows(loop.changes, 4)
+    if len(loops) < len(function.loops):
+        yield row(Span(f"  ... and {plural(len(function.loops) - len(loops), 'more loop')}.", "faint"))
+    if not function.changes and not function.loops:
+        count = sum(line.mark not in ("same", "registers") for line in function.listing or ())
+        what = f"{plural(count, 'instruction differs', 'instructions differ')}" if count else "its code differs"
+        if function.listing and not count:
+            what = "a function without a name that it calls differs"
+        yield Row([Span("  changed ", "warning"), Span(what)], 10)
+
+
+def _cell(cell: Cell | None) -> str:
+    return f"{cell.line or cell.address.removeprefix('0x'):>6}  {cell.text}" if cell else ""
+
+
+def _listing_rows(listing: Sequence[ListingRow], everything: bool) -> Iterator[Row]:
+    # Registers are what differs when nothing else does.
+    minor = ("same",) if len({line.mark for line in listing} - {"same", "registers"}) < 2 else ("same", "registers")
+    near = {n + d for n, line in enumerate(listing) if line.mark not in minor for d in range(-_CONTEXT, _CONTEXT + 1)}
+    wanted = [n for n in range(len(listing)) if everything or len(listing) <= _SHORT or n in near]
+    if not everything and len(wanted) > _MAX_ROWS:
+        first = next((n for n, line in enumerate(listing) if line.mark not in ("same", "registers")), 0)
+        wanted = [n for n in wanted if n >= first - _CONTEXT]
+    shown = wanted if everything else wanted[:_MAX_ROWS]
+    width = min(max((len(_cell(listing[n].left)) for n in shown), default=0), _MAX_COLUMN)
+    following = 0
+    for number in shown:
+        if number > following:
+            yield row(Span(f"{'...':>6}  {plural(number - following, 'row')} alike", "faint"))
+        following, line = number + 1, listing[number]
+        labels = [f"  {cell.label}:" if cell and cell.label else "" for cell in (line.left, line.right)]
+        if any(labels):
+            yield row(Span(f"{labels[0]:<{width}}   {labels[1]}", "label"))
+        sign, left_style, right_style = _MARKS[line.mark]
+        left = _cell(line.left)
+        if len(left) > width and line.mark == "same":
+            left = left[: width - 2] + ".."
+        elif len(left) > width and line.right:  # Cutting it short might hide the very difference.
+            yield row(Span(left, left_style))
+            left = ""
+        yield row(Span(f"{left:<{width}}", left_style), f" {sign} ", Span(_cell(line.right), right_style))
+    if len(shown) < len(wanted):
+        yield more(len(listing) - following, "row", "-v shows them all.")
+    elif shown and following < len(listing):
+        yield row(Span(f"{'...':>6}  {plural(len(listing) - following, 'row')} alike", "faint"))
+
+
+def _name_rows(report: DiffReport, status: str, words: str, style: Style, everything: bool) -> Iterator[Row]:
+    groups: dict[str, list[FunctionDiff]] = {}
+    for function in report.functions:
+        if function.status == status:
+            groups.setdefault(function.target, []).append(function)
+    for target, functions in groups.items():
+        where = f" ({target})" if len({*report.left.targets, *report.right.targets}) > 1 else ""
+        names = listed(map(_name, functions), len(functions) if everything else _MAX_NAMES)
+        yield Row([Span(f"{words}{where}: ", style), Span(names)], 2)
+
+
+def _tally_rows(changed: Sequence[FunctionDiff]) -> Iterator[Row]:
+    counts = Counter(c._replace(message="") for f in changed for c in f.changes if c.tone in ("worse", "better"))
+    for tone in ("worse", "better"):
+        if found := sorted((change for change in counts if change.tone == tone), key=gravity):
+            text = ", ".join(f"{change.fact} in {counts[change]:,}" for change in found)
+            yield Row([Span(f"{tone:<8}", _TONES[tone]), Span(text)], 8)
+
+
+def _side_rows(name: str, side: SideReport, other: SideReport) -> Iterator[Row]:
+    build = side.build
+    how = " ".join((build.compiler, build.version, *build.flags)) if build else listed(side.targets)
+    yield row(Span(f"{name:<6} {side.input}   {how}", "faint"))
+    for note in build.notes if build else ():
+        if name == "right" or not other.build or note not in other.build.notes:
+            yield prose(7, note, "faint")
+
+
+def rows(report: DiffReport, everything: bool) -> Iterator[Row]:
+    changed = [function for function in report.functions if function.status == "changed"]
+    shown = changed if everything else changed[:_MAX_FUNCTIONS]
+    for function in shown:
+        yield from _fact_rows(function, everything)
+    if len(shown) < len(changed):
+        yield more(len(changed) - len(shown), "changed function", "Narrow down with -f 'NAME*', or see all with -v.")
+        yield from _tally_rows(changed)
+    if report.sizes_only:
+        yield prose(0, "So much has changed that only sizes were compared. -v or -f compares every fact.", "faint")
+    yield from _name_rows(report, "removed", "removed", "bad", everything)
+    yield from _name_rows(report, "added", "added", "good", everything)
+    yield from _name_rows(report, "renamed", "only register names differ", "faint", everything)
+    yield from _name_rows(report, "unknown", "not compared", "unknown", everything)
+    for part in report.unread[:_MAX_UNREAD]:
+        text = f"{part.where} ({plural(part.size, 'byte')}): {part.reason.rstrip('.')}."
+        yield Row([Span("not read: ", "unknown"), Span(text)], 2)
+    if len(report.unread) > _MAX_UNREAD:
+        yield more(len(report.unread) - _MAX_UNREAD, "part", "--json lists them all.")
+    for function in shown:
+        if function.listing:
+            yield Row()
+            yield _title(function)
+            yield from _listing_rows(function.listing, everything)
+    if report.status or report.counts["renamed"]:
+        yield Row()
+    yield from _side_rows("left", report.left, report.right)
+    yield from _side_rows("right", report.right, report.left)
+    counts = ", ".join(f"{count:,} {_WORDS.get(status, status)}" for status, count in report.counts.items() if count)
+    verdicts: dict[int, Span] = {
+        0: Span("The code is the same.", "good"),
+        1: Span("The code differs.", "bad"),
+        3: Span("No difference was found, but not everything was read.", "unknown"),
+    }
+    yield row(verdicts[report.status], f" Functions: {counts}." if counts else "")
