@@ -91,7 +91,7 @@ def test_a_gain_does_not_hide_a_loss(cli, build, after):
         pytest.skip("Only totals are held, as the manual says.")
     cli("lock", *build(function(ADD, scalar(MULTIPLY))))
     build(function(*after))
-    assert cli("check", "--locked").status == 1
+    assert ("work", "vectorized", "fails") in troubles(cli("check", "--locked", "--json"))
 
 
 def test_an_edited_loop_is_not_taken_for_a_new_one_like_it(cli, lock, write):
@@ -100,6 +100,33 @@ def test_an_edited_loop_is_not_taken_for_a_new_one_like_it(cli, lock, write):
     for edited in (ADD.replace("+= 1.5f", "+= a[i-1]"), scalar(ADD)):
         write("k.c", function(edited, ADD_TOO))
         assert cli("check", "--locked").status in (1, 3)
+
+
+def test_no_mix_of_edits_lets_a_scalar_loop_pass(cli, lock, write):
+    """Each loop has an array of its own, so the truth is known: which were vectorized, and which now are not."""
+    rng = random.Random(0)
+
+    def program():
+        loops = {loop: rng.random() < 0.4 for loop in rng.sample([ADD, MULTIPLY, DIVIDE], rng.choice([2, 3, 3]))}
+        texts = [scalar(loop) if is_scalar else loop for loop, is_scalar in loops.items()]
+        write("k.c", function(*(text.replace("i++", "++i") if rng.random() < 0.3 else text for text in texts)))
+        return loops
+
+    for _ in range(12):
+        before = program()
+        assert_holds(cli("lock", "k.c", *O3))
+        for _ in range(4):
+            now = program()
+            if any(now.get(loop) and not was_scalar for loop, was_scalar in before.items()):
+                assert cli("check", "--locked").status in (1, 3), (before, now)
+
+
+def test_an_edit_inside_a_nest_keeps_both_loops(cli, lock, write):
+    nest = "for (long j = 0; j < n; j++, a += n)\n" + ADD
+    write("k.c", function(nest))
+    cli("lock", "k.c", *O3)
+    write("k.c", function(nest.replace("1.5f", "2.5f")))
+    assert_holds(cli("check", "--locked"))
 
 
 def test_failures_show_evidence_and_changes_are_reported(cli, lock, write):
@@ -250,6 +277,24 @@ def test_kernels_and_their_targets(cli, lock, write, run):
     found = troubles(cli("check", "--locked", "--json"))
     assert ("k(float*)", "not fp64", "fails") in found
     assert found.count(("all functions", "the target is still there", "fails")) == 2
+
+
+def test_ptx_does_not_stand_in_for_lost_machine_code(cli, lock, write, run):
+    write("k.cu", "__global__ void k(float *x) { x[threadIdx.x] *= 1.1f; }")
+    run(cuda("nvcc"), "-fatbin", "-gencode=arch=compute_80,code=sm_80", "k.cu", "-o", "k.bin")
+    cli("lock", "k.bin", "--target", "sm_80")
+    run(cuda("nvcc"), "-fatbin", "-gencode=arch=compute_80,code=compute_80", "k.cu", "-o", "k.bin")
+    assert troubles(cli("check", "--locked", "--json")) == [("all functions", "the target is still there", "fails")]
+    assert_refused(cli("lock"), "only PTX")
+    assert_holds(cli("lock", "k.bin", "--target", "compute_80"))
+
+
+def test_a_feature_that_the_flags_promise_may_be_taken_up(cli, lock, write):
+    loop = "for (long i = 0; i < n; i++) ((int *)a)[i] += 3;"
+    write("k.c", function(scalar(loop)))
+    cli("lock", "k.c", "--", "-O3", "-mavx2")
+    write("k.c", function(loop))
+    assert_holds(cli("check", "--locked"))
 
 
 def test_runs_at_the_same_time_lose_nothing(lock, write, tmp_path):

@@ -15,9 +15,13 @@ def _is_ours(path: Path) -> bool:
             return False
     except OSError:
         return False
+    from subfloor.model.errors import SubfloorError
     from subfloor.operations.configuration import is_configured
 
-    return is_configured(str(path))
+    try:
+        return is_configured(str(path))
+    except SubfloorError:  # Collecting it will say what is wrong.
+        return True
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -3,18 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from subfloor.analysis.body import Body
-from subfloor.analysis.sources import Sources
 from subfloor.audit.finding import AuditFinding, Level
-from subfloor.isa.sass_scan import has_tensor_instruction
-from subfloor.loading.nvidia import CubinUnit
 from subfloor.loading.pieces import Piece
 from subfloor.model.errors import Unknown
 from subfloor.model.gpu_support import runs_on, same_vendor
-from subfloor.model.instruction import MATRIX, SECTION_SHIFT
 from subfloor.model.names import short_name
-from subfloor.model.program import Function, Unread
-from subfloor.model.target import PTX, Target
+from subfloor.model.program import Unread
+from subfloor.model.target import PTX, SASS, Target
 from subfloor.model.wording import listed, plural
 
 
@@ -31,14 +26,6 @@ class Census(NamedTuple):
 
 def in_order(target: Target) -> tuple[str, int, str]:
     return target.family, len(target.name.rstrip("af")), target.name
-
-
-def _has_tensor_instruction(function: Function) -> bool:
-    unit, found = function.unit, None
-    if isinstance(unit, CubinUnit):
-        section = unit.cubin.elf.sections[function.entry >> SECTION_SHIFT]
-        found = has_tensor_instruction(bytes(unit.cubin.elf.content(section)), unit.target.capability)
-    return any(form.work in MATRIX for form in Body(function, Sources()).census) if found is None else found
 
 
 class GpuCode:
@@ -59,9 +46,9 @@ class GpuCode:
         unit.foresee(unit.functions)
         for function in unit.functions:
             resources = function.resources
-            if resources and (resources.is_kernel or isinstance(unit, CubinUnit)):
+            if resources and (resources.is_kernel or piece.target.family == SASS):
                 try:
-                    tensor: bool | None = _has_tensor_instruction(function)
+                    tensor: bool | None = unit.has_tensor_instruction(function)
                 except Unknown:
                     tensor = None
                 local = resources.stack_bytes != 0

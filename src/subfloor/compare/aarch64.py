@@ -102,5 +102,5 @@ class Aarch64Reader(ImageReader):
             if instruction.mnemonic == "adrp":
                 nearby.update((assign.register, assign.constant) for assign in instruction.assigns)
         for index in pages:
-            if any(assign.constant in used for assign in code[index].assigns):
+            if self.places.patches(code[index]) or any(assign.constant in used for assign in code[index].assigns):
                 yield index, _LAST_NUMBER.sub(HOLE, code[index].text), None, 0

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.jump_tables import find_table, read_table, sources
-from subfloor.compare.lines import HOLE, Dialect, Line, Reference, digest, line_with
+from subfloor.compare.lines import Dialect, Line, Reference, digest, line_with
 from subfloor.compare.places import Places
 from subfloor.formats.image import Image
 from subfloor.model.instruction import Flow, Work
@@ -88,7 +88,9 @@ class ImageReader(Reader):
             instruction = code[index]
             # A call to the function's own start is a call, and so is a jump that a linker would send elsewhere.
             is_label = address in inside and not size and (instruction.flow is Flow.JUMP or address != code[0].address)
-            if address is None:
+            if any(patch.spelled for patch in places.patches(instruction)):
+                reference = Reference("")  # The bytes say nothing of a thread-local symbol; its name is added below.
+            elif address is None:
                 reference = Reference("page" if instruction.mnemonic == "adrp" else "high")
             elif address in tables:
                 reference = Reference("table")
@@ -106,8 +108,7 @@ class ImageReader(Reader):
         for index, line in lines.items() if places.patched else ():
             if spelled := " ".join(patch.spelled for patch in places.patches(code[index]) if patch.spelled):
                 name = spelled.partition(":")[2].removesuffix("+0")
-                shown = line.shown if HOLE in line.text else name
-                lines[index] = line._replace(content=line.content + spelled, shown=shown)
+                lines[index] = line._replace(content=line.content + spelled, shown=name)
         return lines.values()
 
     def _offsets(self, labels: Iterable[int], inside: set[int]) -> str:

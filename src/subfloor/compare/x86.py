@@ -26,7 +26,9 @@ _WORD = re.compile(r"\b[a-z]\w+")
 _ALONE = re.compile(r"(?<![fg]s:)\[(0x[0-9a-f]+|\d+)\]")
 _NUMBER = re.compile(r"(?<![\w*])-?(?:0x[0-9a-f]+|\d+)\b")
 _LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL)
-_MOV = re.compile(rb"[\xb8-\xbf](?=(...\0))", re.DOTALL)
+# At a fixed address: `mov edi, table` and `[table+rax*4]`.
+_SCALED = re.escape(bytes(range(0x45, 0x100, 8)))
+_MOV = re.compile(rb"(?:[\xb8-\xbf]|[\x04\x0c\x14\x1c\x24\x2c\x34\x3c][%s])(?=(...\0))" % _SCALED, re.DOTALL)
 # The decoder takes these for whole writes, though they keep the rest of the register.
 _MERGES = re.compile(r"mov[lh]+p[sd]|pinsr.|insertps|bs[fr]")
 # These name a register that no other can stand in for.

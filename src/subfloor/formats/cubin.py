@@ -77,11 +77,13 @@ class Cubin:
             if section.name.startswith(".text.") and section.size:
                 numbers = sorted(inside[section.number], key=lambda number: self._symbols[number].value)
                 routines = {self._symbols[n].value: self._symbols[n].name.rpartition("$")[2] for n in numbers[1:]}
-                resources = self._resources(section, numbers[0], figures)
+                resources = self._resources(section, numbers[0], figures, bool(routines))
                 found.append(Code(self._symbols[numbers[0]].name, section, numbers[0], routines, resources))
         return found
 
-    def _resources(self, section: Section, number: int, figures: dict[tuple[int, int], int]) -> Resources:
+    def _resources(
+        self, section: Section, number: int, figures: dict[tuple[int, int], int], has_routines: bool
+    ) -> Resources:
         name = section.name.removeprefix(".text.")
         rows = list(_attributes(self.elf.content(self.elf.section(f".nv.info.{name}"))))
         own = dict(rows)
@@ -89,7 +91,10 @@ class Cubin:
         shared_bytes = shared.size if shared else 0
         if shared_bytes >= _RESERVED_SHARED and self._reserves_shared:
             shared_bytes -= _RESERVED_SHARED
-        stack = figures.get((_STACK_SIZE, number), figures.get((_FRAME_SIZE, number)))
+        # The size with its callees is left out where they recurse, or are not linked in yet.
+        calls = has_routines or number in self._callers
+        stack = figures.get((_STACK_SIZE, number), None if calls else figures.get((_FRAME_SIZE, number)))
+        stack = None if number in self._callers and self.elf.kind == elf.RELOCATABLE else stack
         shape = own.get(_REQUIRED_THREADS) or own.get(_MAX_THREADS)
         base = section.number << SECTION_SHIFT
         pairs = (pair for kind, row in rows if kind == _ANNOTATIONS for pair in zip(row[::2], row[1::2], strict=False))
@@ -104,6 +109,19 @@ class Cubin:
             barriers=own.get(_BARRIERS, (section.flags >> 20 & 0x1F,))[0],
             spill_marks=marks if marks or toolkit >= _FIRST_TOOLKIT_THAT_MARKS_SPILLS else None,
         )
+
+    @cached_property
+    def _callers(self) -> set[int]:
+        edges = struct.iter_unpack("<ii", self.elf.content(self.elf.section(".nv.callgraph")))
+        return {caller for caller, callee in edges if caller > 0 and callee > 0}
+
+    @cached_property
+    def imports(self) -> dict[int, str]:
+        """By offset, the functions whose addresses the driver puts in constant bank 4, as a loader fills a GOT."""
+        bank = self.elf.section(".nv.constant4")
+        tables = self.elf.relocation_tables.get(bank.number, ()) if bank else ()
+        symbols = ((row.offset, self._symbols[row.symbol]) for table in tables for row in self.elf.relocations(table))
+        return {offset: symbol.name for offset, symbol in symbols if symbol.kind == elf.STT_FUNC}
 
     @cached_property
     def _reserves_shared(self) -> bool:

@@ -19,10 +19,10 @@ _WORK = {
     Work.ADD: r"(add|sub)c?\..*",
     Work.MULTIPLY: r"mul(24)?\..*",
     Work.DIVIDE: r"(div|rem|rcp)\..*",
-    Work.CONVERT: r"cvt\..*",
+    Work.CONVERT: r"(?!cvt\.r.i\.f64\.f64)cvt\..*",
     Work.COMPARE: r"(setp?|testp)\..*",
     Work.LOGIC: r"(and|x?or|c?not|selp|slct|lop3)\..*",
-    Work.ARITHMETIC: r"(sh[lrf]|min|max|abs|neg|r?sqrt|sin|cos|lg2|ex2|tanh|(atom|red)\..*add)\..*",
+    Work.ARITHMETIC: r"(cvt|sh[lrf]|min|max|abs|neg|r?sqrt|sin|cos|lg2|ex2|tanh|(atom|red)\..*add)\..*",
 }
 _CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
 _FLOWS = {"bra": Flow.JUMP, "brx": Flow.JUMP, "call": Flow.CALL, "ret": Flow.RETURN, "exit": Flow.RETURN}
@@ -94,6 +94,8 @@ def _accesses(mnemonic: str, operands: str) -> tuple[Access, ...]:
         return (Access((), 0, int(size[1], 0) if size and "bulk" not in modifiers else 0, True, False),)
     if opcode == "wmma" and modifiers[0] == "load":
         return (Access((), 0, 0, True, False, space=Space.SHARED if "shared" in modifiers else Space.GLOBAL),)
+    if opcode in ("tex", "tld4", "suld"):
+        return (Access((), 0, 0, True, False),)
     if opcode not in ("ld", "ldu", "st"):
         return ()
     spaces = {"param": Space.ARGUMENT, "shared": Space.SHARED, "local": Space.LOCAL}

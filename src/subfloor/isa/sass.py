@@ -1,6 +1,8 @@
 """NVIDIA's machine code, from the listing that nvdisasm prints."""
 
 import re
+import struct
+from collections.abc import Mapping
 from functools import cache, lru_cache
 
 from subfloor.model.instruction import UNDECODED, Access, Assign, Convention, Flow, Form, Instruction, Space, Work
@@ -106,6 +108,13 @@ def _linear(operands: list[str]) -> tuple[tuple[tuple[str, int], ...], int] | No
 
 def _assigns(mnemonic: str, operands: list[str]) -> tuple[Assign, ...]:
     sources = [operand for operand in operands[1:] if not _PREDICATE.fullmatch(operand)]
+    if (
+        mnemonic.startswith("HFMA2")
+        and sources[:2] == ["-RZ", "RZ"]
+        and re.fullmatch(r"([-+\d.e]+ ?){2}", " ".join(sources[2:]))
+    ):
+        # A constant, written as two halves so that another unit can do the move.
+        return (Assign(operands[0], (), int.from_bytes(struct.pack(">ee", *map(float, sources[2:])), "big")),)
     if mnemonic in ("IMAD.MOV.U32", "IMAD.MOV"):
         sources = sources[2:]
     elif mnemonic == "IMAD.IADD":
@@ -225,3 +234,22 @@ def decode(listing: str, base: int) -> list[Instruction]:
                 instruction = instruction._replace(flow=Flow.JUMP)
         instructions.append(instruction)
     return instructions
+
+
+def name_imported_calls(code: list[Instruction], imports: Mapping[int, str]) -> None:
+    """printf, assert and malloc are called through a register that was loaded from constant bank 4."""
+
+    def last_write(register: str, before: int) -> int | None:
+        return next((index for index in reversed(range(before)) if register in code[index].writes), None)
+
+    for index, call in enumerate(code):
+        load = last_write(call.reads[0], index) if call.flow is Flow.CALL and call.reads and not call.targets else None
+        if load is None or "c[0x4]" not in code[load].text or not code[load].accesses:
+            continue
+        terms, offset = code[load].accesses[0][:2]
+        setter = last_write(terms[0][0], load) if terms else None
+        constants = (
+            [assign.constant for assign in code[setter].assigns if not assign.terms] if setter is not None else []
+        )
+        if constants or not terms:
+            code[index] = call._replace(callee=imports.get(offset + sum(constants)))

@@ -1,5 +1,6 @@
 """An AMD code object as a unit. Resources come from its records, so they need no disassembler."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from subfloor.model.program import Function, Occupancy, Resources, Unit
 if TYPE_CHECKING:
     from subfloor.formats.dwarf.reader import Dwarf
 
+_FIRST_MATRIX_OPCODE = 0x2C
 _TRANSFERS = ("s_swap", "s_call", "s_setpc", "s_set_pc")
 
 
@@ -129,6 +131,13 @@ class AmdUnit(Unit):
 
     def foresee(self, functions: Sequence[Function]) -> None:
         self._foreseen = functions
+
+    def has_tensor_instruction(self, function: Function) -> bool:
+        # Matrix instructions are the high opcodes of the packed encoding. Most kernels have no such word at all.
+        code = self.image.read(function.entry, function.size)
+        tops = (top.start() for top in re.finditer(b"[\xcc\xd3]", code[3::4]))
+        may_have = any(code[4 * word + 2] & 0x7F >= _FIRST_MATRIX_OPCODE for word in tops)
+        return may_have and super().has_tensor_instruction(function)
 
     def _listing(self, function: Function) -> str:
         if function.entry not in self._listings and not self._failure:

@@ -7,7 +7,7 @@ from functools import cached_property
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.cubin import Cubin
 from subfloor.host import nvdisasm
-from subfloor.isa import ptx, sass
+from subfloor.isa import ptx, sass, sass_scan
 from subfloor.isa.nvidia_occupancy import occupancy
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
@@ -98,7 +98,14 @@ class CubinUnit(Unit):
         instructions = sass.decode(self._listings.get(code.section.name, ""), function.entry)
         if len(instructions) * sass.WORD_BYTES != code.section.size:
             raise Unknown("nvdisasm left out some of its instructions")
+        with parsing(self.origin):
+            sass.name_imported_calls(instructions, self.cubin.imports)
         return instructions
+
+    def has_tensor_instruction(self, function: Function) -> bool:
+        code = bytes(self.cubin.elf.content(self._code[function.entry].section))
+        found = sass_scan.has_tensor_instruction(code, self.target.capability)
+        return super().has_tensor_instruction(function) if found is None else found
 
     def debug(self, function: Function) -> Debug:
         try:

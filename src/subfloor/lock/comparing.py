@@ -12,6 +12,7 @@ from subfloor.model.target import parse_target
 _GAINS = ("vectorized", "vector_bits", "load_bits", "tensor_cores")
 _FOLLOWS = {"vector_bits": "vectorized", "spill_bytes": "spills", "calls": "callees"}
 _ROUNDING = 1e-9
+_EACH_IMPLIES_THOSE_BEFORE = ("sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "avx512f")
 
 
 class Difference(NamedTuple):
@@ -25,6 +26,9 @@ class Difference(NamedTuple):
 def _promised(recipe: Recipe, target: str) -> frozenset[str]:
     """The features that the input was built or picked for, which its code may take up freely."""
     features = {flag.removeprefix("-m") for flag in recipe.flags if flag.startswith("-m")}
+    features.update(
+        *(_EACH_IMPLIES_THOSE_BEFORE[:n] for n, name in enumerate(_EACH_IMPLIES_THOSE_BEFORE) if name in features)
+    )
     for name in filter(None, (target, recipe.target)):
         with suppress(SubfloorError, KeyError):
             features |= parse_target(name).features

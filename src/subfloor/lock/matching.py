@@ -1,5 +1,6 @@
 """Which of today's loops is which in the lock. Where that cannot be told and it matters, the pair is in doubt."""
 
+import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import cache
@@ -9,13 +10,25 @@ from subfloor.lock.comparing import Standard
 from subfloor.lock.readings import Reading
 from subfloor.lock.records import LockedLoop, rule_of
 
-_CLEAR_LEAD = 0.1
+_TOKEN = re.compile(r"\w+|\S")
 
 
 class Pair(NamedTuple):
     locked: LockedLoop
     now: Reading | None
     doubt: str = ""
+
+
+class _Likeness(NamedTuple):
+    overall: float
+    kept: float  # How much of the shorter text is in the longer: all of it, where the edit only adds or removes.
+
+
+def _likeness(before: str, now: str) -> _Likeness:
+    old, new = _TOKEN.findall(before), _TOKEN.findall(now)
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    shared = sum(block.size for block in matcher.get_matching_blocks())
+    return _Likeness(matcher.ratio(), shared / (min(len(old), len(new)) or 1))
 
 
 def assign(
@@ -94,19 +107,20 @@ class _Matcher:
                 self.doubts[i] = "the number of loops with this text has changed, and one of them is worse"
 
     def by_likeness(self, locked: Sequence[int], present: Sequence[int]) -> None:
-        likeness = {
-            (i, j): SequenceMatcher(None, self.locked[i].label, self.present[j].label, autojunk=False).ratio()
-            for i in locked
-            for j in present
-        }
-        for i, j in sorted(likeness, key=lambda pair: -likeness[pair]):
+        """For edited loops. Any two short loops are much alike, so likeness is trusted only where order agrees."""
+        likeness = {(i, j): _likeness(self.locked[i].label, self.present[j].label) for i in locked for j in present}
+
+        def is_closest(i: int, j: int) -> bool:
+            return any(all(likeness[i, j][m] >= likeness[i, k][m] for k in present) for m in (0, 1))
+
+        in_order = list(zip(locked, present, strict=False))
+        is_sure = len(locked) == len(present) and all(is_closest(i, j) for i, j in in_order)
+        for i, j in in_order if is_sure else sorted(likeness, key=lambda pair: -sum(likeness[pair])):
             if i not in self.partner and j not in self.partner.values():
                 self.partner[i] = j
-        for i in [i for i in locked if i in self.partner]:
-            # Any two short loops are much alike, so likeness cannot rule out one that is otherwise unexplained.
-            close = (j for j in present if likeness[i, j] > likeness[i, self.partner[i]] - _CLEAR_LEAD)
-            if any(self._has_lost(i, j) for j in (*close, *self._free(present))):
-                self.doubts[i] = "its text has changed, and another loop that it may have become is worse"
+                rivals = (k for k in present if not is_sure or likeness[i, k].kept > likeness[i, j].kept)
+                if any(self._has_lost(i, k) for k in rivals):
+                    self.doubts[i] = "its text has changed, and another loop that it may have become is worse"
 
     def run(self) -> None:
         groups: dict[tuple[bool, str], tuple[list[int], list[int]]] = {}
@@ -117,8 +131,8 @@ class _Matcher:
         for before, now in groups.values():
             if before and now:
                 self.by_label(before, now)
-        gone = [i for before, now in groups.values() if not now for i in before]
-        new = [j for before, now in groups.values() if not before for j in now]
+        gone = sorted(i for before, now in groups.values() if not now for i in before)
+        new = sorted(j for before, now in groups.values() if not before for j in now)
         self.by_likeness([i for i in gone if self.locked[i].has_source], [j for j in new if self.present[j].source])
         gone = [i for i in gone if i not in self.partner and self.locked[i].facts]
         self.by_facts(gone, self._free(new))

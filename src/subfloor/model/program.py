@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from typing import NamedTuple
 
 from subfloor.model.debug import Debug
-from subfloor.model.instruction import Convention, Form, Instruction, Work
+from subfloor.model.errors import Unknown
+from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Work
 from subfloor.model.names import demangle, short_name
 from subfloor.model.target import Target
 
@@ -134,6 +135,13 @@ class Unit(ABC):
 
     def find(self, function: Function, wanted: Callable[[Form], bool], limit: int) -> list[Instruction]:
         return [instruction for instruction in self.decode(function) if wanted(instruction.form)][:limit]
+
+    def has_tensor_instruction(self, function: Function) -> bool:
+        """Units override this to answer for a whole library without a disassembler."""
+        census = self.census(function)
+        if UNDECODED in census:
+            raise Unknown("some of its bytes are no instruction that subfloor can decode")
+        return any(form.work in MATRIX for form in census)
 
     def undecoded(self, function: Function) -> list[Instruction]:
         return self.find(function, lambda form: form.work is Work.UNDECODED, 8)

@@ -7,7 +7,7 @@ from subfloor.facts import FACTS
 from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import Unknown
-from subfloor.model.names import short_name
+from subfloor.model.names import demangle, split_name, unclone
 from subfloor.model.wording import listed, plural
 
 Tone = Literal["worse", "unknown", "changed", "better"]
@@ -53,11 +53,7 @@ class Change(NamedTuple):
 
 def gravity(change: Change) -> tuple[int, int]:
     order = (*_GRAVE, "", *_COUNTS, "instructions")
-    rank = order.index(change.fact if change.fact in order else "")
-    # A few more instructions are the price of being vectorized, and must not be told before it.
-    is_minor = rank > len(_GRAVE)
-    tone = _TONES.index(change.tone)
-    return (tone if not is_minor else len(_TONES) + tone), rank
+    return _TONES.index(change.tone), order.index(change.fact if change.fact in order else "")
 
 
 def facts_of(scope: Scope) -> dict[str, Value | None]:
@@ -110,7 +106,11 @@ def other_changes(left: Scope, right: Scope) -> Iterator[Change]:
     """Of the facts that take an argument: whom the code calls, and which CPU features it needs."""
 
     def callees(scope: Scope) -> set[str]:
-        return {short_name(call.names[0]) for call in scope.body.control.calls if call.names and call.at in scope}
+        return {
+            split_name(demangle(unclone(call.names[0]))).untemplated
+            for call in scope.body.control.calls
+            if call.names and call.at in scope
+        }
 
     def features(scope: Scope) -> set[str]:
         return {feature for form in scope.census if not form.lenient for feature in form.features}

@@ -20,6 +20,8 @@ from subfloor.operations.evidence import own_frame, shown_path
 Status = Literal["same", "renamed", "changed", "unknown", "added", "removed"]
 Changed = dict[str, tuple[Value | None, Value | None]]
 
+_OF_THE_FUNCTION = ("registers", "scalar_registers", "shared_bytes", "stack_bytes")
+
 
 class Cell(NamedTuple):
     address: str
@@ -74,8 +76,7 @@ def _loop(left: Scope | None, right: Scope | None) -> LoopDiff:
         before, after = facts_of(left), facts_of(right)
         if not (left.main and right.main):  # What is left of a loop has no trips to count anything by.
             before = {name: before[name] for name in before if name in ("loops", "vectorized", "vector_bits", "calls")}
-        # These belong to the whole function, and are told there.
-        before = {name: value for name, value in before.items() if name not in ("registers", "shared_bytes")}
+        before = {name: value for name, value in before.items() if name not in _OF_THE_FUNCTION}
         changed, found = differing(before, after), changes(before, after)
     else:
         found = [Change("loops", "changed", "this loop is new" if right else "this loop is gone")]
@@ -123,7 +124,7 @@ def _cell(normal: Normal, number: int | None) -> Cell | None:
     return Cell(address, normal.shown(number), normal.label_names.get(number), frame.line if frame else None)
 
 
-def _causes(left: Normal, right: Normal, rows: Sequence[ListingRow]) -> Iterator[Change]:
+def _causes(left: Normal, right: Normal, rows: Sequence[ListingRow], match: Match) -> Iterator[Change]:
     """What differs, where no fact says it."""
     different = [row for row in rows if row.mark not in ("same", "registers")]
     names = left.traits.keys() | right.traits.keys()
@@ -132,7 +133,7 @@ def _causes(left: Normal, right: Normal, rows: Sequence[ListingRow]) -> Iterator
     )
     for name in hidden if left.shapes == right.shapes else ():
         yield Change("code", "changed", f"differs in its {name}")
-    if left.shape == right.shape and left.links == right.links and different:
+    if left.shape == right.shape and match.same_links(left.links, right.links) and different:
         yield Change("code", "changed", "the same instructions, but other values flow through their registers")
     elif left.shapes == right.shapes and any(r.left and r.right and r.left.text == r.right.text for r in different):
         yield Change("code", "changed", "the same instructions, but what they refer to differs")
@@ -140,4 +141,4 @@ def _causes(left: Normal, right: Normal, rows: Sequence[ListingRow]) -> Iterator
 
 def with_listing(report: FunctionDiff, left: Normal, right: Normal, match: Match) -> FunctionDiff:
     rows = [ListingRow(mark, _cell(left, a), _cell(right, b)) for a, b, mark in align(left, right, match.same_links)]
-    return report._replace(listing=rows, changes=[*report.changes, *_causes(left, right, rows)])
+    return report._replace(listing=rows, changes=[*report.changes, *_causes(left, right, rows, match)])

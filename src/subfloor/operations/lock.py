@@ -7,7 +7,7 @@ from typing import NamedTuple
 from subfloor.facts.selection import Selector
 from subfloor.loading import load
 from subfloor.lock import store
-from subfloor.lock.recipes import input_for, is_for, recipe_for
+from subfloor.lock.recipes import input_for, is_for, lacks_target, recipe_for
 from subfloor.lock.recording import followed, record
 from subfloor.lock.records import NAMELESS, Lock, LockedInput, Recipe, Slack, parse_slack
 from subfloor.model.errors import SubfloorError
@@ -109,7 +109,13 @@ def lock(request: LockRequest, progress: Progress | None = None) -> LockReport:
     added, refreshed, summaries = list[LockedInput](), dict[Recipe, LockedInput](), []
     for recipe, old in work:
         with at("" if request.input else str(recipe)):
-            selector = Selector(load(input_for(recipe, root)))
+            given = input_for(recipe, root)
+            selector = Selector(load(given))
+            if given.target and lacks_target(given):
+                raise SubfloorError(
+                    f"{given.path} has only PTX for {given.target}, and an estimate cannot be locked. "
+                    "Lock the PTX itself, with a target such as compute_80."
+                )
             entry = record(selector, followed(selector, old) if old else recipe, root, progress)
         if old:
             refreshed[recipe] = entry

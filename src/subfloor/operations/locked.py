@@ -9,19 +9,19 @@ from typing import Literal, NamedTuple
 
 from subfloor.facts.expression import Verdict
 from subfloor.facts.selection import Selector
-from subfloor.loading import is_built, load
+from subfloor.loading import load
 from subfloor.lock import store
 from subfloor.lock.comparing import Difference, Standard
 from subfloor.lock.matching import assign, is_precious, match_loops
 from subfloor.lock.naming import compilers_of, key_of, place_of, steady_symbol
 from subfloor.lock.readings import FunctionReading, Reading, Totals, shown
-from subfloor.lock.recipes import input_for, is_for
+from subfloor.lock.recipes import input_for, is_for, lacks_target
 from subfloor.lock.recording import by_key
 from subfloor.lock.records import NAMELESS, Held, Key, LockedFunction, LockedInput, Slack, rule_of
 from subfloor.lock.writer import spelled
 from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.names import demangle, short_name
-from subfloor.model.program import Function, Input, Program
+from subfloor.model.program import Function, Program
 from subfloor.model.wording import listed, plural
 from subfloor.operations.check import Evidence, Result, at, status_of
 from subfloor.operations.evidence import Compiled, Progress, cite, compiled, shown_path
@@ -128,16 +128,6 @@ def _outcomes(locked: LockedFunction, now: FunctionReading, standard: Standard) 
             yield _Outcome("new", reading, "", "This loop is not in the lock.")
 
 
-def _program(given: Input) -> Program:
-    try:
-        return load(given)
-    except SubfloorError as error:
-        # A file that has lost the locked target is a failure, where elsewhere it is a wrong request.
-        if str(error).startswith(f"{given.path} has no ") and is_built(given.path):
-            return Program(given.path, ())
-        raise
-
-
 class _Holder:
     """Holds one input to its entry."""
 
@@ -211,9 +201,12 @@ class _Holder:
         self._add(key, _Outcome("fails", None, expectation, summary))
 
     def _hold_totals(self, group: Sequence[LockedFunction], functions: Sequence[Function], standard: Standard) -> None:
-        if not functions:  # Given names, the same code would be new, and held to nothing.
+        if not functions:
             summary = "The lock has totals for functions without a name, and now there are none."
-            self._missing(group[0].key, "the function is still there", summary)
+            if any(value for fact, value in group[0].facts.items() if fact.startswith("vector_loops")):
+                self._missing(group[0].key, "the function is still there", summary)
+            else:  # An unstripped file has a few stray pieces without a name, which come and go.
+                self._add(group[0].key, _Outcome("gone", None, "", summary))
             return
         totals = Totals(FunctionReading(self._selector, function) for function in functions)
         for locked in group:
@@ -298,10 +291,15 @@ def check_entries(
     report = LockedReport(os.path.relpath(path), [], [], [])
     for entry in entries:
         with at(f"{report.lock}, input {entry.recipe}"):
-            program = _program(input_for(entry.recipe, store.folder_of(path)))
+            done = len(report.results)
+            given = input_for(entry.recipe, store.folder_of(path))
+            # A file that has lost the locked target is a failure, where elsewhere it is a wrong request.
+            program = Program(given.path, ()) if lacks_target(given) else load(given)
             if (build := compiled(program.build)) and build not in report.builds:
                 report.builds.append(build)
             _Holder(report, entry, program, cite_limit).hold(slack, progress)
+            if len(report.results) == done:
+                raise SubfloorError("nothing that it holds is left to check. Lock it again.")
     if not report.results:
         raise SubfloorError(f"{report.lock} holds nothing to check. Add an input with `subfloor lock INPUT`.")
     return report

@@ -61,12 +61,14 @@ def _change_rows(changes: Sequence[Change], indent: int) -> Iterator[Row]:
 def _fact_rows(function: FunctionDiff, everything: bool) -> Iterator[Row]:
     yield _title(function)
     yield from _change_rows(function.changes, 2)
-    loops = function.loops if everything else function.loops[:_MAX_LOOPS]
+    # A loop that was inlined in several places often changes alike in all of them.
+    distinct = list({(loop.file, _place(loop), *loop.changes): loop for loop in function.loops}.values())
+    loops = distinct if everything else distinct[:_MAX_LOOPS]
     for loop in loops:
         yield row(Span(f"  {_place(loop)}", "label"), Span(f"   {loop.file or ''}", "faint"))
         yield from _change_rows(loop.changes, 4)
-    if len(loops) < len(function.loops):
-        yield row(Span(f"  ... and {plural(len(function.loops) - len(loops), 'more loop')}.", "faint"))
+    if len(loops) < len(distinct):
+        yield row(Span(f"  ... and {plural(len(distinct) - len(loops), 'more loop')}.", "faint"))
     if not function.changes and not function.loops:
         count = sum(line.mark not in ("same", "registers") for line in function.listing or ())
         what = f"{plural(count, 'instruction differs', 'instructions differ')}" if count else "its code differs"
