@@ -257,9 +257,10 @@ def stack_bytes(scope: Scope) -> Observed:
     stack is realigned, the worst case."""
     resources = scope.function.resources
     if resources:
-        if resources.stack_bytes is None:
+        recorded = scope.function.unit.stack_bytes(scope.function)
+        if recorded is None:
             raise Unknown("its stack size is not recorded, or depends on recursion")
-        return Observed(resources.stack_bytes, f"Each thread has {resources.stack_bytes:,} bytes of stack.")
+        return Observed(recorded, f"Each thread has {recorded:,} bytes of stack.")
     frame = scope.body.frame
     if frame.grows_at is not None:
         raise Unknown(f"its stack grows by an amount known only at run time ({scope.body.code[frame.grows_at].text})")

@@ -12,6 +12,8 @@ from subfloor.model.target import SASS, Target
 from subfloor.toolchains import cuda
 from subfloor.toolchains.job import CompileError, Job
 
+_FOREIGN_CALLEE = re.compile(r"\.extern\s+\.func(?![^;]*\b(vprintf|malloc|free|__assertfail)\b)")
+
 
 def compile_portable(path: str, usable: Sequence[Piece | Unread], gpu: Target) -> Program:
     units: list[Unit] = []
@@ -33,19 +35,13 @@ def compile_portable(path: str, usable: Sequence[Piece | Unread], gpu: Target) -
                 file.write(module.module.text.rstrip("\0"))
             try:
                 # A module that calls into another would be linked with it by the driver.
-                flags = (
-                    ("-c",)
-                    if re.search(
-                        (r"\.extern\s+\.func(?![^;]*\b(vprintf|malloc|free|" r"__assertfail)\b)"), module.module.text
-                    )
-                    else ()
-                )
+                flags = ("-c",) if _FOREIGN_CALLEE.search(module.module.text) else ()
                 built = cuda.build(Job(source, "ptx", None, target, None, flags, folder, folder))
             except CompileError as error:
                 unread.append(Unread(piece.where, piece.size, " ".join(str(error).split("\n")[1:3]), gpu))
                 continue
         note = f"Estimate: there is only PTX for {gpu}, which was compiled here. The driver's compiler may differ."
-        build = Build("", built.build.compiler, built.build.version, built.build.flags, (note,))
+        build = Build("", built.build.compiler, built.build.version, built.build.flags, (note,), is_estimate=True)
         found = pieces(Blob(memoryview(built.data), piece.where, ptx=built.ptx))
         units += [item.open(target) for item in found if isinstance(item, Piece)]
     return Program(path, tuple(units), tuple(unread), build)

@@ -1,8 +1,10 @@
 """Cubins and PTX as units."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.cubin import Cubin
@@ -11,7 +13,7 @@ from subfloor.isa import ptx, sass, sass_scan
 from subfloor.isa.nvidia_occupancy import occupancy
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
-from subfloor.model.instruction import SECTION_SHIFT, Instruction
+from subfloor.model.instruction import SECTION_SHIFT, Flow, Instruction
 from subfloor.model.program import Function, Occupancy, Resources, Unit
 from subfloor.model.target import PTX, Target
 
@@ -116,6 +118,20 @@ class CubinUnit(Unit):
 
     def routines(self, function: Function) -> Mapping[int, str]:
         return {function.entry + offset: name for offset, name in self._code[function.entry].routines.items()}
+
+    def stack_bytes(self, function: Function) -> int | None:
+        """Some toolkits record the kernel's own frame alone where its routines recurse."""
+        starts = sorted(self.routines(function))
+        callees: dict[int, set[int]] = {}
+        for instruction in self.decode(function) if starts else ():
+            if instruction.flow is Flow.CALL:
+                called = (bisect_right(starts, target) for target in instruction.targets if target in starts)
+                callees.setdefault(bisect_right(starts, instruction.address), set()).update(called)
+        try:
+            TopologicalSorter(callees).prepare()
+        except CycleError:
+            return None
+        return super().stack_bytes(function)
 
     def names_at(self, address: int) -> tuple[str, ...]:
         offset = address % (1 << SECTION_SHIFT)

@@ -30,6 +30,7 @@ class Build(NamedTuple):
     notes: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
     copy: str = ""  # What debug information calls the source, if the compiler was given a cleaned copy.
+    is_estimate: bool = False  # The code that will really run is made later, by a compiler that may differ.
 
     def __str__(self) -> str:
         return " ".join((self.compiler, self.version, *self.flags))
@@ -197,6 +198,9 @@ class Unit(ABC):
     def portable(self, function: Function) -> Function | None:
         """The PTX that this function was assembled from, where the input has it."""
         return None
+
+    def stack_bytes(self, function: Function) -> int | None:
+        return function.resources.stack_bytes if function.resources else None
 
     def shared_bytes(self, function: Function) -> int | None:
         return function.resources.shared_bytes if function.resources else None

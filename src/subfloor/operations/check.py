@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from subfloor.facts.expression import Expectation, Verdict
 from subfloor.facts.scope import Scope
@@ -45,6 +45,7 @@ class Result(NamedTuple):
     expectation: str
     verdict: Verdict
     evidence: tuple[Evidence, ...]
+    basis: Literal["observed", "estimated"] = "observed"
 
 
 class CheckReport(NamedTuple):
@@ -90,7 +91,7 @@ def _from_comments(selector: Selector) -> Iterator[Demand]:
     from subfloor.operations import comments
 
     build = selector.program.build
-    for note in comments.read(build.source, selector.sources) if build else ():
+    for note in comments.read(build.source, selector.sources) if build and build.source else ():
         with at(note.where):
             expectations, line = [Expectation(note.expectation)], str(note.loop_line) if note.loop_line else None
             functions = (
@@ -205,6 +206,7 @@ class Judge:
             expectation.text,
             outcome.verdict,
             evidence,
+            "estimated" if scope.build and scope.build.is_estimate else "observed",
         )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from subfloor.host import cache, nvdisasm
+from subfloor.host import amd_disassembler, cache, nvdisasm
 from subfloor.host.tools import bundled_cuda, install_extra, on_path, system_cuda
-from subfloor.toolchains import bundled_clang, nasm, rust
+from subfloor.toolchains import bundled_clang, hip, nasm, rust
 from subfloor.toolchains.job import version_number, version_of
 from subfloor.version import __version__
 
@@ -43,6 +43,10 @@ def doctor() -> DoctorReport:
         _tool("rustc", "Rust", on_path("rustc"), rust.INSTALL),
         _tool("nvcc", "CUDA and PTX", system_cuda("nvcc"), "NVIDIA's CUDA toolkit, or use the bundled one"),
         _tool("nvcc (bundled)", "CUDA and PTX", bundled_cuda("nvcc"), install_extra("cuda")),
+        _tool("hipcc", "HIP, with ROCm's headers", hip.find_hipcc(), "apt install hipcc, or use the bundled clang"),
+        Tool(
+            "LLVM for AMDGPU", "reading AMD GPU code", next(amd_disassembler.find(), None), None, install_extra("amd")
+        ),
         _tool("nvdisasm", "reading SASS", next(iter(nvdisasm.find()), None), nvdisasm.INSTALL),
     ]
     return DoctorReport(__version__, cache.folder(), tools)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.model.debug import Frames, Location
@@ -31,10 +31,14 @@ class Compiled(NamedTuple):
     version: str
     flags: tuple[str, ...]
     notes: tuple[str, ...]
+    basis: Literal["observed", "estimated"] = "observed"
 
 
 def compiled(build: Build | None) -> Compiled | None:
-    return Compiled(build.source, build.compiler, build.version, build.flags, build.notes) if build else None
+    if build is None:
+        return None
+    basis: Literal["observed", "estimated"] = "estimated" if build.is_estimate else "observed"
+    return Compiled(build.source, build.compiler, build.version, build.flags, build.notes, basis)
 
 
 def shown_path(path: str) -> str:

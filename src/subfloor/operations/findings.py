@@ -16,7 +16,7 @@ from subfloor.operations.finding import Finding, Tone, ask, finding
 from subfloor.operations.gpu_findings import about_kernel
 
 _TOOLCHAIN_FILE = re.compile(
-    r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|" r"clang)/"
+    r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|clang)/|/hip_include/"
 )
 
 

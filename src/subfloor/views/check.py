@@ -28,6 +28,7 @@ def result_rows(result: Result, is_full: bool) -> Iterator[Row]:
         Span(f"  {result.target}  ", "faint"),
         Span(verdict, _STYLES[result.verdict]),
         f"  {result.expectation}",
+        Span("  (estimate)" * (result.basis == "estimated"), "warning"),
     )
     # Several facts often rest on one observation, which is shown once.
     for evidence in {evidence.summary: evidence for evidence in result.evidence}.values():

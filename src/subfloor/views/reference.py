@@ -10,7 +10,7 @@ from subfloor.views.text import Row, Span, prose, row
 def doctor_rows(report: DoctorReport) -> Iterator[Row]:
     yield row(Span(f"subfloor {report.version}", "title"), Span(f"   cache in {report.cache}", "faint"))
     for tool in report.tools:
-        state = Span(f"{tool.version:<10}", "good") if tool.path else Span(f"{'missing':<10}", "warning")
+        state = Span(f"{tool.version or 'found':<10}", "good") if tool.path else Span(f"{'missing':<10}", "warning")
         yield row(
             f"  {tool.name:<18}",
             state,
