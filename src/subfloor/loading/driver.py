@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from subfloor.host.files import scratch_folder
+from subfloor.host.tools import bundled_cuda
 from subfloor.loading.containers import Blob, Piece, pieces
 from subfloor.loading.nvidia import PtxUnit
 from subfloor.model.program import Build, Program, Unit, Unread
@@ -18,6 +19,8 @@ _FOREIGN_CALLEE = re.compile(r"\.extern\s+\.func(?![^;]*\b(vprintf|malloc|free|_
 def compile_portable(path: str, usable: Sequence[Piece | Unread], gpu: Target) -> Program:
     units: list[Unit] = []
     unread = [item for item in usable if isinstance(item, Unread)]
+    # A driver is usually newer than the system's toolkit, which may not know this version of PTX.
+    cc = "bundled" if bundled_cuda("ptxas") else None
     build, done = None, set[tuple[str, frozenset[str]]]()
     # Of several versions of one module, the driver takes the newest that it can.
     for piece in sorted(
@@ -36,7 +39,7 @@ def compile_portable(path: str, usable: Sequence[Piece | Unread], gpu: Target) -
             try:
                 # A module that calls into another would be linked with it by the driver.
                 flags = ("-c",) if _FOREIGN_CALLEE.search(module.module.text) else ()
-                built = cuda.build(Job(source, "ptx", None, target, None, flags, folder, folder))
+                built = cuda.build(Job(source, "ptx", cc, target, None, flags, folder, folder))
             except CompileError as error:
                 unread.append(Unread(piece.where, piece.size, " ".join(str(error).split("\n")[1:3]), gpu))
                 continue
