@@ -38,7 +38,7 @@ def wheel_of(requirement: str, machine: str = "x86_64") -> Path:
     folder = DOWNLOADS / f"{requirement.replace('==', '-')}-{machine}"
     if not any(folder.glob("*.whl")):
         options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-        options += [f"--platform=manylinux_2_{minor}_{machine}" for minor in (28, 27, 24, 17)]
+        options += [f"--platform=manylinux_2_{minor}_{machine}" for minor in (28, 27, 24, 17, 5)]
         subprocess.run([sys.executable, "-m", "pip", "download", *options, "-d", folder, requirement], check=True)
     return next(folder.glob("*.whl"))
 
