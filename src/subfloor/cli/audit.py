@@ -7,6 +7,8 @@ from subfloor.operations.audit import AuditRequest, audit
 from subfloor.operations.evidence import Progress
 from subfloor.views.audit import annotations, rows, summary
 
+PROGRESS_UNIT = "files"
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("input", help="a wheel, a library or a folder")

@@ -77,7 +77,7 @@ def _run(words: list[str], flags: list[str]) -> int:
     arguments = parser.parse_args(words[1:])
     if flags and not arguments.takes_flags:
         parser.error("This command compiles nothing, so it takes no compiler flags")
-    progress = terminal.ProgressBar()
+    progress = terminal.ProgressBar(getattr(command, "PROGRESS_UNIT", "functions"))
     try:
         answer = command.answer(arguments, progress)
     finally:

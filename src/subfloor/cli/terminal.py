@@ -53,7 +53,8 @@ def draw(rows: Iterable[Row], colour: bool) -> None:
 class ProgressBar:
     """Appears on a terminal once the work has taken a noticeable time."""
 
-    def __init__(self) -> None:
+    def __init__(self, unit: str = "functions") -> None:
+        self._unit = unit
         self._next = time.monotonic() + _PATIENCE if sys.stderr.isatty() else float("inf")
         self._is_shown = False
 
@@ -62,7 +63,7 @@ class ProgressBar:
             self._next, self._is_shown = time.monotonic() + 0.1, True
             filled = _BAR * done // total
             print(
-                f"\r[{'#' * filled}{'.' * (_BAR - filled)}] {done:,} of {total:,} functions",
+                f"\r[{'#' * filled}{'.' * (_BAR - filled)}] {done:,} of {total:,} {self._unit}",
                 end="",
                 file=sys.stderr,
                 flush=True,
