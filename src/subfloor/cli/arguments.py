@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
+from subfloor.model.limits import Limits
 from subfloor.model.program import Input
 from subfloor.views.text import Row
 
@@ -53,6 +54,18 @@ def add_functions(parser: ArgumentParser) -> None:
 def add_selection(parser: ArgumentParser) -> None:
     add_functions(parser)
     parser.add_argument("--line", metavar="N", help="the source loop whose keyword is on line N; FILE:N for a header")
+
+
+def add_limits(parser: ArgumentParser, seconds: float = Limits().seconds) -> None:
+    parser.add_argument(
+        "--timeout", type=float, default=seconds, metavar="SECONDS", help=f"stop it after this long (default {seconds})"
+    )
+    megabytes = Limits().memory >> 20
+    parser.add_argument("--memory", type=int, default=megabytes, metavar="MIB", help=f"its limit (default {megabytes})")
+
+
+def limits_of(arguments: Namespace) -> Limits:
+    return Limits(arguments.timeout, arguments.memory << 20).checked()
 
 
 def input_of(arguments: Namespace, path: str) -> Input:

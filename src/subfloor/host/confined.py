@@ -1,0 +1,150 @@
+"""Users' code in a child process, with limits on time, memory and output. This is no sandbox."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Self
+
+from subfloor.model.errors import SubfloorError
+from subfloor.model.limits import Limits
+
+Overrun = Literal["", "time", "output"]
+
+_GRACE, _TICK = 2.0, 0.05
+_PR_SET_PDEATHSIG = 1
+_MAX_FILE_BYTES = 1 << 30
+
+
+class Console(NamedTuple):
+    """Where a program's input comes from, and where its output goes besides the record."""
+
+    stdin: bytes | None = b""  # None is this process's own.
+    echo: bool = False  # Output is passed through as it comes.
+
+
+class Child:
+    """A running program. Leaving the `with` block ends it, and all that it started."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        limits: Limits,
+        console: Console = Console(),  # noqa: B008
+        *,
+        interrupt: int = signal.SIGKILL,
+        prepare: Callable[[], object] | None = None,
+        descriptors: Sequence[int] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        """Past a limit it gets `interrupt`, which lets a debugger look at it before it is killed."""
+        if sys.platform != "linux":
+            raise SubfloorError("Running code needs Linux. Use a container or WSL; reading code works here.")
+        self.overrun: Overrun = ""
+        self.output, self.errors = bytearray(), bytearray()
+        self._limits, self._console, self._interrupt = limits, console, interrupt
+        self._is_over = False
+        prctl = ctypes.CDLL(None).prctl
+
+        def confine() -> None:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: _MAX_FILE_BYTES}
+            for kind, most in {**wanted, resource.RLIMIT_CORE: 0}.items():
+                hard = resource.getrlimit(kind)[1]
+                resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
+            if prepare:
+                prepare()
+
+        with open(os.memfd_create("stdin"), "w+b") as given:
+            given.write(console.stdin or b"")
+            given.seek(0)
+            try:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=None if console.stdin is None else given,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env={**os.environ, **(variables or {})},
+                    pass_fds=descriptors,
+                    start_new_session=True,
+                    preexec_fn=confine,
+                )
+            except (OSError, ValueError, subprocess.SubprocessError) as error:
+                raise SubfloorError(f"Cannot start {os.path.basename(command[0])}: {error}.") from None
+        self.pid = self._process.pid
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            while self._process.returncode is None:
+                self.next_status()
+        self._is_over = True
+        self._watcher.join()
+
+    def next_status(self) -> int:
+        """Wait until it stops or ends. The result is that of `waitpid`."""
+        _, status = os.waitpid(self.pid, 0)
+        if not os.WIFSTOPPED(status):
+            self._process.returncode = os.waitstatus_to_exitcode(status)
+        return status
+
+    def wait(self) -> int:
+        """The exit code, or minus the signal that ended it."""
+        while self._process.returncode is None:
+            self.next_status()
+        return self._process.returncode
+
+    def _is_waiting_for_a_person(self) -> bool:
+        if self._console.stdin is not None or not os.isatty(0):
+            return False
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2].startswith(b"S")
+        return False
+
+    def _watch(self) -> None:
+        assert self._process.stdout and self._process.stderr
+        with self._process.stdout as output, self._process.stderr as errors:
+            pipes = {output.fileno(): (self.output, 1), errors.fileno(): (self.errors, 2)}
+            poll = select.poll()
+            for pipe in pipes:
+                poll.register(pipe, select.POLLIN)
+            deadline, last = time.monotonic() + self._limits.seconds, time.monotonic()
+            while True:
+                is_over = self._is_over
+                ready = poll.poll(0 if is_over else 1000 * (_TICK if pipes else _TICK / 25))
+                for pipe, _ in ready:
+                    if data := os.read(pipe, 1 << 16):
+                        self._keep(data, *pipes[pipe])
+                    else:
+                        poll.unregister(pipe)
+                        del pipes[pipe]
+                is_full = len(self.output) + len(self.errors) >= self._limits.output
+                if is_over and (is_full or not ready):
+                    return
+                now = time.monotonic()
+                deadline, last = deadline + (now - last) * self._is_waiting_for_a_person(), now
+                if self._process.returncode is None and (now > deadline or (is_full and not self.overrun)):
+                    sent = signal.SIGKILL if self.overrun else self._interrupt
+                    self.overrun, deadline = self.overrun or ("output" if is_full else "time"), now + _GRACE
+                    with contextlib.suppress(OSError):
+                        os.kill(self.pid, sent)
+
+    def _keep(self, data: bytes, record: bytearray, stream: int) -> None:
+        data = data[: max(self._limits.output - len(self.output) - len(self.errors), 0)]
+        record += data
+        with contextlib.suppress(OSError):
+            while data and self._console.echo:
+                data = data[os.write(stream, data) :]

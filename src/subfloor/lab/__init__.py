@@ -1,0 +1,1 @@
+"""Running code: programs, single calls and timings, each in a child process with limits."""
