@@ -139,3 +139,56 @@ def test_mnemonics_agree_with_llvm(write, run, tmp_path):
 def test_features_of_a_bare_mnemonic():
     found = [features_of_mnemonic(name) for name in ("add", "sdot", "casal", "whilelo")]
     assert found == [(), ("dotprod",), ("lse",), ("sve",)]
+
+
+def test_one_number_in_a_vector_register_is_neither_a_vector_nor_a_spill(write):
+    source = write(
+        "lanes.c",
+        """
+        #include <arm_neon.h>
+        void running(int8_t *a, int n) { for (int i = 1; i < n; i++) a[i] = vqaddb_s8(a[i], a[i - 1]); }
+        int8_t twice(int8_t a, int8_t b) { return vqaddb_s8(vqsubb_s8(a, b), b); }
+        int8_t narrow(int16_t a) { return vqmovnh_s16(a); }
+        long double negate(long double a) { return -a; }
+        long double sign(long double a, long double b) { return __builtin_copysignl(a, b); }
+        void magnitudes(long double *a, int n) { for (int i = 0; i < n; i++) a[i] = __builtin_fabsl(a[i]); }
+        void packed_swap(uint8_t *a, long n) {
+            for (long i = 0; i < n; i += 8) vst1_u8(a + i, vrev32_u8(vld1_u8(a + i)));
+        }
+        uint32_t packed_word(uint32_t a, uint32_t b) {
+            return vget_lane_u32(vreinterpret_u32_u8(vqadd_u8(vcreate_u8(a), vcreate_u8(b))), 0);
+        }
+        """,
+    )
+    found = {f.symbol: (f.fact("vector_bits"), f.fact("spills")) for f in load(source)}
+    assert len(found) == 8
+    assert found == {name: (64 * name.startswith("packed_"), False) for name in found}
+
+
+def test_spilled_scalable_vectors_have_no_fixed_size(write):
+    source = write(
+        "kept.c",
+        """
+        #include <arm_sve.h>
+        void other(void);
+        void kept(float *p) {
+            svfloat32_t a = svld1(svptrue_b32(), p);
+            other();
+            svst1(svptrue_b32(), p, svadd_x(svptrue_b32(), a, a));
+        }
+        """,
+    )
+    kept = load(source, "armv9-a")["kept"]
+    assert (kept.fact("spills"), kept.check("spill_bytes <= 16").verdict) == (True, "unknown")
+    load(source, "armv9-a", "-O2 -msve-vector-bits=512")["kept"].expect("spill_bytes == 64")
+
+
+def test_system_registers_need_their_features(write):
+    lines = {"rng": "mrs x0, rndr", "dit": "msr dit, #1", "memtag": "dc gva, x0", "dpb": "dc cvap, x0"}
+    lines |= {"sme": "mrs x0, tpidr2_el0", "plain": "mrs x0, tpidr_el0"}
+    text = "".join(f".globl {name}\n{name}: {line}\nret\n" for name, line in lines.items())
+    program = load(write("system.s", f".arch armv9-a+rng+memtag+sme\n{text}"))
+    for name in lines.keys() - {"plain"}:
+        program[name].expect(f'needs("{name}") and not runs_on("cortex-a72")')
+    program["plain"].expect('runs_on("cortex-a72")')
+    program["rng"].expect('runs_on("neoverse-v1")')

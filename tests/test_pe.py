@@ -194,3 +194,10 @@ def test_32_bit_code_is_named(cli, built, tmp_path):
 def test_damage(cli, built, tmp_path, name):
     assert_survives_damage(cli, tmp_path, (built / name).read_bytes(), 40)
     assert_cut_off_never_passes(cli, tmp_path, (built / name).read_bytes())
+
+
+@pytest.mark.parametrize("cpu", ["x86_64", "aarch64"])
+def test_a_probed_frame_has_a_size(cli, write, tmp_path, cpu):
+    write("large.c", "void use(char *);\nvoid large(void) { char buffer[70000]; use(buffer); }\n")
+    zig(tmp_path, "clang", f"--target={cpu}-windows-msvc", "-O2", "-c", "large.c", "-o", "large.obj")
+    assert cli("check", "large.obj", "-e", "stack_bytes >= 70000 and stack_bytes < 70100 and not spills").status == 0

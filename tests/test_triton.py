@@ -1,8 +1,13 @@
 """Triton kernels, compiled without a GPU."""
 
+import random
+import sys
+
 import pytest
 
 import subfloor
+from subfloor.formats.triton_ir import products
+from subfloor.host import triton_child
 
 SOURCE = """
     import triton
@@ -51,3 +56,60 @@ def test_a_signature_that_fits_no_kernel_lists_them(write, cli):
     write("kernels.py", SOURCE)
     outcome = cli("inspect", "kernels.py", "--signature", "i32")
     assert (outcome.status, "square(source, result, SIZE)" in outcome.err) == (2, True)
+
+
+PRODUCTS = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def products(first, second, result):
+        at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        a, b = tl.load(first + at), tl.load(second + at)
+        total = tl.dot(a.to(tl.float16), a.to(tl.float16))
+        total += tl.dot(b, b)
+        tl.store(result + at, total)
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "element", "emulated"),
+    [
+        ("gfx90a", "fp8e5", True),
+        ("gfx90a", "bf16", False),
+        ("gfx942", "fp8e4b8", False),
+        ("gfx950", "fp8e4b8", True),
+        ("gfx1100", "fp32", True),
+        ("sm_80", "fp8e5", True),
+        ("sm_89", "fp8e5", False),
+        ("sm_89", "fp8e4b15", True),
+    ],
+)
+def test_each_product_is_native_or_emulated_and_written_conversions_do_not_count(write, target, element, emulated):
+    flags = [f"--signature=*fp8e5:16, *{element}:16, *fp32:16"]
+    kernel = subfloor.load(write("products.py", PRODUCTS), target=target, flags=flags)["products"]
+    assert (kernel.fact("tensor_cores"), kernel.fact("tensor_emulated")) == (True, emulated)
+
+
+def test_a_cache_folder_shows_what_a_lone_binary_cannot(write, run, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "kernels"))
+    source, signature = write("products.py", PRODUCTS), "--signature=*fp16, *fp8e5, *fp32"
+    run(sys.executable, triton_child.__file__, str(tmp_path / source), str(tmp_path), "gfx90a", signature)
+    assert [cli("check", path, "-e", "tensor_emulated").status for path in ("kernels", "out")] == [0, 3]
+    missed = cli("check", "out", "-e", 'uses("v_mfam*")', "-e", 'uses("v_mfma")').out
+    assert "nearest that it has is v_mfma_f32" in missed
+    assert '"v_mfma*" would match' in missed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_damaged_ir_is_read_as_far_as_it_goes(seed):
+    text = (
+        "%w = tt.fp_to_fp %x : tensor<8x8xf8E5M2> -> tensor<8x8xf16> loc(#loc2)\n"
+        "%r = tt.dot %w, %w, %c : tensor<8x8xf16> * tensor<8x8xf16> -> tensor<8x8xf32> loc(#loc2)\n"
+        '#loc1 = loc("a b.py":7:9)\n#loc2 = loc(callsite(#loc1 at #loc2))\n'
+    )
+    assert products(text) == products(text.replace("\n", "\r\n")) == [("a b.py", 7, "f8E5M2", True)]
+    chance = random.Random(seed)
+    for _ in range(300):
+        at = chance.randrange(len(text))
+        assert len(products(text[:at] + text[at + chance.randrange(20) :])) <= 1

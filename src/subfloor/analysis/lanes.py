@@ -3,11 +3,12 @@
 A packed instruction proves nothing by itself: compilers use them to zero, copy, negate and convert single numbers.
 """
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
 from subfloor.analysis.values import ENTRY, Symbol, Value, Values, only_symbol
-from subfloor.model.instruction import Flow, Work
+from subfloor.model.instruction import MATHS, Flow, Work
 from subfloor.model.program import Unit
 
 # What a value holds, from least to most. Between ONE and UNSEEN, it is a number of bits that were moved in.
@@ -15,6 +16,7 @@ CONSTANT, ONE, UNSEEN, MANY = 0, 1, 100, 128
 
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 _INCONCLUSIVE = (Work.LOGIC, Work.CONVERT, Work.REDUCE)
+_FIRST_LANE = re.compile(r"(?:[su]mov [wx]\d+,|st1 \{) v\d+\.([bh])(?: \})?\[0\]|stu?r ([bh])\d")
 
 
 class Lanes:
@@ -143,7 +145,31 @@ class Lanes:
                 any(symbol[0] < ENTRY for value in self._values.inputs[index] for symbol, _ in value[1])
                 or index in self._values.loaded
             )
-        return most > form.element_bits
+        return most > form.element_bits and not (most <= 32 and self._only_first_lane_is_used(index))
+
+    @cached_property
+    def _users(self) -> dict[Symbol, list[int]]:
+        users: dict[Symbol, list[int]] = {}
+        for block in self._values.graph.reachable:
+            for index in block.indices:
+                for symbol in {symbol for value in self._values.inputs[index] for symbol, _ in value[1]}:
+                    users.setdefault(symbol, []).append(index)
+        return users
+
+    def _only_first_lane_is_used(self, index: int, depth: int = 8) -> bool:
+        """AArch64 has no move of a byte into a vector register, so one byte arrives looking like four."""
+        instruction = self._code[index]
+        bits = instruction.form.element_bits
+        users = [user for name in instruction.writes for user in self._users.get((index, name), ())]
+
+        def takes_first_lane(user: int) -> bool:
+            form = self._code[user].form
+            if found := _FIRST_LANE.match(self._code[user].text):
+                return bits >= (8 if "b" in found.groups() else 16)
+            is_alike = (form.vector_bits, form.element_bits) == (instruction.form.vector_bits, bits)
+            return is_alike and form.work in MATHS and depth > 0 and self._only_first_lane_is_used(user, depth - 1)
+
+        return bool(users) and all(map(takes_first_lane, users))
 
     @property
     def has_vector_signature(self) -> bool:

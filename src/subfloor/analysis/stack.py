@@ -309,9 +309,9 @@ class Frame:
         across = [
             t for t in self.touches if t.slot.offset != slot.offset and t.slot.overlaps(max(g.slot for g in group))
         ]
-        if across := [
-            touch for touch in across if not self._is_push(touch)
-        ]:  # Only the lanes of a spilled vector are ever reached on their own.
+        # AArch64 may make the frame with the very store that puts a wide number there to be taken apart.
+        across = [t for t in across if not self._is_push(t) or (t.slot.size >= 16 and t.slot.size > slot.size)]
+        if across:  # Only the lanes of a spilled vector are ever reached on their own.
             is_lane = all(t.slot.offset > slot.offset and not t.stores for t in across)
             is_reloaded = any(touch.loads and touch.slot.size == slot.size >= 16 for touch in group)
             return None if is_lane and is_reloaded and self._is_pressed(group) else False

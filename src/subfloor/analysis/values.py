@@ -11,6 +11,7 @@ from subfloor.analysis.graph import Block, Graph, Loop
 from subfloor.model.instruction import Convention, Flow, Instruction, Terms, Work
 
 ENTRY = -1
+_PAGE_BYTES = 4096
 _MAX_TERMS = 6
 
 Symbol = tuple[int, str]
@@ -251,9 +252,22 @@ class Values:
                 self.bases[index, register] = self.bases[base] + value[0] - slack
         if instruction.flow in (Flow.CALL, Flow.JUMP) and not instruction.conditional:
             self.arguments[index] = [state[name] for name in convention.arguments if name in state]
-        for name in convention.clobbered if instruction.flow is Flow.CALL else instruction.writes:
+        is_call = instruction.flow is Flow.CALL and not self._probes_stack(index, state)
+        for name in convention.clobbered if is_call else instruction.writes:
             state[name] = (0, (((index, name), 1),))
         state.update(results)
+
+    def _probes_stack(self, index: int, state: State) -> bool:
+        """Before a large frame, Windows code hands its size to a routine that touches the pages and keeps every
+        register; the very next instruction takes that size off the stack pointer."""
+        pointer = self.convention.stack_pointer
+        for after in self.code[index + 1 : index + 2]:
+            for register, terms, _, _ in after.assigns:
+                sizes = [(state.get(name), factor) for name, factor in terms if name != pointer]
+                if register == pointer and len(terms) == 2 and len(sizes) == 1:
+                    size, factor = sizes[0]
+                    return size is not None and not size[1] and -factor * size[0] >= _PAGE_BYTES
+        return False
 
     def _touch_slots(self, index: int, state: State, results: State) -> None:
         instruction = self.code[index]

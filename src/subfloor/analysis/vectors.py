@@ -167,8 +167,14 @@ class VectorJudge:
                 address = values.addresses[index][number]
                 if loop and not any(values.arises_in(symbol, loop) for symbol, _ in address[1]):
                     continue
+                maker = self._maker(index, access.register)
+                if loop and access.size == 8 and maker >= 0 and self._shuffles_half_vector(maker) and maker in indices:
+                    wide.append(maker)
+                    continue
                 is_wide = access.size >= 16 and instruction.form.vector_bits and self._stores_many(index, loop)
-                (wide if is_wide else narrow).append(index)
+                # A value that was last changed by a narrow store to the stack is one wide number, or a record.
+                is_patched = maker >= 0 and any(a.stores and a.size < 16 for a in code[maker].accesses)
+                (wide if is_wide and not is_patched else narrow).append(index)
         if not wide and not narrow and not loop:
             wide = self._rearranged_result(indices)
         branches = sum(code[index].conditional and code[index].flow is Flow.JUMP for index in indices)
@@ -177,6 +183,18 @@ class VectorJudge:
         if not wide or narrow or (self._is_steered_by_data(loop) if loop else branches):
             return []
         return wide
+
+    def _maker(self, index: int, register: str | None) -> int:
+        """The instruction that made what a store writes; negative if there is no one such."""
+        is_read = register is not None and register in self._code[index].reads
+        symbol = only_symbol(self._values.read(index, register)) if register and is_read else None
+        return symbol[0] if symbol else -1
+
+    def _shuffles_half_vector(self, index: int) -> bool:
+        form = self._code[index].form
+        return (
+            form.work is Work.SHUFFLE and form.vector_bits == 64 and max(self._lanes.operands(index), default=0) >= 64
+        )
 
     def _stores_many(self, index: int, loop: Loop | None) -> bool:
         # A loop that stores one constant all over is a fill; without a loop, that only clears an object.

@@ -8,7 +8,7 @@ from functools import cache
 from subfloor.analysis.control import Call
 from subfloor.facts.registry import Argument, Observed, fact
 from subfloor.facts.scope import Scope
-from subfloor.model.errors import SubfloorError, Unknown, suggestion
+from subfloor.model.errors import SubfloorError, Unknown, nearest, suggestion
 from subfloor.model.instruction import Flow, Form, Work
 from subfloor.model.names import Pattern, short_name
 from subfloor.model.wording import listed, plural
@@ -179,6 +179,22 @@ def _never_matches(glob: str, mnemonics: frozenset[str]) -> str:
     return f'"{glob}" matches no instruction of this processor.{suggestion(glob, mnemonics)}'
 
 
+def _near_miss(glob: str, present: list[str]) -> str:
+    """No GPU decoder lists its mnemonics, so a slip can only be guessed from those that the code has."""
+    if longer := [name for name in present if name.lower().startswith((f"{glob.lower()}.", f"{glob.lower()}_"))]:
+        return f' Suffixes are part of the mnemonic: "{glob}*" would match {listed(longer, 3)}.'
+    stem = glob.strip("*._").lower()
+    parts = len(re.split(r"[._]", stem))
+    heads = {name: re.sub(rf"^((?:[^._]*[._]){{{parts - 1}}}[^._]*).*", r"\1", name.lower()) for name in present}
+    close = nearest(stem, set(heads.values()))[:1]
+    near = [name for name, head in heads.items() if head in close]
+    return (
+        f" Check the spelling: the nearest that it has {'are' if len(near) > 1 else 'is'} {listed(near, 3)}."
+        if near
+        else ""
+    )
+
+
 @fact(int, argument=Argument("glob", _not_empty))
 def count(scope: Scope, glob: str) -> Observed:
     """Instructions whose mnemonic matches, in any letter case. x86 mnemonics are Intel's, and a prefix can be
@@ -200,9 +216,7 @@ def count(scope: Scope, glob: str) -> Observed:
     mnemonics = scope.function.unit.mnemonics()
     if mnemonics and (mistake := _never_matches(glob, mnemonics)):
         return Observed(None, mistake)
-    dotted = scope.census if scope.function.target.is_gpu else ()
-    longer = [form.mnemonic for form in dotted if form.mnemonic.lower().startswith(f"{glob.lower()}.")]
-    hint = f' Suffixes are part of the mnemonic: "{glob}*" would match {listed(longer, 3)}.' if longer else ""
+    hint = _near_miss(glob.strip(), [form.mnemonic for form in scope.census]) if scope.function.target.is_gpu else ""
     return Observed(0, f"{scope.subject} has no instruction matching {glob}.{hint}")
 
 
@@ -211,6 +225,13 @@ def uses(scope: Scope, glob: str) -> Observed:
     """At least one instruction's mnemonic matches, as for `count`."""
     counted = count(scope, glob)
     return counted._replace(value=None if counted.value is None else counted.value > 0)
+
+
+def fixed_vector_bits(scope: Scope) -> int | None:
+    """The width of SVE's vectors, where the build promised one."""
+    flags = " ".join(scope.build.flags) if scope.build else scope.body.debug.producer
+    fixed = re.findall(r"-msve-vector-bits=(\d+)(?![\d+])", flags)
+    return int(fixed[-1]) if fixed else None
 
 
 def _doubt(scope: Scope) -> Unknown:
@@ -229,8 +250,9 @@ def spills(scope: Scope) -> Observed:
         return Observed(False, f"{scope.subject} spills nothing.")
     stores = [touch for touch in touches if touch.stores]
     written, reloads = sum(touch.slot.size for touch in stores), sum(touch.loads for touch in touches)
+    least = "at least " * any(scope.body.code[touch.at].form.is_scalable for touch in stores)
     summary = (
-        f"{scope.subject} spills: {plural(len(stores), 'store')} of {written:,} bytes in all, "
+        f"{scope.subject} spills: {plural(len(stores), 'store')} of {least}{written:,} bytes in all, "
         f"and {plural(reloads, 'reload')}."
     )
     advice = (
@@ -247,7 +269,12 @@ def spill_bytes(scope: Scope) -> Observed:
     found = scope.body.spills
     if any(touch.at in scope and touch.stores for touch in found.doubtful):
         raise _doubt(scope)
-    written = sum(touch.slot.size for touch in found.certain if touch.stores and touch.at in scope)
+    stores = [touch for touch in found.certain if touch.stores and touch.at in scope]
+    written = sum(touch.slot.size for touch in stores)
+    if any(scope.body.code[touch.at].form.is_scalable for touch in stores):
+        if not (bits := fixed_vector_bits(scope)):
+            raise Unknown("it spills scalable vectors, which are as wide as the CPU's")
+        written += sum(t.slot.size * (bits // 128 - 1) for t in stores if scope.body.code[t.at].form.is_scalable)
     return spills(scope)._replace(value=written) if written else Observed(0, f"{scope.subject} has no spill store.")
 
 

@@ -1,12 +1,11 @@
 """Facts of CPU code."""
 
-import re
 from collections.abc import Sequence
 
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.vectors import Kind, Vectors, best
 from subfloor.facts.advice import why_scalar
-from subfloor.facts.common import fate
+from subfloor.facts.common import fate, fixed_vector_bits
 from subfloor.facts.registry import Argument, Observed, fact
 from subfloor.facts.scope import Scope
 from subfloor.isa import feature_named
@@ -126,12 +125,8 @@ def vector_bits(scope: Scope) -> Observed:
     if observed.value is None:
         return observed
     if observed.value and any(instruction.form.is_scalable for instruction in observed.instructions):
-        fixed = re.findall(
-            r"-msve-vector-bits=(\d+)", " ".join(scope.build.flags) if scope.build else scope.body.debug.producer
-        )
-        return (
-            observed._replace(value=int(fixed[-1])) if fixed else observed._replace(value=None, possible=_SCALABLE_BITS)
-        )
+        bits = fixed_vector_bits(scope)
+        return observed._replace(value=bits) if bits else observed._replace(value=None, possible=_SCALABLE_BITS)
     return observed._replace(value=_judged(scope)[0].bits if observed.value else 0)
 
 

@@ -8,6 +8,7 @@ from subfloor.facts.callees import require_none_in_callees
 from subfloor.facts.common import call_sites
 from subfloor.facts.registry import Observed, fact
 from subfloor.facts.scope import Scope
+from subfloor.facts.triton_products import emulated_product
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import MATRIX, Instruction, Work
 from subfloor.model.target import PTX, SASS
@@ -20,7 +21,6 @@ _OPTIONAL = (
     ("single bits", r"\.b1\b", r"BMMA"),
     ("the m8n8k4 shape in half precision", r"\.m8n8k4\..*f16", r"HMMA\.884"),
 )
-_TRITON_DOT = re.compile(r"^[^#]*\b(tl|language)\.dot(_scaled)?\(")
 _WIDENS_FP8 = re.compile(r"F2FP\.F16\.E[45]M[32]\.UNPACK")
 _EMULATION_ROUTINE = re.compile(r"__cuda_\w*mma(?!\w*(load|store))")
 
@@ -39,19 +39,6 @@ def tensor_cores(scope: Scope) -> Observed:
     lookalike = sum(count for form, count in scope.census.items() if form.mnemonic.startswith("HFMA2.MMA")) > 3
     note = " HFMA2.MMA is ordinary half-precision maths, despite its name." if lookalike else ""
     return Observed(False, f"{scope.subject} has no tensor instruction.{note}", products)
-
-
-def _dots_in_alu(scope: Scope) -> list[Instruction]:
-    """The multiply-adds on the lines of a Triton `dot` that got no matrix instruction."""
-    body = scope.body
-    if not any(frame.file.endswith(".py") for frames in body.debug.stacks for frame in frames[:1]):
-        return []
-    places = {index: frames[0][:2] for index in range(len(body.code)) if (frames := body.frames(index))}
-    dots = {place for place in set(places.values()) if _TRITON_DOT.search(body.sources.line(*place) or "")}
-    if any(form.work in MATRIX for form in body.census):
-        return []
-    on_dots = scope.at(index for index in scope.indices if places.get(index) in dots)
-    return [i for i in on_dots if i.form.work is Work.MULTIPLY_ADD and (i.form.floating or "dot" in i.mnemonic)]
 
 
 def _asked_for(scope: Scope) -> list[Instruction] | None:
@@ -80,9 +67,8 @@ def tensor_emulated(scope: Scope) -> Observed:
         matrix,
     )
     advice = f"Use types and shapes that {target} has instructions for."
-    if not matrix and (products := _dots_in_alu(scope)):
-        kinds = listed((instruction.mnemonic for instruction in products), 3)
-        return Observed(True, f"The source's matrix product was built from ordinary maths: {kinds}.", products, advice)
+    if found := emulated_product(scope):
+        return found._replace(advice=advice)
     if target.family != SASS:
         return native
     routines = [call for call in call_sites(scope) if any(map(_EMULATION_ROUTINE.match, call.names))]

@@ -105,6 +105,7 @@ def main(source: str, folder: str, architecture: str, *flags: str) -> None:
     results = {
         "out": compiled.asm["hsaco" if is_amd else "cubin"],
         "ptx": b"" if is_amd else compiled.asm["ptx"].encode(),
+        "ttir": compiled.asm.get("ttir", "").encode(),
         "about": f"{triton.__version__} {compiled.metadata.shared}".encode(),
     }
     for file_name, content in results.items():

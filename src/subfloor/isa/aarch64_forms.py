@@ -42,6 +42,21 @@ _RARE_ENCODINGS = {
     ),
 }
 
+# A system register or operation traps where its feature is missing, and the decoder does not say which that is.
+_SYSTEM_OPERANDS = {
+    "rng": r"rndr(rs)?",
+    "dit": r"dit",
+    "ssbs": r"ssbs",
+    "memtag": r"tco|gcr_el1|gmid_el1|rgsr_el1|tfsr\w+|gz?va|(c|i|ci)gd?(va\w+|sw)",
+    "sme": r"svcr\w*|tpidr2_el0|sm(cr|idr|pri)_el\d",
+    "sve": r"zcr_el\d+",
+    "fp8": r"fpmr",
+    "dpb": r"cvap",
+    "dpb2": r"cvadp",
+    "ecv": r"cnt[pv]ctss_el0",
+    "predres": r"rctx",
+}
+
 _WORK = {
     Work.PADDING: r"nop",
     Work.CONTROL: r"bc?\..*|bl?|bl?r(a[ab]z?)?|ret(a[ab])?|[ct]bn?z|brk|udf|hlt|bti|pac.*|aut.*|xpac.*|hint",
@@ -89,6 +104,9 @@ def _features(word: bytes, mnemonic: str) -> tuple[str, ...]:
     instruction = next(disassembler(detail=True).disasm(word, 0))
     groups = (instruction.group_name(group) or "" for group in instruction.groups)
     names = [feature_name(re.split(r"_?or_?(?=Has|SME)", group[3:])[0]) for group in groups if group.startswith("Has")]
+    if mnemonic in ("mrs", "msr", "dc", "cfp", "cpp", "dvp"):
+        operands = instruction.op_str.lower().split(", ")
+        names += [name for name, form in _SYSTEM_OPERANDS.items() if any(re.fullmatch(form, o) for o in operands)]
     names += ["sme"] * mnemonic.startswith("smst") + ["sve2"] * any(
         name.startswith(("sve2-", "sve2p")) for name in names
     )

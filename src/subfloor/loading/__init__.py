@@ -88,7 +88,8 @@ def load(given: Input) -> Program:
         )
     built = toolchains.build(given, target, meanwhile=partial(_warm_up, target))
     ptx_path = os.path.abspath(given.path) if given.path.lower().endswith(".ptx") else ""
-    found = list(pieces(Blob(memoryview(built.data), given.path, ptx=built.ptx, ptx_path=ptx_path)))
+    blob = Blob(memoryview(built.data), given.path, ptx=built.ptx, ptx_path=ptx_path, triton_ir=built.triton_ir)
+    found = list(pieces(blob))
     if built.target and not built.target.is_gpu:
         found = [
             p._replace(target=built.target) if p.target and p.target.family == built.target.family else p for p in found

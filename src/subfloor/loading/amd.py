@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from subfloor.formats import elf, offload_bundle
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.offload_bundle import Bundle
+from subfloor.loading.pieces import with_triton_ir
 from subfloor.model.errors import DamagedError
 from subfloor.model.program import Unit, Unread
 from subfloor.model.target import AMDGPU, Target
@@ -46,7 +47,7 @@ def read_code_object(blob: "Blob") -> Iterator["Piece | Unread"]:
 
     with parsing(blob.where):
         target = target_of(elf.Elf(blob.data, blob.where))
-    yield _piece(target, blob.where, len(blob.data), lambda: blob.data)
+    yield with_triton_ir(_piece(target, blob.where, len(blob.data), lambda: blob.data), blob)
 
 
 def _pieces(bundle: Bundle) -> Iterator["Piece | Unread"]:

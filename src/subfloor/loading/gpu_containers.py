@@ -9,7 +9,7 @@ from subfloor.formats import fatbin
 from subfloor.formats.binary import parsing
 from subfloor.formats.elf import Elf
 from subfloor.formats.loose_cubins import find_cubins
-from subfloor.loading.pieces import LINK_TIME, Blob, Found, Piece
+from subfloor.loading.pieces import LINK_TIME, Blob, Found, Piece, with_triton_ir
 from subfloor.model.errors import DamagedError
 from subfloor.model.program import Unit, Unread
 from subfloor.model.target import PTX, Target
@@ -48,7 +48,8 @@ def read_cubin(blob: Blob, file: Elf) -> Found:
     def beside() -> list["PtxUnit"]:
         return [_ptx(lambda: memoryview(blob.ptx), blob.where)] if blob.ptx else []
 
-    yield Piece(Cubin(file).target, blob.where, len(blob.data), partial(open_cubin, lambda: blob.data, blob, beside))
+    opener = partial(open_cubin, lambda: blob.data, blob, beside)
+    yield with_triton_ir(Piece(Cubin(file).target, blob.where, len(blob.data), opener), blob)
 
 
 def gpu_code(blob: Blob, section: str, data: memoryview) -> Found:

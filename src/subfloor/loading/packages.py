@@ -66,7 +66,8 @@ def members(path: str) -> list[Member]:
 
 def _is_wanted(name: str, head: bytes, size: int) -> bool:
     is_ptx = name.endswith(".ptx") and size <= MAX_TEXT_BYTES and b".version" in head
-    return is_ptx or head.startswith(_ZIP) or reader_for(memoryview(head)) is not None
+    is_triton_ir = name.endswith(".ttir") and size <= MAX_TEXT_BYTES
+    return is_ptx or is_triton_ir or head.startswith(_ZIP) or reader_for(memoryview(head)) is not None
 
 
 class _Package:
@@ -177,10 +178,19 @@ class _Package:
         return self._completed(sorted(found, key=lambda member: member[0]), "")
 
     def _completed(self, found: list[Member], outer: str) -> list[Member]:
-        """With zip files opened, and each kernel given the PTX that lies beside it, as in Triton's cache."""
+        """With zip files opened, and each kernel given the PTX and IR that lie beside it, as in Triton's cache."""
         texts = {name[:-4]: blob for name, blob in found if name.endswith(".ptx") and isinstance(blob, Blob)}
+        irs = {name[:-5]: blob for name, blob in found if name.endswith(".ttir") and isinstance(blob, Blob)}
         completed: list[Member] = []
         for name, member in found:
+            if (
+                name.endswith(".ttir")
+                and isinstance(member, Blob)
+                and not _is_wanted("", bytes(member.data[:HEAD_BYTES]), 0)
+            ):
+                continue
+            if isinstance(member, Blob) and name.endswith((".cubin", ".hsaco")) and name[:-6] in irs:
+                member = member._replace(triton_ir=bytes(irs[name[:-6]].data))
             if isinstance(member, Blob) and member.data[:4] == _ZIP:
                 try:
                     if outer:

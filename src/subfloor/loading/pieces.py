@@ -37,6 +37,7 @@ class Blob(NamedTuple):
     depth: int = 0
     ptx: bytes = b""  # What a cubin was just assembled from.
     ptx_path: str = ""
+    triton_ir: bytes = b""  # What Triton compiled a kernel from.
 
     def inside(self, data: memoryview, where: str) -> "Blob":
         if self.depth >= MAX_NESTING:
@@ -45,6 +46,15 @@ class Blob(NamedTuple):
 
 
 Found = Iterator[Piece | Unread]
+
+
+def with_triton_ir(piece: Piece, blob: Blob) -> Piece:
+    def open_unit(target: Target) -> Unit:
+        unit = piece.open(target)
+        unit.triton_ir = blob.triton_ir.decode(errors="replace")
+        return unit
+
+    return piece._replace(open=open_unit) if blob.triton_ir else piece
 
 
 def native(make: Callable[[], Image], blob: Blob, target: Target) -> Piece:

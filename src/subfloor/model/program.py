@@ -122,6 +122,7 @@ class Unit(ABC):
     labels: Sequence[Function] = ()  # Places inside functions that can be selected by name, but are not listed.
     producer: str = ""
     threads: Threads | None = None  # For a GPU's machine code.
+    triton_ir: str = ""  # What Triton compiled it from, where the input has that.
 
     @abstractmethod
     def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:

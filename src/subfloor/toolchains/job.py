@@ -49,6 +49,7 @@ class Built(NamedTuple):
     build: Build
     target: Target | None = None
     ptx: bytes = b""
+    triton_ir: bytes = b""
 
 
 class Output(NamedTuple):

@@ -40,4 +40,6 @@ def build(job: Job) -> Built:
     ptx = (read_text(job.scratch_file("ptx")) or "").encode()
     dynamic = f"Triton launches it with {int(shared):,} bytes of dynamic shared memory, which the facts leave out."
     described = Build(job.source, "triton", version, flags, (_RUNS, dynamic)[: 1 + bool(int(shared))])
-    return Built(ptx, described, target) if target.family == PTX else Built(output.data, described, None, ptx)
+    if target.family == PTX:
+        return Built(ptx, described, target)
+    return Built(output.data, described, None, ptx, (read_text(job.scratch_file("ttir")) or "").encode())
