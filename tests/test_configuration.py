@@ -196,3 +196,12 @@ def test_bad_database(cli, write, text):
 def test_named_database_must_have_the_file(cli, database, write):
     database(command=COMMAND)
     assert_refused(cli("inspect", write("other.c", PLAIN), "-p", "build"), "no entry")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [('cc =\u00a0"gcc"', "no-break space"), ("cc = \u201cgcc\u201d", "quotation mark"), ("```", "```")],
+)
+def test_bad_toml_is_refused_with_its_cause(cli, write, line, cause):
+    write("subfloor.toml", f"flags = []\n{line}\n")
+    assert_refused(cli("check"), "line 2", cause)

@@ -313,3 +313,67 @@ def test_wrong_requests(cli, write):
     assert_refused(cli("diff", "a.c"), "--left")
     assert_refused(cli("diff", "a.c", "a.c", "-f", "ad"), "add")
     assert_refused(cli("diff", "a.c", "--left='"), "--left")
+
+
+THROWING = "struct A {}; struct B {}; void g(), h(); void both(int x) { if (x) throw A(); throw B(); }\nint f() %s\n"
+
+
+@pytest.mark.parametrize("link", [("-c",), ("-shared",), ("-shared", "-s", "-fvisibility=hidden")], ids=str)
+def test_exception_handlers(cli, write, run, link):
+    def build(name, body, *flags):
+        run("g++", "-O2", "-fPIC", *link, *flags, write("e.cpp", THROWING % body), "-o", name)
+
+    body = "{ try { g(); h(); } catch (A &) { return 1; } return 0; }"
+    build("a", body)
+    build("b", body, "-falign-functions=256", "-fdata-sections")
+    assert cli("diff", "a", "b").status == 0
+    for edit in (("A &", "B &"), ("A &", "int"), ("try { g();", "g(); try {")):
+        build("b", body.replace(*edit))
+        outcome = cli("diff", "a", "b")
+        assert outcome.status == 1 and ("-s" in link or "; catch A at .L" in outcome.out), edit
+    build("a", "{ g(); return 0; }")
+    build("b", "noexcept { g(); return 0; }")
+    assert cli("diff", "a", "b").status == 1
+
+
+@CPUS
+def test_changes_that_are_in_no_instruction(cli, write, how):
+    source = "__thread int t = %d; int f() { return t; } void g(); __attribute__((%s)) void hook() { g(); }"
+    write("a.c", source % (1, "constructor"))
+    write("b.c", source % (2, "destructor"))
+    assert having(cli("diff", "a.c", "b.c", "--json", *how), "changed") == {"f", "hook"}
+
+
+def test_stripping_is_no_change_but_a_thread_local_value_is_not_passed_over(cli, write, run):
+    for name, value in (("a", 1), ("b", 2)):
+        source = f"static __thread int t = {value}; int f(void) {{ return t++; }}"
+        run("gcc", "-O2", "-shared", "-fPIC", write("t.c", source), "-o", name)
+    run("strip", "a", "-o", "bare")
+    assert [cli("diff", *pair).status for pair in (("a", "bare"), ("bare", "a"), ("a", "b"))] == [0, 0, 3]
+
+
+def test_the_frame_pointer_is_no_temporary(cli, write):
+    source = ".globl f\nf: stp x29, x30, [sp, -16]!\nmov %s, sp\nbl g\nldp x29, x30, [sp], 16\nret\n"
+    assert cli("diff", write("a.s", source % "x29"), write("b.s", source % "x9"), *ARM).status == 1
+
+
+def test_of_two_loops_with_one_head_the_right_one_is_gone(cli, write):
+    first, second = (f"for (int i = 0; i < n; i++)\n    {name}(i);\n" for name in "gh")
+    write("a.c", f"void g(int), h(int); void f(int n) {{\n{first}{second}}}\n")
+    write("b.c", f"void g(int), h(int); void f(int n) {{\n{second}}}\n")
+    (function,) = cli("diff", "a.c", "b.c", "--json").json["functions"]
+    assert [loop["lines"] for loop in function["loops"] if None in loop["lines"]] == [[2, None]]
+
+
+def test_the_size_of_vectorized_code_is_neither_better_nor_worse(cli, write):
+    (function,) = cli("diff", write("a.c", LOOPS), "-f", "add", "--left=-O1", "--right=-O3", "--json").json["functions"]
+    tones = {change["fact"]: change["tone"] for change in function["changes"]}
+    assert (tones["vectorized"], tones["instructions"]) == ("better", "changed") and "needs" not in tones
+
+
+def test_a_removed_function_is_named_with_its_file(cli, write, run):
+    for name in "fg":
+        run("gcc", "-c", write(f"{name}.c", f"int {name}(void) {{ return 1; }}"))
+    run("ar", "rc", "a.a", "f.o", "g.o")
+    run("ar", "rc", "b.a", "f.o")
+    assert "removed in g.o: g" in cli("diff", "a.a", "b.a").out

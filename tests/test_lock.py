@@ -404,3 +404,13 @@ def test_names_lose_only_what_changes_between_builds():
     names = ["libk.so.1.2", "libk-56d6093b.so", "libk.1.2.dylib", "libk_cuda130.so", "k-1.0+cpu-cp311-abi3-any.whl"]
     patterns = ["libk.so.*", "libk-*.so", "libk.*.dylib", "libk_cuda130.so", "k-*-cp311-abi3-any.whl"]
     assert list(map(without_version, names)) == patterns
+
+
+def test_one_loss_is_reported_once_at_its_loop(cli, lock, write):
+    write("k.c", function(ADD))
+    cli("lock", "k.c", *O3)
+    write("k.c", function(scalar(ADD)) + "int fresh(int x) { return x; }\n")
+    failures = [r for r in cli("check", "--locked", "--json").json["results"] if r["verdict"] != "holds"]
+    assert [(r["expectation"], r["line"]) for r in failures] == [("vectorized", 2)]
+    notice = "\n- `fresh on x86-64-v3: new` in `subfloor.lock`. This function is not in the lock."
+    assert notice in cli("check", "--locked", "--format", "markdown").out

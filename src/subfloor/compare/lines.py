@@ -34,6 +34,7 @@ class Line(NamedTuple):
     links: tuple[Link, ...] = ()
     labels: tuple[int, ...] = ()  # Addresses at first; numbers of lines once the function is complete.
     shown: str = ""  # What fills the hole for a reader; empty for a label.
+    thrown: str = ""  # For a reader: what becomes of an exception from this call. Its last label is the handler.
 
 
 class Operand(NamedTuple):

@@ -15,6 +15,15 @@ def _text(scope: Scope) -> Hashable:
     return line and "".join(line.split())
 
 
+def _whole_text(scope: Scope) -> Hashable:
+    place, sources = scope.line, scope.body.sources
+    outline = sources.outline(place.file) if place and place.line else None
+    if not place or not outline:
+        return None
+    last = max((loop.span.end[0] for loop in outline.loops if loop.line == place.line), default=place.line)
+    return "".join("".join((sources.lines(place.file) or [])[place.line - 1 : last]).split())
+
+
 def _head(scope: Scope) -> Hashable:
     text = _text(scope)
     return text and str(text).partition(")")[0]
@@ -25,18 +34,18 @@ def _place(scope: Scope) -> Hashable:
 
 
 def pair_loops(left: Sequence[Scope], right: Sequence[Scope]) -> list[LoopPair]:
-    """By the text of their first lines, which survives an edit above them; then by line number; then by order."""
+    """By their text, then their first lines, which survive an edit above them; then by line number; then by order."""
     partners: dict[Scope, Scope] = {}
     keys: tuple[Callable[[Scope], Hashable], ...] = (
         lambda scope: _text(scope) and (_text(scope), _place(scope)),
         _text,
         _head,
         _place,
-        lambda scope: True,
     )
     # Where lines have moved, a loop may sit where its twin was.
     moved = [_place(scope) for scope in left] != [_place(scope) for scope in right]
-    for key in keys[1:] + keys[:1] if moved else keys:
+    keys = (_whole_text, *(keys[1:] + keys[:1] if moved else keys), lambda scope: True)
+    for key in keys:
         groups: dict[Hashable, tuple[list[Scope], list[Scope]]] = {}
         for side, scopes in enumerate((left, right)):
             for scope in scopes:

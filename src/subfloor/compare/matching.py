@@ -67,8 +67,19 @@ class Match:
         self.by_name = {entry: by_name[name] for entry, name in left.names.items() if name in by_name}
         self._verdicts: dict[tuple[int, int], Verdict] = {}
 
+    @cached_property
+    def is_one_file(self) -> bool:
+        """But for its symbols, without which it may be cut into functions differently."""
+        try:
+            ours = self.left.reader.loaded()
+            return ours is not None and ours == self.right.reader.loaded()
+        except Unknown:
+            return False
+
     def is_identical(self, left: int, right: int) -> bool:
         """Byte for byte, with all that they can reach. It needs no decoder."""
+        if left == right and self.is_one_file:
+            return True
         ours, theirs = self.left.functions[left], self.right.functions[right]
         try:
             same_bytes = self.left.reader.fingerprint(ours) == self.right.reader.fingerprint(theirs)
@@ -82,7 +93,7 @@ class Match:
         if all(self.left.names.values()) and all(self.right.names.values()):
             return pairs
         pairs.update((n, n) for n in self.left.functions if n in self.right.functions and self.is_identical(n, n))
-        if len(pairs) < min(len(self.left.functions), len(self.right.functions)):
+        if not self.is_one_file and len(pairs) < min(len(self.left.functions), len(self.right.functions)):
             for side in (self.left, self.right):
                 side.unit.foresee(side.unit.functions)
             _Search(self.left, self.right, pairs).run()

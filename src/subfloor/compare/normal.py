@@ -95,8 +95,11 @@ class Normal:
 
         line = self.lines[number]
         text, labels = unmarked(line.text), [self.label_names.get(label, "elsewhere") for label in line.labels]
+        thrown = line.thrown.replace(HOLE, labels.pop()) if HOLE in line.thrown else line.thrown
         if HOLE in text:
             text = text.replace(HOLE, line.shown or "".join(labels[:1]))
-            return f"{text}  ; {' '.join(labels)}" if len(labels) > 1 else text
-        note = line.shown or " ".join(labels)
+            note = " ".join(labels) if len(labels) > 1 else ""
+        else:
+            note = line.shown or " ".join(labels)
+        note = f"{note} {thrown}".strip()
         return f"{text}  ; {note}" if note else text

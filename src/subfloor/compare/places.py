@@ -18,7 +18,7 @@ _MAX_BIAS = 64
 _MAX_SHOWN = 28
 _NUMBERED = re.compile(r"\.llvm\.\d+|\.\d+(?=\.|$)|(?<=17h)[0-9a-f]{16}(?=E)|(?<=Cs)[0-9A-Za-z]{8,12}_")
 _TEXT = re.compile(rb"[\t\n\r\x1b -~\x80-\xf4]{0,4096}\0")
-_DATA = re.compile(r"\.l?(ro|r)?data(?!\$z)|.*__(const|cstring|literal\d+|data)$")
+_DATA = re.compile(r"\.l?(ro|r|t)?data(?!\$z)|.*__(const|cstring|literal\d+|data)$")
 _MODULE_NUMBER = ("16+", "1028+")  # DTPMOD64 on x86-64 and AArch64.
 _LABELS = ("$", ".L", "ltmp", "l_", "L_")
 
@@ -120,6 +120,18 @@ class Places:
         if key not in self._known:
             self._known[key] = self._describe(address, size, depth)
         return self._known[key]
+
+    def thread_local(self, patch: Patched) -> Reference:
+        """The value that each thread starts with."""
+        held = self._content(patch.initial.start, patch.initial.stop, 0, True)
+        return held._replace(labels=()) if held.content else Reference("")
+
+    def type_at(self, address: int, is_indirect: bool) -> Reference:
+        """A C++ type, by its description."""
+        if not is_indirect:
+            return self.at(address, 0)
+        self.cover(address, 8)
+        return self._slot(address, 0) or self.at(address, 8)
 
     def _describe(self, address: int, size: int, depth: int) -> Reference:
         image = self.image

@@ -1,17 +1,28 @@
 """What each instruction set provides for a comparison, and the part that those in an image share."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.jump_tables import find_table, read_table, sources
-from subfloor.compare.lines import Dialect, Line, Reference, digest, line_with
+from subfloor.compare.handlers import Site, read_sites
+from subfloor.compare.lines import HOLE, Dialect, Line, Reference, digest, line_with
 from subfloor.compare.places import Places
-from subfloor.formats.image import Image
+from subfloor.formats.binary import parsing
+from subfloor.formats.elf_linked import ElfLinked
+from subfloor.formats.elf_object import ElfObject
+from subfloor.formats.image import Image, Unwind
+from subfloor.model.errors import DamagedError, Unknown
 from subfloor.model.instruction import Flow, Work
 from subfloor.model.program import Function, Unit
+
+
+def _type_name(description: Reference) -> str:
+    name = description.shown.removeprefix("typeinfo for ")
+    return name.partition("=")[0] or name
 
 
 class Reader(ABC):
@@ -33,6 +44,10 @@ class Reader(ABC):
     def traits(self, function: Function) -> dict[str, object]:
         """What belongs to the code but is in no instruction's text, under names for a reader."""
         return {}
+
+    def loaded(self) -> str | None:
+        """Equal for files of which a loader makes the same bytes. None where symbols have a say in that."""
+        return None
 
     def unclaimed(self) -> Counter[bytes]:
         """Data that none of the functions read so far was seen to use."""
@@ -71,7 +86,11 @@ class ImageReader(Reader):
         places = self.places
         layout = [(s.name, s.address, len(s.data), s.writable) for s in segments]
         tables = image.slots, image.pointers, image.externals, places.patched
-        return digest(content.digest(), layout, image.symbols, tables)
+        # Once a file is linked, its symbols decide nothing, so stripping it leaves it the same.
+        return digest(content.digest(), layout, () if isinstance(image, ElfLinked) else image.symbols, tables)
+
+    def loaded(self) -> str | None:
+        return self._whole if isinstance(self.image, ElfLinked) else None
 
     def fingerprint(self, function: Function) -> str:
         return f"{self._whole}{function.parts}"
@@ -108,8 +127,58 @@ class ImageReader(Reader):
         for index, line in lines.items() if places.patched else ():
             if spelled := " ".join(patch.spelled for patch in places.patches(code[index]) if patch.spelled):
                 name = spelled.partition(":")[2].removesuffix("+0")
-                lines[index] = line._replace(content=line.content + spelled, shown=name)
+                held = places.thread_local(places.patches(code[index])[0])
+                content, links = line.content + spelled + held.content, line.links + held.links
+                lines[index] = line._replace(content=content, links=links, shown=name + held.shown)
+        for part in body.function.parts:
+            if entry := self._with_handlers.get(part.start):
+                sites = self._sites(entry)
+                for index, call in enumerate(code):
+                    if call.flow is Flow.CALL and entry.start <= call.address < entry.end:
+                        position = bisect_right(sites, call.end - 1, key=lambda site: site.code.start)
+                        site = sites[position - 1] if position and call.end - 1 in sites[position - 1].code else None
+                        lines[index] = self._with_handler(lines[index], site, inside)
         return lines.values()
+
+    @cached_property
+    def _with_handlers(self) -> dict[int, Unwind]:
+        is_elf = isinstance(self.image, ElfObject | ElfLinked)
+        return {entry.start: entry for entry in self.image.unwind if entry.handlers} if is_elf else {}
+
+    def _sites(self, entry: Unwind) -> list[Site]:
+        try:
+            with parsing(self.unit.origin):
+                return read_sites(self.image.read(entry.handlers, 4096 + 16 * (entry.end - entry.start)), entry)
+        except DamagedError:
+            raise Unknown("its table of exception handlers cannot be read") from None
+
+    def _with_handler(self, line: Line, site: Site | None, inside: set[int]) -> Line:
+        if site is None:
+            return line._replace(content=line.content + " nothrow", thrown="must not throw")
+        if site.pad is None:
+            return line
+        types = [self.places.type_at(c.type_at, c.is_indirect) if c.type_at else Reference("") for c in site.clauses]
+        both = list(zip(site.clauses, types, strict=True))
+        words = (f"{c.kind} {_type_name(t) or '...' * (c.kind == 'catch')}" for c, t in both)
+        labels = (site.pad,) * (site.pad in inside)
+        return line._replace(
+            content=line.content + digest([(c.kind, t.content, len(t.links)) for c, t in both]),
+            links=line.links + tuple(link for t in types for link in t.links),
+            labels=line.labels + labels,
+            thrown=", ".join(map(str.strip, words)) + f" at {HOLE}" * len(labels),
+        )
+
+    @cached_property
+    def _run_unasked(self) -> dict[str, set[int]]:
+        image = self.image
+        tables = (s for s in image.segments if s.name.startswith((".fini_array", ".dtors")))
+        return {
+            "role when the file is loaded": {entry.address for entry in image.initialisers},
+            "role at exit": {e.address for s in tables for e in image.listed(s.name, s.address, len(s.data))},
+        }
+
+    def traits(self, function: Function) -> dict[str, object]:
+        return {name: True for name, entries in self._run_unasked.items() if function.entry in entries}
 
     def _offsets(self, labels: Iterable[int], inside: set[int]) -> str:
         return digest([self.places.at(label, 0).content for label in labels if label not in inside])

@@ -20,6 +20,7 @@ class Patched(NamedTuple):
     spelled: str  # The whole relocation.
     is_undefined: bool
     absolute: int | None  # The number that an instruction shows, where it looks like any other constant.
+    initial: range = range(0)  # Where the first value of a thread-local variable is kept.
 
 
 def patched_places(image: Image) -> dict[int, Patched]:
@@ -41,6 +42,7 @@ def patched_places(image: Image) -> dict[int, Patched]:
                         "" if rule and symbol.kind != elf.STT_TLS else f"{kind}:{name}{addend or 0:+}",
                         symbol.section == 0,
                         base + (addend or 0) if is_absolute else None,
+                        range(base, base + symbol.size * (symbol.kind == elf.STT_TLS and symbol.section > 0)),
                     )
     return found
 

@@ -212,7 +212,8 @@ class _Run:
         seen: list[str] = []
         if is_call:
             # rax counts the vector arguments of a variadic call, and r10 or x18 holds a nested function's frame.
-            seen = [*convention.arguments, *unused.intersection(("rax", "r10", "x18"))]
+            # x29 heads the chain of frames.
+            seen = [*convention.arguments, *unused.intersection(("rax", "r10", "x18", "x29"))]
         elif is_return:
             # No signature says which registers hold the result. One that was set and never read is taken to; failing
             # that, the first of each kind may.

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -44,11 +45,25 @@ def is_configured(project: str) -> bool:
     return "subfloor" in (read_text(project) or "") and bool(_table(project))
 
 
+def _culprit(text: str, error: Exception) -> str:
+    """The line, or a character in it that only looks like a space or a quote."""
+    from unicodedata import name
+
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    found = line[int(place[2]) - 1 : int(place[2])]
+    if not found.isascii():
+        return f" That is a {name(found, 'special character').lower()} (U+{ord(found):04X}); retype it in plain ASCII."
+    return f" The line is {line.strip()[:100]!r}."
+
+
 def _table(path: str) -> dict[str, Any]:
+    text = required_text(path)
     try:
-        document = tomllib.loads(required_text(path))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SubfloorError(f"{path} is not valid TOML: {error}.") from None
+        raise SubfloorError(f"{os.path.relpath(path)} is not valid TOML: {error}.{_culprit(text, error)}") from None
     tool = document.get("tool")
     table = tool.get("subfloor", {}) if isinstance(tool, dict) else {} if path.endswith("pyproject.toml") else document
     if not isinstance(table, dict):

@@ -133,6 +133,11 @@ class _Comparison:
             for pair in pairs:
                 left_over[0].pop(pair.left, None)
                 left_over[1].pop(pair.right, None)
+            for side, unit in enumerate((ours, theirs) if match.is_one_file else ()):
+                # What has no partner by name or address is a part of another function there.
+                for function in [f for f in unit.functions if f in left_over[side] and not self.request.line]:
+                    del left_over[side][function]
+                    self.results += [self._blank(function, None, "same", side)] * (function in self.chosen[side])
             self._compare([pair for pair in pairs if pair.left in self.chosen[0] or pair.right in self.chosen[1]])
         # A function may have moved to another member of an archive, or to another cubin.
         elsewhere = {function.symbol: function for function in left_over[1] if function.named}

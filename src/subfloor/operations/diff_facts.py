@@ -8,6 +8,7 @@ from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import Unknown
 from subfloor.model.names import demangle, split_name, unclone
+from subfloor.model.target import CPUS
 from subfloor.model.wording import listed, plural
 
 Tone = Literal["worse", "unknown", "changed", "better"]
@@ -43,6 +44,10 @@ _AMOUNTS = {
 }
 _NOUNS = {"loops": ("machine loop", ""), "branches": ("branch", "branches")}
 _SAID_WITH = {"vector_bits": "vectorized", "spill_bytes": "spills"}
+
+# Code that does more work at a time is bigger, so its size is then neither better nor worse.
+_SIZES = ("instructions", "branches")
+_WORK_PER_TRIP = ("vectorized", "vector_bits", "unroll", "tensor_cores")
 
 
 class Change(NamedTuple):
@@ -97,6 +102,7 @@ def changes(before: Facts, after: Facts) -> list[Change]:
             found.append(Change(name, "unknown", message))
             continue
         worse = FACTS[name.partition("(")[0]].worse
+        worse = None if name in _SIZES and not different.keys().isdisjoint(_WORK_PER_TRIP) else worse
         tone: Tone = "changed" if not worse else "worse" if (new > old) == (worse == "higher") else "better"
         found.append(Change(name, tone, _message(name, old, new, before, after)))
     return sorted(found, key=gravity)
@@ -113,7 +119,9 @@ def other_changes(left: Scope, right: Scope) -> Iterator[Change]:
         }
 
     def features(scope: Scope) -> set[str]:
-        return {feature for form in scope.census if not form.lenient for feature in form.features}
+        family = scope.function.target.family
+        every_cpu_has = CPUS.get(family, {}).get(family, frozenset())
+        return {feature for form in scope.census if not form.lenient for feature in form.features} - every_cpu_has
 
     is_one_family = left.function.target.family == right.function.target.family
     try:

@@ -103,7 +103,15 @@ def _judged(facts: Mapping[str, Held], reading: Reading | None, found: Sequence[
 
 
 def _outcomes(locked: LockedFunction, now: FunctionReading, standard: Standard) -> Iterator[_Outcome]:
-    yield from _judged(locked.facts, now, standard.of_function(locked, now))
+    """What a loop and its function both show is reported once, at the loop."""
+    of_loops = list(_of_loops(locked, now, standard))
+    told = {outcome.difference for outcome in of_loops if outcome.difference}
+    whole = _judged(locked.facts, now, standard.of_function(locked, now))
+    yield from (outcome for outcome in whole if outcome.difference not in told)
+    yield from of_loops
+
+
+def _of_loops(locked: LockedFunction, now: FunctionReading, standard: Standard) -> Iterator[_Outcome]:
     if isinstance(now.loops, Unknown):
         if locked.loops:
             summary = f"Its {plural(len(locked.loops), 'locked loop')} cannot be found, because {now.loops}."

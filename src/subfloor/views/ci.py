@@ -125,6 +125,9 @@ def _sections(annotations: Sequence[Annotation]) -> Iterator[str]:
     for level, _, title, message, file, line in _worst_first(annotations):
         place = f" in {_code(_in_repository(file) + (f':{line}' if line else ''))}" if file else ""
         text = _cut(_lines(message), _MAX_MESSAGE)
+        if level == "notice" and text and "\n" not in text:
+            yield f"- {_code(title)}{place}. {_words(text)}"
+            continue
         fence = _fence(text, 3)
         yield f"**{level.title()}**{place}: {_code(title)}" + (f"\n\n{fence}text\n{text}\n{fence}" if text else "")
 

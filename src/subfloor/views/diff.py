@@ -114,12 +114,15 @@ def _listing_rows(listing: Sequence[ListingRow], everything: bool) -> Iterator[R
 
 
 def _name_rows(report: DiffReport, status: str, words: str, style: Style, everything: bool) -> Iterator[Row]:
-    groups: dict[str, list[FunctionDiff]] = {}
+    groups: dict[tuple[str, str], list[FunctionDiff]] = {}
+    # The same name may be in several files of a wheel, so each is given, while they are few enough to read.
+    has_few_files = len({f.origin for f in report.functions if f.status == status}) <= _MAX_NAMES
     for function in report.functions:
         if function.status == status:
-            groups.setdefault(function.target, []).append(function)
-    for target, functions in groups.items():
+            groups.setdefault((function.target, function.origin * (has_few_files or everything)), []).append(function)
+    for (target, origin), functions in groups.items():
         where = f" ({target})" if len({*report.left.targets, *report.right.targets}) > 1 else ""
+        where += f" in {origin}" if origin else ""
         names = listed(map(_name, functions), len(functions) if everything else _MAX_NAMES)
         yield Row([Span(f"{words}{where}: ", style), Span(names)], 2)
 

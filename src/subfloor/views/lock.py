@@ -12,6 +12,8 @@ from subfloor.views.text import Row, Span, build_rows, more, prose, row
 if TYPE_CHECKING:
     from subfloor.views.ci import Annotation
 
+_MAX_NAME = 100
+
 
 def recorded_rows(report: LockReport) -> Iterator[Row]:
     for entry in report.recorded:
@@ -42,7 +44,7 @@ def _change_row(change: Change) -> Row:
         return Row([Span(f"{place}  ", "faint"), Span(change.summary, "warning")], 2)
     return row(
         Span(f"{place}  ", "faint"),
-        Span(change.function, "title"),
+        Span(change.function[:_MAX_NAME] + "..." * (len(change.function) > _MAX_NAME), "title"),
         Span(f"  {change.target}  ", "faint"),
         Span(change.kind, "good" if change.kind == "improved" else ""),
         f"  {change.summary}",
