@@ -62,7 +62,7 @@ class LoadAudit:
         used = frozenset(name for routine in suspects for form in routine.census or () for name in self._missing(form))
         # Most such code has its check in the same function, which takes no knowledge of the rest to see.
         leading = _leading_to(
-            [routine for routine in suspects if any(self._exposed(routine, self._alone, False))], reached
+            [routine for routine in suspects if any(self._exposed(routine, self._alone, frozenset()))], reached
         )
         if not leading:
             return LoadTime([], used, len(reached), unfollowed)
@@ -72,13 +72,13 @@ class LoadAudit:
         hazards = list(self._hazards(library, roots, guards, leading))
         return LoadTime(hazards, used.difference(*(hazard.missing for hazard in hazards)), len(reached), unfollowed)
 
-    def _exposed(self, routine: Routine, guards: Guards, is_informed: bool) -> Iterator[Hazard]:
+    def _exposed(self, routine: Routine, guards: Guards, informed: frozenset[str]) -> Iterator[Hazard]:
         """The first unguarded instruction for each set of missing features."""
         if routine.census is None:
             yield Hazard(routine, None, frozenset(), ())
             return
         reported = set()
-        for index in guards.reading(routine, is_informed).unguarded:
+        for index in guards.reading(routine, informed).unguarded:
             instruction = routine.control.code[index]
             missing = self._missing(instruction.form)
             if (missing or instruction.form.work is Work.UNDECODED) and missing not in reported:
@@ -91,26 +91,27 @@ class LoadAudit:
         self, library: Library, roots: Sequence[Root], guards: Guards, leading: set[Routine]
     ) -> Iterator[Hazard]:
         """Breadth first, so that each comes with its shortest chain."""
-        pending: deque[tuple[Routine, bool, tuple[str, ...]]] = deque(
-            (root.routine, False, (root.label,)) for root in roots
+        pending: deque[tuple[Routine, frozenset[str], tuple[str, ...]]] = deque(
+            (root.routine, frozenset(), (root.label,)) for root in roots
         )
         seen = set()
         while pending:
-            routine, is_informed, chain = pending.popleft()
-            if routine not in leading or (routine, is_informed) in seen:
+            routine, informed, chain = pending.popleft()
+            if routine not in leading or (routine, informed) in seen:
                 continue
-            seen.add((routine, is_informed))
+            seen.add((routine, informed))
             chain = (*chain, _place(routine, library))
             yield from (
-                hazard._replace(chain=chain + hazard.chain) for hazard in self._exposed(routine, guards, is_informed)
+                hazard._replace(chain=chain + hazard.chain) for hazard in self._exposed(routine, guards, informed)
             )
             if routine.census:
-                reading = guards.reading(routine, is_informed)
+                reading = guards.reading(routine, informed)
                 unguarded = set(reading.unguarded)
                 for call in routine.control.calls:
                     if call.at in unguarded:
                         pending += [
-                            (callee, call.at in reading.informed_calls, chain) for callee in routine.reached_by(call)
+                            (callee, reading.informed_calls.get(call.at, frozenset()), chain)
+                            for callee in routine.reached_by(call)
                         ]
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from subfloor.analysis.control import Call, Control
 from subfloor.analysis.jump_tables import load_behind, sources
-from subfloor.analysis.values import only_symbol
+from subfloor.analysis.values import ENTRY, only_symbol
+from subfloor.audit.passing import Passing
 from subfloor.formats.image import Symbol
 from subfloor.loading.native import NativeUnit
 from subfloor.model.debug import Debug
@@ -84,6 +85,25 @@ class Routine:
     @cached_property
     def control(self) -> Control:
         return Control(self.function, self.library.unit.decode(self.function), Debug())
+
+    @cached_property
+    def passing(self) -> Passing:
+        return Passing(self.control)
+
+    @cached_property
+    def parameters(self) -> set[str]:
+        """The argument registers that it reads, or may hand on."""
+        if not self.census:
+            return set()
+        values = self.control.values
+        read = {symbol for row in values.inputs for value in row for symbol, _ in value[1]}
+        pending = [symbol for symbol in read if symbol[0] < ENTRY]
+        while pending:
+            fresh = {symbol for _, value in values.merged(pending.pop()) for symbol, _ in value[1]} - read
+            read |= fresh
+            pending += [symbol for symbol in fresh if symbol[0] < ENTRY]
+        handed_on = values.convention.arguments[:2] if self.control.calls else ()
+        return {name for at, name in read if at == ENTRY}.union(handed_on)
 
     @cached_property
     def _transfers(self) -> list[Instruction]:

@@ -8,8 +8,8 @@ from subfloor.loading.pieces import Piece
 from subfloor.model.errors import Unknown
 from subfloor.model.gpu_support import runs_on, same_vendor
 from subfloor.model.names import short_name
-from subfloor.model.program import Unread
-from subfloor.model.target import PTX, SASS, Target
+from subfloor.model.program import Unit, Unread
+from subfloor.model.target import AMDGPU, PTX, SASS, Target
 from subfloor.model.wording import listed, plural
 
 
@@ -28,6 +28,17 @@ def in_order(target: Target) -> tuple[str, int, str]:
     return target.family, len(target.name.rstrip("af")), target.name
 
 
+def _with_modes(unit: Unit) -> Target:
+    """The runtime refuses code that was built for the other setting of a mode, as in gfx90a:xnack-."""
+    from subfloor.loading.amd_unit import AmdUnit
+
+    if not isinstance(unit, AmdUnit) or unit.image.elf.data[8] < 2:  # Before version 4 the flags mean other things.
+        return unit.target
+    settings = ((mode, unit.image.elf.flags >> bit & 3) for mode, bit in (("sramecc", 10), ("xnack", 8)))
+    modes = "".join(f":{mode}{'-+'[setting & 1]}" for mode, setting in settings if setting > 1)
+    return Target(AMDGPU, unit.target.name + modes)
+
+
 class GpuCode:
     """One file's. Each piece is counted and let go, so that a huge library takes little memory."""
 
@@ -43,6 +54,7 @@ class GpuCode:
             self.portable.append(piece)
             return
         unit = piece.open(piece.target)
+        built_for = _with_modes(unit) if piece.target.family == AMDGPU else piece.target
         unit.foresee(unit.functions)
         for function in unit.functions:
             resources = function.resources
@@ -55,7 +67,7 @@ class GpuCode:
                 spills = local and (None if resources.spill_marks is None else bool(resources.spill_marks))
                 self._rows.setdefault(piece.target, []).append((resources.is_kernel, tensor, local, spills))
                 if resources.is_kernel:
-                    self._kernels.setdefault(piece.target, set()).add(function.symbol)
+                    self._kernels.setdefault(built_for, set()).add(function.symbol)
 
     @property
     def census(self) -> list[Census]:
