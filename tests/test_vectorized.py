@@ -174,3 +174,19 @@ def test_a_loop_is_followed_into_the_function_that_openmp_makes_of_it(write):
         """,
     )
     subfloor.load(source, cc="gcc", flags="-O3 -fopenmp")["scale"].loop(3).expect("vectorized and loops >= 1")
+
+
+@pytest.mark.parametrize("step", ["h = (h ^ p[i]) * 40503u", "h ^= p[i]", "h = h * 40503u + p[i]"])
+def test_trips_that_are_peeled_before_the_loop_show_that_it_is_unrolled(write, step):
+    source = write(
+        "mix.c",
+        f"""
+        unsigned mix(const unsigned char *p, unsigned long n, unsigned h) {{
+        #pragma GCC unroll 4
+            for (unsigned long i = 0; i < n; i++)
+                {step};
+            return h;
+        }}
+        """,
+    )
+    subfloor.load(source, cc="gcc", flags="-O2")["mix"].expect("unroll == 4")

@@ -11,7 +11,7 @@ from subfloor.analysis.lanes import Lanes
 from subfloor.analysis.origins import Origin, Origins
 from subfloor.analysis.sources import Sources
 from subfloor.analysis.stack import Frame, Spills, Touch
-from subfloor.analysis.unroll import Place, copies, has_fixed_count
+from subfloor.analysis.unroll import Place, copies, has_fixed_count, steps, works_on_data
 from subfloor.analysis.values import Slot
 from subfloor.analysis.vectors import Kind, VectorJudge
 from subfloor.model.debug import Debug, Frames, Location
@@ -173,15 +173,19 @@ class Body:
         """Whether a count that is no multiple of the copies is provided for."""
         inside = set(loop.indices)
 
+        values = self.control.values
+        known = steps(values, loop)
+
+        def is_work(index: int) -> bool:
+            instruction = self.code[index]
+            if instruction.assigns and not instruction.accesses:
+                # Sums and scalings are also how addresses are made; only what a product is given tells them apart.
+                is_product = instruction.form.work is Work.MULTIPLY
+                return is_product and (index not in inside or works_on_data(values, loop, known, index))
+            return instruction.form.work in MATHS | {Work.LOGIC} or any(a.stores for a in instruction.accesses)
+
         def work(indices: Iterable[int]) -> set[Hashable]:
-            real = (
-                i for i in indices if self.code[i].form.work in MATHS or any(a.stores for a in self.code[i].accesses)
-            )
-            return {
-                (self._place(i)[0], self.code[i].form.work)
-                for i in real
-                if not self.code[i].assigns or self.code[i].accesses
-            }
+            return {(self._place(i)[0], self.code[i].form.work) for i in indices if is_work(i)}
 
         origin = self.origins.of[loop]
         return (

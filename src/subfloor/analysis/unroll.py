@@ -68,7 +68,7 @@ def copies(values: Values, loop: Loop, ignored: Collection[int], place: Callable
             elif step != (0, ()):
                 operations[("access", access.stores), False] += 1
                 kinds.append(("access", access.stores))
-        if instruction.flow is Flow.CALL or _works_on_data(values, loop, known, index):
+        if instruction.flow is Flow.CALL or works_on_data(values, loop, known, index):
             # Adding and subtracting, or adding with a carry, are the halves of one operation and not two copies.
             kind = ("add" if form.mnemonic == "lea" else form.mnemonic) if form.work is Work.ADD else form.work
             operations[(kind, form.floating, instruction.targets), bool(form.vector_bits) and form.work in MATHS] += 1
@@ -132,7 +132,7 @@ def _mostly_repeat(operations: Counter[Operation], times: int, is_witnessed: boo
     return left_over <= (1 - _EXPLAINED) * operations.total() or (is_witnessed and left_over == 1 and times > 2)
 
 
-def _works_on_data(values: Values, loop: Loop, known: dict[Symbol, Value], index: int) -> bool:
+def works_on_data(values: Values, loop: Loop, known: dict[Symbol, Value], index: int) -> bool:
     instruction = values.code[index]
     if instruction.flow is not Flow.NEXT or instruction.form.work in (
         Work.PADDING,
