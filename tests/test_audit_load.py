@@ -1,6 +1,7 @@
 """What a stripped library needs of the CPU while it loads: leaks fail, and code behind a check passes."""
 
 import functools
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -216,11 +217,14 @@ def test_calls_through_pointers_are_listed(cli, tmp_path):
             0,
         ),
         ("struct T { bool is; T() : is(ask()) {} }; T *t = new T; int n = t->is ? (wide(), 1) : 0;", 0),
+        ("std::once_flag f; int n = (std::call_once(f, [] { wide(); }), 1);", 1),
+        ("std::once_flag f; bool is; int n = (std::call_once(f, [] { is = ask(); }), is ? (wide(), 1) : 0);", 0),
         ("APART void require() { if (!ask()) throw 1; } int n = (require(), wide(), 1);", 0),
     ],
 )
 def test_static_constructors(cli, write, run, level, text, status):
-    source = write("a.cpp", 'extern "C" {' + PRELUDE.replace("_Noreturn", "") + "}\n" + text)
+    prelude = "#include <mutex>\n" * ("std::" in text) + re.sub(r"(?s)char \*getenv.*?long\);", "", PRELUDE)
+    source = write("a.cpp", prelude + text)
     run("g++", "-shared", "-fPIC", "-s", level, *["-mavx2"] * ("float" in text), source, "-o", "a.so")
     assert cli("audit", "a.so", "--baseline", "x86-64-v2").status == status
 

@@ -22,6 +22,7 @@ _MODULE_SET_UP = ("PyInit_", "PyInitU_", "JNI_OnLoad", "napi_register_module_v")
 # These call the function that they are given at once, on this thread.
 _CALLS_BACK = ("pthread_once", "call_once", "InitOnceExecuteOnce", "dispatch_once_f", "CRYPTO_THREAD_run_once")
 _SLOTS_IN_DEFINITION, _SLOT_BYTES, _MAX_SLOTS = 72, 16, 16
+_WRAPPER_BYTES = 100
 _NOT_A_PROBE = re.compile(r"tpidr|fp[cs]r|nzcv|cnt|dczid|ctr_el0", re.IGNORECASE)
 
 
@@ -127,13 +128,17 @@ class Routine:
         unit, linker = self.library.unit, self._linker
         fixed = [t for t in self._transfers if t.targets or (t.accesses and not t.accesses[0].terms)]
         names = [unit.names_at(t.targets[0]) if t.targets else unit.names_in_slot(t.accesses[0].offset) for t in fixed]
-        if len(fixed) < len(self._transfers) or any(name in _CALLS_BACK for row in names for name in row):
-            return list(dict.fromkeys(callee for call in self.control.calls for callee in self.reached_by(call)))
-        found = (
+        behind = (
             linker.behind(self.library, t.targets[0] if t.targets else None, row)
             for t, row in zip(fixed, names, strict=True)
         )
-        return list(dict.fromkeys(filter(None, found)))
+        found = list(dict.fromkeys(filter(None, behind)))
+        # Unoptimised code reaches pthread_once through a small wrapper.
+        wrappers = [callee for callee in found if callee.function.size < _WRAPPER_BYTES and callee.census]
+        calls_back = any(not routine.called_names.isdisjoint(_CALLS_BACK) for routine in (self, *wrappers))
+        if calls_back or len(fixed) < len(self._transfers):
+            return list(dict.fromkeys(callee for call in self.control.calls for callee in self.reached_by(call)))
+        return found
 
     @cached_property
     def called_names(self) -> set[str]:
@@ -166,11 +171,13 @@ class Routine:
     def reached_by(self, call: Call) -> list["Routine"]:
         control, library = self.control, self.library
         instruction = control.code[call.at]
-        if any(name in _CALLS_BACK for name in call.names):
+        if self._is_std_call_once(call):
+            addresses: Sequence[int | None] = self._functions_named(depth=2)
+        elif any(name in _CALLS_BACK for name in call.names):
             given = (control.values.settled(value) for value in control.values.arguments.get(call.at, ()))
             addresses = [value[0] if not value[1] else self._loaded_pointer(only_symbol(value)) for value in given]
         elif instruction.targets or call.names:
-            return list(filter(None, [self._linker.behind(library, next(iter(instruction.targets), None), call.names)]))
+            return list(filter(None, [self._direct(call)]))
         elif control.graph.block_of[call.at].order >= 0:
             found = sources(control.values, call.at)
             addresses = [value[0] if not value[1] else self._loaded_pointer(only_symbol(value)) for value in found]
@@ -178,6 +185,25 @@ class Routine:
             return []
         entries = (address for address in addresses if address and library.unit.function_at(address))
         return list(filter(None, (self._linker.behind(library, address, ()) for address in entries)))
+
+    def _direct(self, call: Call) -> "Routine | None":
+        target = next(iter(self.control.code[call.at].targets), None)
+        return self._linker.behind(self.library, target, call.names)
+
+    def _is_std_call_once(self, call: Call) -> bool:
+        slots, values = self.library.unit.image.slots, self.control.values
+        loads = (load_behind(values, only_symbol(value)) for value in values.arguments.get(call.at, ())[:2])
+        named = (slots.get(load[1][0]) for load in loads if load and not load[1][1])
+        return "__once_proxy" in named
+
+    def _functions_named(self, depth: int) -> list[int]:
+        """std::call_once hands its function over in a thread's variable, which unoptimised code sets two calls down."""
+        if not self.census:
+            return []
+        found = [self.library.unit.image.pointers.get(address, address) for address in sorted(self.data_addresses)]
+        for callee in filter(None, map(self._direct, self.control.calls if depth else ())):
+            found += callee._functions_named(depth - 1) if callee.library is self.library else ()
+        return found
 
     def _loaded_pointer(self, symbol: tuple[int, str] | None) -> int | None:
         """A pointer that the loader sets and nothing changes. One that can be changed is how dispatch is done."""
