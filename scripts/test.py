@@ -16,6 +16,7 @@ SYSTEM_PACKAGES = {
     "llvm": "llvm-objdump",
     "make": "make",
     "nasm": "nasm",
+    "qemu-user": "qemu-aarch64",
     "rustc": "rustc",
 }
 

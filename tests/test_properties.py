@@ -2,7 +2,10 @@
 
 import contextlib
 import operator
+import os
 import random
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -281,3 +284,18 @@ def test_leb128_reads_what_the_assembler_writes(write, tmp_path):
     tool("objcopy", "-Obinary", "-j.text", "a.o", "a.bin", cwd=tmp_path)
     cursor = Cursor((tmp_path / "a.bin").read_bytes())
     assert [(cursor.sleb(), cursor.uleb()) for _ in numbers] == [(n, abs(n)) for n in numbers]
+
+
+def test_results_do_not_depend_on_the_hash_seed(write, tmp_path):
+    source = write(
+        "table.cpp",
+        """
+        #include <map>
+        #include <string>
+        static std::map<std::string, int> table{{"a", 1}};
+        int get(const std::string &key) { return table.at(key); }
+        """,
+    )
+    command = [sys.executable, "-m", "subfloor", "inspect", source, "--json", "--", "-O3"]
+    reports = {subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "123"}
+    assert len(reports) == 1

@@ -60,7 +60,7 @@ class Origins:
     def _find(self, loop: Loop) -> Origin | None:
         tests = self._tests(loop)
         located = [i for i in loop.indices if self._values.code[i].form.work is not Work.PADDING and self._has_line(i)]
-        votes = Counter(origin for index in located for origin in {origin for origin, _ in self.around(index)})
+        votes = Counter(origin for index in located for origin in dict(self.around(index)))
         controls = [origin for index in tests for origin, is_control in self.around(index)[:1] if is_control]
         taken = {self.of[outer][:3] for outer in loop.ancestors() if outer in self._by_control}
         fresh = [origin for origin in controls if origin[:3] not in taken] or controls

@@ -18,6 +18,7 @@ class Answer(NamedTuple):
     report: Report
     rows: Callable[[], Iterable[Row]]
     text: str | None = None  # Printed as it is in place of the rows: a format for another program.
+    is_aside: bool = False  # The rows go to standard error.
 
 
 def add_build(parser: ArgumentParser) -> None:
@@ -33,10 +34,10 @@ def add_build(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--signature",
         metavar="TYPES",
-        help=("of a Triton kernel, such as '*fp16:16, i32, BLOCK=64'; its file is imported, which runs it"),
+        help="of a Triton kernel, such as '*fp16:16, i32, BLOCK=64'; its file is imported, which runs it",
     )
     parser.add_argument(
-        "--no-project", dest="project", action="store_const", const="", help=("ignore compile_commands.json")
+        "--no-project", dest="project", action="store_const", const="", help="ignore compile_commands.json"
     )
 
 

@@ -19,6 +19,9 @@ COMMANDS = {
     "lock": "Record the facts in subfloor.lock, for `check --locked` to hold.",
     "audit": "Say whether a wheel or library will load and run where it is promised to.",
     "explain": "Say what an instruction or intrinsic does, and what it needs.",
+    "run": "Assemble, link and run a program or a fragment. This runs your code.",
+    "trace": "Step through a program, and show what each instruction changes. This runs your code.",
+    "call": "Call one function with JSON arguments, and check that it keeps the ABI.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }
@@ -89,7 +92,8 @@ def _run(words: list[str], flags: list[str]) -> int:
     elif answer.text is not None:
         print(answer.text)
     else:
-        terminal.draw(answer.rows(), terminal.wants_colour(arguments.color, sys.stdout))
+        stream = sys.stderr if answer.is_aside else sys.stdout
+        terminal.draw(answer.rows(), terminal.wants_colour(arguments.color, stream), stream)
     sys.stdout.flush()
     return int(answer.report.status)
 

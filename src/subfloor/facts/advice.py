@@ -3,7 +3,7 @@
 import re
 
 from subfloor.analysis.graph import Loop
-from subfloor.analysis.values import only_symbol
+from subfloor.analysis.values import Value, Values, only_symbol
 from subfloor.analysis.vectors import Kind, Vectors
 from subfloor.facts.common import callee_name
 from subfloor.facts.scope import Scope
@@ -25,19 +25,19 @@ _REMEDIES = (
     ),
     (
         r"alias|array bounds|dependen",
-        ("Mark the pointers `restrict`, or put `#pragma omp simd` on the loop if its trips are independent."),
+        "Mark the pointers `restrict`, or put `#pragma omp simd` on the loop if its trips are independent.",
     ),
     (
         r"control flow|early exit|switch",
-        ("Turn branches in the body into conditional expressions, and move early exits out of it."),
+        "Turn branches in the body into conditional expressions, and move early exits out of it.",
     ),
     (
         r"not (beneficial|profitable|worthwhile)|cost.model|need(s)? .*(peel|epilog)",
-        ("The compiler expects no gain. Try a wider target such as x86-64-v3, or force it with `#pragma omp simd`."),
+        "The compiler expects no gain. Try a wider target such as x86-64-v3, or force it with `#pragma omp simd`.",
     ),
     (
         r"reduction|unsupported use|used outside",
-        ("A value is carried from each trip to the next in a way that cannot be split over lanes."),
+        "A value is carried from each trip to the next in a way that cannot be split over lanes.",
     ),
     (r"gather|scatter|access pattern|data.ref|strided", "Make the loop walk its arrays one element after another."),
 )
@@ -64,6 +64,12 @@ def _remark(scope: Scope, loop: Loop) -> str:
     ].rstrip(".")
 
 
+def _is_sum(values: Values, value: Value) -> bool:
+    """What a trip hands on is a total only if it was not last multiplied, as in a recurrence."""
+    symbol = only_symbol(value)
+    return not symbol or symbol[0] < 0 or values.code[symbol[0]].form.work not in (Work.MULTIPLY, Work.DIVIDE)
+
+
 def _sums_floats(scope: Scope, vectors: Vectors, loop: Loop) -> bool:
     values, header = scope.body.control.values, -2 - loop.header.number
     totals = {
@@ -71,7 +77,9 @@ def _sums_floats(scope: Scope, vectors: Vectors, loop: Loop) -> bool:
         for index in vectors.scalar
         if values.code[index].form.floating and values.code[index].form.work is Work.ADD
         for symbol in map(only_symbol, values.inputs[index])
-        if symbol and symbol[0] == header
+        if symbol
+        and symbol[0] == header
+        and all(_is_sum(values, v) for b, v in values.merged(symbol) if b in loop.blocks)
     }
     return bool(totals)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from subfloor.host import amd_disassembler, cache, nvdisasm
 from subfloor.host.tools import bundled_cuda, install_extra, on_path, system_cuda
+from subfloor.lab.debuggee import INSTALL_QEMU, QEMU, find_qemu
 from subfloor.toolchains import bundled_clang, hip, nasm, rust
 from subfloor.toolchains.job import version_number, version_of
 from subfloor.version import __version__
@@ -40,6 +41,8 @@ def doctor() -> DoctorReport:
         _tool("clang", "C, C++ and GNU assembly", on_path("clang"), "apt install clang (or dnf install clang)"),
         _tool("clang (bundled)", "C, C++ and GNU assembly", bundled_clang.find(), install_extra("clang"), ["clang"]),
         _tool("nasm", "NASM assembly", on_path("nasm"), nasm.INSTALL),
+        _tool("ld", "linking, for run and call", on_path("ld"), "apt install binutils, or use the bundled clang"),
+        _tool(QEMU, "running AArch64 code", find_qemu(), INSTALL_QEMU),
         _tool("rustc", "Rust", on_path("rustc"), rust.INSTALL),
         _tool("nvcc", "CUDA and PTX", system_cuda("nvcc"), "NVIDIA's CUDA toolkit, or use the bundled one"),
         _tool("nvcc (bundled)", "CUDA and PTX", bundled_cuda("nvcc"), install_extra("cuda")),

@@ -110,6 +110,8 @@ class Dwarf:
         unit = self._unit_holding(self._spans[position - 1][2])
         table = self._line_table(unit)
         rows = {row.address: row for part in parts for row in _rows_in(table, part)}
+        if min(rows, default=parts[0].stop) > parts[0].start and unit.root.text(entries.PRODUCER).startswith("NASM"):
+            rows[parts[0].start] = Row(parts[0].start, 1, 1, 0)  # It writes no row for code on its first line.
         subprogram = self._subprogram(unit, parts[0].start)
         inside = list(self._walk(subprogram, table)) if subprogram else []
         inlines = [(entry, callers) for entry, callers in inside if entry.tag == _INLINED]
