@@ -1,6 +1,6 @@
 """The one vocabulary: what `inspect` prints and `check` tests."""
 
-from subfloor.facts import common, cpu, gpu, tensor  # noqa: F401  (Importing a module registers its facts.)
+from subfloor.facts import abi, common, cpu, gpu, tensor  # noqa: F401  (Importing a module registers its facts.)
 from subfloor.facts.registry import FACTS
 
 __all__ = ["FACTS"]

@@ -11,6 +11,7 @@ from subfloor.facts.scope import Scope
 from subfloor.model.names import short_name
 from subfloor.model.target import CPUS
 from subfloor.model.wording import listed, plural
+from subfloor.operations.assembly_findings import about_convention
 from subfloor.operations.evidence import cite, own_frame
 from subfloor.operations.finding import Finding, Tone, ask, finding
 from subfloor.operations.gpu_findings import about_kernel
@@ -62,7 +63,7 @@ def about_function(scope: Scope, has_loops: bool) -> list[Finding]:
     else:
         packed = ask(scope, "vectorized")
         found = [finding(scope, "vectorized", "good", packed)] if not has_loops and packed.value else []
-        found += [*_intrinsics(scope), *_needs(scope)]
+        found += [*_intrinsics(scope), *_needs(scope), *about_convention(scope)]
     frames = {frame for stack in scope.body.debug.stacks for frame in stack if frame.function}
     inlined = sorted({short_name(frame.function) for frame in frames if not _TOOLCHAIN_FILE.search(frame.file)})
     if inlined:

@@ -10,6 +10,7 @@ from subfloor.loading import load
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import show_address
 from subfloor.model.program import Input, Unread
+from subfloor.operations.assembly_findings import about_file
 from subfloor.operations.evidence import Compiled, Progress, compiled, shown_path
 from subfloor.operations.finding import Finding
 from subfloor.operations.findings import about_function, about_loop
@@ -53,6 +54,7 @@ class InspectReport(NamedTuple):
     functions: list[FunctionReport]
     summaries: list[Summary]
     unread: list[Unread]
+    findings: list[Finding]  # About the whole file.
 
     @property
     def status(self) -> int:
@@ -99,7 +101,7 @@ def inspect(request: InspectRequest, progress: Progress | None = None) -> Inspec
     selector = Selector(load(request.input))
     program, functions = selector.program, selector.functions(request.functions)
     unread = list(program.unread) if selector.is_open(request.functions, functions) else []
-    report = InspectReport(program.path, compiled(program.build), [], [], unread)
+    report = InspectReport(program.path, compiled(program.build), [], [], unread, about_file(program, selector.sources))
     if request.detail_limit is not None and len(functions) > request.detail_limit and not request.line:
         selector.foresee(functions)
         return report._replace(summaries=summarise(functions, unread.append, progress))

@@ -133,7 +133,12 @@ def build(job: Job) -> Built:
     try:
         output = compile_with(job, [*compiler.command, *flags, *plumbing, *language, job.source])
     except CompileError as error:
-        raise CompileError(f"{error}{_other_family(job, family)}") from None
+        advice = _other_family(job, family)
+        if is_assembly and not advice:
+            from subfloor.toolchains.assembly_hints import hint
+
+            advice = hint(read_text(job.source) or "", False, family == X86, any("=intel" in flag for flag in flags))
+        raise CompileError(f"{error}{advice}") from None
     produced = _FAMILIES.get(output.data[18]) if output.data.startswith(b"\x7fELF") else None
     if job.target and produced not in (None, family):
         raise SubfloorError(

@@ -8,7 +8,8 @@ from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build
 from subfloor.model.target import X86
-from subfloor.toolchains.job import Built, Job, compile_with, version_number, version_of, without
+from subfloor.toolchains.assembly_hints import hint
+from subfloor.toolchains.job import Built, CompileError, Job, compile_with, version_number, version_of, without
 
 INSTALL = "apt install nasm (or dnf, brew or conda install nasm)"
 
@@ -28,7 +29,10 @@ def build(job: Job) -> Built:
         raise SubfloorError(f"{job.cc or 'nasm'} was not found. To get it: {INSTALL}.")
     flags = ("-f", "elf64", "-g", "-F", "dwarf", *without(job.all_flags, r"-[fFo].+|-g", r"-[fFo]|-M[DFT]"))
     include = f"-I{os.path.dirname(job.source)}/"
-    output = compile_with(job, [nasm, *flags, include, "-o", job.scratch_file("out"), job.source])
+    try:
+        output = compile_with(job, [nasm, *flags, include, "-o", job.scratch_file("out"), job.source])
+    except CompileError as error:
+        raise CompileError(f"{error}{hint(read_text(job.source) or '', is_nasm=True)}") from None
     return Built(
         output.data, Build(job.source, os.path.basename(nasm), version_number(version_of([nasm], "-v")), flags)
     )

@@ -77,6 +77,10 @@ def rows(report: InspectReport) -> Iterator[Row]:
         yield from function_rows(function)
     for summary in report.summaries:
         yield from _summary_rows(summary)
+    if report.findings:
+        yield row(Span(report.input, "title"))
+        yield from _finding_rows("", report.findings)
+        yield Row()
     for part in report.unread[:_MAX_UNREAD]:
         yield Row(
             [

@@ -1,0 +1,44 @@
+"""Counts the verdicts of `abi_ok` on compiler output, where every failure is suspect.
+
+python benchmarks/abi_sweep.py [--every N] [--fact NAME] [-v] FILE...
+"""
+
+import argparse
+import time
+from collections import Counter
+
+from subfloor.facts import FACTS
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.model.program import Input
+
+
+def sweep(path: str, fact: str, every: int, verbose: bool) -> None:
+    selector = Selector(load(Input(path)))
+    counts, started = Counter[object](), time.process_time()
+    for scopes in selector.scopes(selector.program.functions[::every], None):
+        for scope in scopes:
+            seen = FACTS[fact].observe(scope)
+            counts[seen.value] += 1
+            if seen.value is False or (verbose and seen.value is None):
+                print(f"  {'fails' if seen.value is False else 'unknown'} {scope.function.symbol}: {seen.summary}")
+    print(
+        f"{path}: {counts.total():,} functions, {counts[True]:,} hold, {counts[False]:,} fail, "
+        f"{counts[None]:,} unknown, {time.process_time() - started:.1f} s of CPU",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--fact", default="abi_ok", choices=("abi_ok", "upper_clean"))
+    parser.add_argument("--every", type=int, default=1, help="take one function in this many")
+    parser.add_argument("-v", "--verbose", action="store_true", help="say why each unknown is one")
+    arguments = parser.parse_args()
+    for path in arguments.files:
+        sweep(path, arguments.fact, arguments.every, arguments.verbose)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Values as the calling convention sees them: what a register held at entry, a stack address, or something else."""
+
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+_ALWAYS = 1 << 12  # Alignment beyond this is not followed.
+
+
+class Kind(IntEnum):
+    NUMBER = auto()  # Named ADDRESS when the code took it from a label.
+    FRESH = auto()  # Some result, named by where it arose.
+    GIVEN = auto()  # What a scratch register held at entry.
+    KEPT = auto()  # What must be handed back: a callee-saved register, or the return address.
+    STACK = auto()  # Named "" when it is a fixed distance from the stack pointer at entry.
+    BYTES = auto()  # Parts of other values, each a value and the number of a byte in it, or None.
+    MIXED = auto()  # Computed from kept values: their names, and the instructions that did it.
+    FLAGS = auto()  # The flags register; the offset is its direction flag.
+
+
+class Value(NamedTuple):
+    """A base, which is a multiple of `align`, plus an offset."""
+
+    kind: Kind
+    name: Any = ""
+    offset: int = 0
+    align: int = 1
+    free: bool = False  # The caller can make the base any such multiple.
+
+
+class Moved(NamedTuple):
+    """Names a stack address that is no fixed distance from the one at entry."""
+
+    at: Any
+    before: Value | None = None
+    amount: tuple[Value | None, int] = (None, 0)
+
+
+ADDRESS = "address"
+Byte = tuple[Value, int] | None
+
+
+def number(value: int, name: str = "") -> Value:
+    return Value(Kind.NUMBER, name, (value + (1 << 63)) % (1 << 64) - (1 << 63), _ALWAYS)
+
+
+def plus(value: Value, offset: int) -> Value:
+    return Value(value[0], value[1], value[2] + offset, value[3], value[4])
+
+
+def _lowest_bit(value: int) -> int:
+    return min(value & -value or _ALWAYS, _ALWAYS)
+
+
+def split(value: Value | None) -> list[Byte]:
+    if value is None:
+        return [None] * 8
+    return list(value.name) if value.kind is Kind.BYTES else [(value, n) for n in range(8)]
+
+
+def joined(parts: Sequence[Byte]) -> Value | None:
+    first = parts[0]
+    if first and all(part == (first[0], n) for n, part in enumerate(parts)):
+        return first[0]
+    if all(part and part[0][:2] == (Kind.NUMBER, "") for part in parts):
+        return number(sum((part[0].offset >> 8 * part[1] & 0xFF) << 8 * n for n, part in enumerate(parts) if part))
+    return Value(Kind.BYTES, tuple(parts)) if any(part and part[0].kind >= Kind.KEPT for part in parts) else None
+
+
+def narrowed(value: Value | None, start: int, size: int) -> Value | None:
+    """Some bytes of a value, extended with zeros."""
+    if value is None or size >= 8:
+        return value
+    if value.kind is Kind.NUMBER:
+        return number(value.offset >> 8 * start & (1 << 8 * size) - 1, value.name)
+    if value.kind is Kind.FLAGS and not start and size > 1:
+        return value
+    if value.kind < Kind.KEPT:
+        return None if start else Value(Kind.FRESH, (value, size), value.offset % value.align, value.align, value.free)
+    return joined(split(value)[start : start + size] + [None] * (8 - size))
+
+
+def kept_in(value: Value | None) -> frozenset[str]:
+    """The kept values that this one was made from."""
+    if value is None or value.kind < Kind.KEPT:
+        return frozenset()
+    if value.kind is Kind.BYTES:
+        return frozenset().union(*(kept_in(part[0]) for part in value.name if part))
+    return frozenset([value.name] if value.kind is Kind.KEPT else value.name[0] if value.kind is Kind.MIXED else ())
+
+
+def mixed(inputs: Sequence[Value | None], at: int) -> Value | None:
+    names = frozenset[str]().union(*map(kept_in, inputs))
+    steps = {step for v in inputs if v and v.kind is Kind.MIXED for step in v.name[1]}
+    return Value(Kind.MIXED, (names, frozenset({at, *steps}))) if names else None
+
+
+def total(parts: Sequence[tuple[Value | None, int]], constant: int, at: int, narrow: bool) -> Value | None:
+    """A sum. Where it is no single base plus an offset, its alignment is all that is left."""
+    rest, name = [], ""
+    for value, factor in parts:
+        if value and value.kind is Kind.NUMBER:
+            constant, name = constant + value.offset * factor, name or value.name
+        else:
+            rest.append((value, factor))
+    if not rest:
+        return number(constant & 0xFFFFFFFF if narrow else constant, name)
+    first, factor = rest[0]
+    if len(rest) == 1 and factor == 1 and first and first.kind <= Kind.STACK:
+        return narrowed(plus(first, constant), 0, 4 if narrow else 8)
+    align = min(_lowest_bit(factor * (value.align if value else 1)) for value, factor in rest)
+    offset = (constant + sum(value.offset * factor for value, factor in rest if value)) % align
+    stacks = [value for value, factor in rest if value and value.kind is Kind.STACK]
+    if len(stacks) == 2 == len(rest) and stacks[0].name == stacks[1].name and rest[0][1] == -rest[1][1]:
+        return number(constant + factor * (stacks[0].offset - stacks[1].offset))
+    if len(stacks) == 1 and (stacks[0], 1) in rest and not narrow:
+        others = [part for part in rest if part[0] is not stacks[0]]
+        (amount, factor), base = others[0] if len(others) == 1 else (None, 1), stacks[0].name
+        if amount and base and base.before and base.amount == (amount, -factor):  # It gives back what was taken.
+            return plus(base.before, constant + stacks[0].offset + amount.offset * factor - _start(base))
+        moved = Moved(at, None if base else stacks[0], (amount, factor))
+        offset = constant + stacks[0].offset + sum(value.offset * factor for value, factor in others if value)
+        return Value(Kind.STACK, moved, offset, align, bool(amount and amount.free))
+    is_free = len(rest) == 1 and bool(first and first.free)
+    return Value(Kind.FRESH, at, offset, align, is_free) if align > 1 else None
+
+
+def _start(base: Moved) -> int:
+    return base.before.offset if base.before else 0
+
+
+def masked(value: Value | None, mask: int, at: int) -> Value | None:
+    if value and value.kind is Kind.NUMBER:
+        return number(value.offset & mask)
+    if value and value.kind is Kind.STACK and mask < 0 and mask & -mask == -mask:
+        if -mask <= value.align:
+            return value._replace(offset=value.offset & mask)
+        return Value(Kind.STACK, Moved(at), 0, _lowest_bit(mask))
+    if value and value.kind <= Kind.STACK and 0 <= mask < value.align:
+        return number(value.offset & mask)
+    align = max(_lowest_bit(mask), min(value.align, _lowest_bit(value.offset)) if value else 1)
+    return Value(Kind.FRESH, at, 0, align) if align > 1 else None
+
+
+def common(old: Value, new: Value | None, where: object) -> Value | None:
+    """What is true of both. Given the same `where`, repeating this comes to rest."""
+    if new is None or (old.kind is Kind.STACK) != (new.kind is Kind.STACK) or max(old.kind, new.kind) > Kind.STACK:
+        return None
+    align = min(old.align, new.align, _lowest_bit(old.offset - new.offset))
+    if old.kind is Kind.STACK:
+        return Value(Kind.STACK, Moved(where), old.offset % align, align)
+    return Value(Kind.FRESH, where, old.offset % align, min(align, 16)) if align >= 16 else None

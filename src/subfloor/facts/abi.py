@@ -1,0 +1,203 @@
+"""Facts of the calling convention."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from subfloor.analysis.body import Body
+from subfloor.facts.registry import Observed, fact
+from subfloor.facts.scope import Scope
+from subfloor.model.errors import Unknown
+from subfloor.model.instruction import Flow, show_address
+from subfloor.model.program import Build, Unit
+from subfloor.model.target import X86
+
+if TYPE_CHECKING:
+    from subfloor.analysis.abi import Fault
+    from subfloor.analysis.abi_walk import Walk
+
+_ASSEMBLY = re.compile(r"\.(s|sx|n?asm)$", re.IGNORECASE)
+_ASSEMBLER = re.compile(r"GNU AS|NASM|yasm")
+_MAX_TURNS = 6
+_MAX_BREACHES = 4
+
+
+def is_assembly(build: Build | None) -> bool:
+    return bool(build and _ASSEMBLY.search(build.source))
+
+
+def is_hand_written(body: Body, build: Build | None) -> bool:
+    """In a built file: an assembler signed it, or it lacks what compilers give every function, a size."""
+    if build:
+        return is_assembly(build)
+    if _ASSEMBLER.match(body.debug.producer) or (body.location and _ASSEMBLY.search(body.location.file)):
+        return True
+    image = getattr(body.unit, "image", None)
+    if body.debug.producer or image is None or not image.exact_bounds:
+        return False
+    return (body.function.named and not body.function.bounded) or not (image.producer or image.unwind)
+
+
+def _walk(scope: Scope) -> "Walk":
+    from subfloor.analysis.abi_walk import Walk
+
+    known: dict[Body, bool] = {}
+
+    def is_written(body: Body) -> bool:
+        if body not in known:
+            known[body] = is_hand_written(body, scope.build)
+        return known[body]
+
+    return Walk(scope.body, is_written)
+
+
+@lru_cache(maxsize=1)
+def _holds_go(unit: Unit) -> bool:
+    image = getattr(unit, "image", None)
+    return image is not None and any(segment.name.endswith("gopclntab") for segment in image.segments)
+
+
+def _once(compute: Callable[[Scope], Observed]) -> Callable[[Scope], Observed]:
+    """A report asks twice: for its findings, and for its table of facts."""
+    known: WeakKeyDictionary[Scope, Observed] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def recall(scope: Scope) -> Observed:
+        if scope not in known:
+            known[scope] = compute(scope)
+        return known[scope]
+
+    return recall
+
+
+def _refuse_a_loop(scope: Scope) -> None:
+    if scope.line:
+        raise Unknown("it is a fact of a whole function, not of a loop; leave out --line")
+
+
+def _place(walk: "Walk", address: int, labelled: bool = False) -> str:
+    names = walk.unit.names_at(address) if labelled else ()
+    found = walk.locate(address)
+    frames = found[0].debug.frames(address) if found else ()
+    return names[0] if names else f"line {frames[-1].line}" if frames and frames[-1].line else show_address(address)
+
+
+def _route(walk: "Walk", fault: "Fault") -> str:
+    steps = []
+    for at, to, _ in fault.path:
+        way = "not taken" if at.conditional and to == at.end else f"to {_place(walk, to, labelled=True)}"
+        steps.append(f"{at.mnemonic} at {_place(walk, at.address)} {way}")
+    steps = list(dict.fromkeys(steps))
+    if len(steps) > _MAX_TURNS:
+        steps[1 : 1 - _MAX_TURNS] = ["..."]
+    return f"Path: {', '.join(['entry', *steps, f'{fault.at.mnemonic} at {_place(walk, fault.at.address)}'])}."
+
+
+def _observed(walk: "Walk", fault: "Fault", doubt: str = "") -> Observed:
+    breaches = fault.breaches[:_MAX_BREACHES]
+    messages = dict.fromkeys(f"{breach.message}." for breach in breaches)
+    causes = [breach.cause for breach in breaches if breach.cause]
+    evidence = [*causes, *(turn.at for turn in fault.path[-1:] if turn.at.conditional), fault.at]
+    is_sure = breaches[0].is_sure and not doubt
+    summary = " ".join(filter(None, (*messages, doubt, _route(walk, fault))))
+    if not is_sure:
+        return Observed(None, f"Not known. {summary}", evidence)
+    return Observed(False, summary, list(dict.fromkeys(evidence)), breaches[0].advice)
+
+
+def _doubt(scope: Scope, walk: "Walk", fault: "Fault") -> str:
+    """Why a path that breaks a rule may say nothing about the function."""
+    body, function = scope.body, scope.function
+    if not walk.is_written(body) and (not function.named or re.search(r"\.cold|^_?OUTLINED_", function.symbol)):
+        return "But this may be a part of another function, which enters it with a frame in place."
+    pointer = walk.convention.stack_pointer
+    moves = [
+        sum(a.constant for i in loop.own_indices for a in body.code[i].assigns if a[:2] == (pointer, ((pointer, 1),)))
+        for loop in body.control.graph.loops
+    ]
+    if fault.breaches[0].is_about_stack and moves and min(moves) < 0 < max(moves) and fault.at.flow is not Flow.CALL:
+        return "But one loop takes stack and another gives it back, and their trips may always match."
+    return ""
+
+
+def open_end(scope: Scope) -> Observed | None:
+    """A path that runs past the last instruction, or that returns from a program's entry point."""
+    from subfloor.analysis.abi import find_fault
+    from subfloor.analysis.abi_rules import NO_CALLER, Breach
+    from subfloor.analysis.abi_walk import RUNS_OFF, Event
+
+    def judge(event: Event) -> Breach | None:
+        if event.breach and event.breach.message == RUNS_OFF:
+            return event.breach._replace(is_sure=not event.doubt)
+        return event.breach if event.breach and event.breach.message == NO_CALLER else None
+
+    walk = _walk(scope)
+    try:
+        fault = find_fault(walk, judge)
+    except Unknown:
+        return None
+    return _observed(walk, fault) if fault and fault.breaches[0].is_sure else None
+
+
+@fact(bool, on="CPU", worse="lower")
+@_once
+def abi_ok(scope: Scope) -> Observed:
+    """On every path to a return or call: callee-saved registers are restored, the stack is balanced and aligned, and
+    the direction flag is clear. By System V, AAPCS64 (`lr` and `d8` to `d15` too) or, for Windows code, its own
+    convention. A tail call is a return, and a local callee that needs no alignment is exempt."""
+    _refuse_a_loop(scope)
+    if _holds_go(scope.body.unit):
+        raise Unknown("this file holds Go, which has a calling convention of its own")
+    from subfloor.analysis.abi import find_fault
+
+    walk = _walk(scope)
+    fault = find_fault(walk, lambda event: event.breach)
+    if fault:
+        return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
+    return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")
+
+
+@fact(bool, on="CPU", worse="lower")
+@_once
+def upper_clean(scope: Scope) -> Observed:
+    """On x86, no path returns with the upper half of `ymm0` to `ymm15` in use (a missing `vzeroupper`). A function
+    that is declared to return such a vector is exempt."""
+    _refuse_a_loop(scope)
+    if scope.function.target.family != X86:
+        raise Unknown(f"it is a fact of x86 code, and this is {scope.function.target}")
+    body = scope.body
+    is_wide = any(form.vector_bits > 128 for form in scope.census)
+    clean = Observed(True, "No path returns with the upper half of a ymm register in use.")
+    if not is_wide and not is_hand_written(body, scope.build):
+        return clean
+    from subfloor.analysis.abi import find_fault
+    from subfloor.analysis.abi_effects import effect_of
+    from subfloor.analysis.abi_rules import Breach
+    from subfloor.analysis.abi_walk import Event
+
+    walk, signature = _walk(scope), body.debug.signature
+    ever_clears = any(form.mnemonic.startswith("vzero") for form in scope.census)
+    exempt = False
+
+    def judge(event: Event) -> Breach | None:
+        nonlocal exempt
+        if event.is_lost:
+            return event.breach if is_wide else None
+        if not event.leaves or not (cause := event.leaves.upper):
+            return None
+        where = "return" if event.at.flow is Flow.RETURN else "tail call"
+        message = f"The upper half of {effect_of(cause, True).wide} is still in use at the {where}"
+        last = event.leaves.written.get("zmm0")
+        is_result = bool(last and effect_of(last, True).wide)
+        if is_result and signature == "vectors":
+            exempt = True
+            return None
+        if signature == "vectors" or (is_result and not ever_clears and (not signature or where != "return")):
+            return Breach(f"{message}, which is right if a whole vector is passed in a register", "", cause, False)
+        return Breach(message, f"Run vzeroupper before the {where}, or later SSE code may be slow.", cause)
+
+    if fault := find_fault(walk, judge):
+        return _observed(walk, fault)
+    return Observed(True, "It hands on a whole vector in ymm0, so the upper halves must stay.") if exempt else clean

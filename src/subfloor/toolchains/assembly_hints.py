@@ -1,0 +1,63 @@
+"""Mistakes that show in the text of assembly: the wrong syntax, or the wrong CPU."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_REGISTER = r"(?:[re]?(?:[abcd]x|[sd]i|[sb]p)|[abcd]l|rip|r(?:[89]|1[0-5])[dwb]?|[xyz]mm\d\d?)"
+_ATT = re.compile(rf"%{_REGISTER}\b|(?:^|,)\s*\$-?\d+\s*,", re.IGNORECASE)
+_INTEL = re.compile(rf"(?:^|[,\[])\s*{_REGISTER}\s*(?:$|[,\]+*-])|\b[a-z]*(?:word|byte) ptr\b", re.IGNORECASE)
+_STATEMENT = re.compile(r"\s*(?:[\w.$]+:\s*)*([a-zA-Z.][\w.]*)\s*(.*)")
+_FAMILIES = {
+    "32-bit Arm": r"^\s*(?:\w+:\s*)?(?:bx\s+lr|(?:push|pop)\s*\{|\w+\s+r[0-7]\s*,\s*(?:r[0-7]\b|#|=|\[))",
+    "RISC-V or MIPS": r"^\s*(?:\w+:\s*)?(?:ecall\b|(?:li|la|addi|lw|sw)\s+\$?[atsv]\d\s*,)",
+    "32-bit x86": r"^\s*(?:\w+:\s*)?(?:(?:push|pop)l?\s+%?e(?:[abcd]x|[sd]i|bp)\b|pusha[dl]?\b)",
+}
+
+
+class Slip(NamedTuple):
+    line: int
+    text: str
+    message: str
+    advice: str
+
+
+def _statements(text: str, is_nasm: bool) -> Iterator[tuple[int, str, str]]:
+    """Each with its line, its first word and the rest, without comments and strings."""
+    noise = r"\"[^\"\n]*\"|'[^'\n]*'|" + (r";.*" if is_nasm else r"/\*(?s:.*?)\*/|(?:#|//).*")
+    bare = re.sub(noise, lambda found: "\n" * found[0].count("\n"), text)
+    for number, line in enumerate(bare.split("\n"), 1):
+        for found in filter(None, map(_STATEMENT.fullmatch, line.rstrip().split(";"))):
+            yield number, found[1].lower(), found[2].strip()
+
+
+def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[Slip]:
+    """x86 operands in the other syntax. GNU's assembler accepts some, with another meaning than was meant."""
+    found, lines, is_bare = [], text.split("\n"), True
+    is_intel |= is_nasm
+    own = set(re.findall(r"(?m)^\s*(?:(?:#\s*define|\.set|\.equ)\s+(\w+)|(\w+)\s*[=:])", text))
+    defined = {name.lower() for pair in own for name in pair}
+    for number, word, operands in _statements(text, is_nasm):
+        if word in (".intel_syntax", ".att_syntax"):
+            is_intel = word == ".intel_syntax"
+            is_bare = operands == "noprefix"
+        elif word.startswith("."):
+            continue
+        elif is_intel and is_bare and _ATT.search(operands):
+            advice = "Drop % and $, put the destination first, and write memory as [base + offset]."
+            message = f"has AT&T operands, but {'NASM reads' if is_nasm else 'this part is in'} Intel syntax"
+            found.append(Slip(number, lines[number - 1].strip(), message, advice))
+        elif not is_intel and (seen := _INTEL.search(operands)) and seen[0].strip(" ,[]+-*").lower() not in defined:
+            advice = "Write %register and $number with the destination last, or add `.intel_syntax noprefix`."
+            message = "has Intel operands, but this part is in AT&T syntax"
+            found.append(Slip(number, lines[number - 1].strip(), message, advice))
+    return found
+
+
+def hint(text: str, is_nasm: bool, is_x86: bool = True, is_intel: bool = False) -> str:
+    """A line to add to an assembler's error, or nothing."""
+    for family, signs in _FAMILIES.items():
+        if re.search(signs, text, re.IGNORECASE | re.MULTILINE):
+            return f"\nThis looks like code for the {family} CPU family. subfloor reads x86-64 and aarch64."
+    slips = mixed_syntax(text, is_nasm, is_intel) if is_x86 else []
+    return f"\nLine {slips[0].line} {slips[0].message}. {slips[0].advice}" if slips else ""

@@ -1,0 +1,322 @@
+"""`abi_ok` and `upper_clean`. A function's name says its verdict: ok_, bad_ or unsure_."""
+
+import random
+
+import pytest
+from support import facts
+
+X86 = """
+ok_leaf: lea rax, [rdi+rsi]; ret
+ok_low_byte: mov al, bl; mov bl, 5; mov bl, al; ret
+ok_low_word: mov [rsp-2], bx; mov bh, 1; mov bx, [rsp-2]; ret
+bad_high_byte: mov bh, 1; ret
+bad_self_move: mov ebx, ebx; ret
+bad_half_copy: mov eax, ebx; xor ebx, ebx; mov rbx, rax; ret
+bad_half_reload: push rbx; xor ebx, ebx; mov ebx, [rsp]; add rsp, 8; ret
+ok_in_vector: movq xmm5, rbx; xor ebx, ebx; movq rbx, xmm5; ret
+ok_in_lanes: movq xmm5, rbx; pinsrq xmm5, r12, 1; xor ebx, ebx; xor r12d, r12d; movq rbx, xmm5; pextrq r12, xmm5, 1; ret
+bad_half_vector: movd xmm5, ebx; xor ebx, ebx; movq rbx, xmm5; ret
+bad_vector_across_call: push rax; movq xmm8, rbx; mov ebx, 1; call ext; movq rbx, xmm8; pop rcx; ret
+bad_scratch_across_call: push rax; mov r11, rbx; mov ebx, 1; call ext; mov rbx, r11; pop rcx; ret
+bad_scratch_across_syscall: mov r11, rbx; mov ebx, 1; mov eax, 39; syscall; mov rbx, r11; ret
+ok_exchanged: xchg rbx, rdi; add rbx, 1; mov rax, rbx; xchg rdi, rbx; ret
+ok_exchanged_in_memory: push rdi; xchg rbx, [rsp]; inc rbx; pop rbx; ret
+ok_step_undone: add rbx, 8; sub rbx, 8; ret
+bad_step: inc r12; ret
+bad_sum: add r12, rdi; ret
+bad_counts_in_loop: 1: add r12, [rdi]; dec rsi; jnz 1b; ret
+bad_counter: 1: inc rbx; dec rsi; jnz 1b; mov rax, rbx; ret
+bad_conditional_move: test edi, edi; cmovz rbx, rsi; ret
+bad_set: cmp edi, esi; setl bl; ret
+unsure_undone: xor rbx, rdi; xor rbx, rdi; ret
+ok_only_read: mov rax, rbx; add rax, r12; cmp rbp, r13; ret
+bad_mulx: mulx rbx, rax, rsi; ret
+ok_wide_exchange: push rbx; mov rbx, rsi; lock cmpxchg16b [rdi]; pop rbx; ret
+ok_in_global: mov [rip+cell], rbx; xor ebx, ebx; mov rbx, [rip+cell]; ret
+ok_in_argument: mov [rdi], rbx; xor ebx, ebx; mov rbx, [rdi]; ret
+bad_loaded: mov rbx, [rdi]; ret
+ok_red_zone_edge: mov [rsp-128], rbx; xor ebx, ebx; mov rbx, [rsp-128]; ret
+bad_past_red_zone: mov [rsp-136], rbx; xor ebx, ebx; mov rbx, [rsp-136]; ret
+bad_red_zone_call: push rax; mov [rsp-16], rbx; mov ebx, 1; call ext; mov rbx, [rsp-16]; pop rcx; ret
+bad_red_zone_push: mov [rsp-8], rbx; mov ebx, 1; push rax; pop rax; mov rbx, [rsp-8]; ret
+bad_slot_overwritten: push rbx; mov dword ptr [rsp+4], 0; pop rbx; ret
+bad_slot_under_vector: push rbx; sub rsp, 8; movups [rsp], xmm0; add rsp, 8; pop rbx; ret
+bad_local_on_save: push rbp; mov rbp, rsp; push rbx; mov [rbp-8], rdi; pop rbx; pop rbp; ret
+bad_saved_late: mov rbx, rdi; push rbx; call ext; pop rbx; ret
+bad_leave_skips_pop: push rbp; mov rbp, rsp; push rbx; mov ebx, 1; leave; ret
+bad_leave_alone: push rbp; leave; ret
+bad_return_address: mov [rsp], rdi; ret
+bad_narrow_stack: sub esp, 8; add esp, 8; ret
+bad_ret_n: ret 8
+bad_pops_too_much: pop rax; ret
+ok_pop_and_jump: pop rcx; jmp rcx
+ok_enter: enter 32, 0; call ext; leave; ret
+ok_rep_ret: rep ret
+bad_unaligned: call ext; ret
+bad_unaligned_pointer: sub rsp, 16; call rdi; add rsp, 16; ret
+bad_unaligned_exit: call exit
+bad_unaligned_on_one_path: push rbx; test edi, edi; jz 1f; push rdi; call ext; pop rdi; 1: pop rbx; ret
+ok_stack_argument: push rdi; call ext; add rsp, 8; ret
+ok_realigned: push rbp; mov rbp, rsp; push rbx; and rsp, -64; sub rsp, 64; call ext; mov rbx, [rbp-8]; leave; ret
+ok_realigned_in_slot: mov rax, rsp; and rsp, -32; sub rsp, 32; mov [rsp], rax; call ext; mov rsp, [rsp]; ret
+bad_realigned: push rbx; and rsp, -32; call ext; pop rbx; ret
+bad_realigned_then_push: push rbp; mov rbp, rsp; and rsp, -32; push rax; call ext; leave; ret
+ok_alloca: push rbp; mov rbp, rsp; lea rax, [rdi*8+15]; and rax, -16; sub rsp, rax; call ext; leave; ret
+ok_alloca_then_align: push rbp; mov rbp, rsp; sub rsp, rdi; and rsp, -16; call ext; leave; ret
+ok_alloca_given_back: sub rsp, rdi; mov byte ptr [rsp], 0; add rsp, rdi; ret
+bad_alloca: push rbp; mov rbp, rsp; shl rdi, 3; sub rsp, rdi; call ext; leave; ret
+bad_alloca_kept: shl rdi, 4; sub rsp, rdi; ret
+ok_probes: lea r11, [rsp-0x10000]; 1: sub rsp, 0x1000; or qword ptr [rsp], 0; cmp rsp, r11; jne 1b; add rsp, 0x10000; ret
+bad_push_in_loop: 1: push rdi; dec rdi; jnz 1b; ret
+ok_push_in_loop: push rbp; mov rbp, rsp; 1: push rdi; dec rdi; jnz 1b; leave; ret
+bad_push_in_loop_call: push rbp; mov rbp, rsp; 1: push rdi; dec rdi; jnz 1b; call ext; leave; ret
+ok_fixed_pushes: mov ecx, 5; 1: push rcx; loop 1b; add rsp, 40; ret
+unsure_digits: xor ecx, ecx; 1: push rdi; inc ecx; shr rdi, 4; jnz 1b; 2: pop rax; dec ecx; jnz 2b; ret
+bad_after_long_loop: mov ecx, 100000; 1: dec ecx; jnz 1b; mov ebx, 1; ret
+bad_after_counted_loop: xor ecx, ecx; 1: add rcx, 4; cmp rcx, 4096; jb 1b; mov ebx, 1; ret
+ok_same_test: test edi, edi; jz 1f; push rbx; mov ebx, 1; 1: test edi, edi; jz 2f; pop rbx; 2: ret
+bad_other_test: test edi, edi; jz 1f; push rbx; mov ebx, 1; 1: test esi, esi; jz 2f; pop rbx; 2: ret
+bad_early_exit_pops: test edi, edi; jz 1f; push rbx; call ext; 1: pop rbx; ret
+bad_call_skips_pop: test edi, edi; jz 1f; push rbx; call ext; 1: ret
+ok_dead_code: ret; mov ebx, 1; ret
+ok_trap: test edi, edi; jz 1f; ret; 1: mov ebx, 1; ud2
+ok_abort: test edi, edi; jnz 1f; push rax; mov ebx, 1; call abort; 1: ret
+ok_exit: test edi, edi; jnz 1f; mov ebx, 1; push 60; pop rax; syscall; 1: ret
+ok_exit_by_byte: mov ebx, 1; xor eax, eax; mov al, 60; syscall
+bad_any_system_call: mov rbx, rdi; mov rax, rdi; syscall; ret
+bad_pointer_hits_save: push rbx; mov rax, rsp; mov [rax], rdi; pop rbx; ret
+bad_conditional_tail: push rbx; test edi, edi; jnz ext; pop rbx; ret
+bad_pointer_tail: push rbx; jmp rdi
+bad_loaded_tail: mov rbx, rdi; jmp [rdi+8]
+ok_pointer_tail: jmp [rdi+8]
+ok_got_call: push rax; call [rip+ext@GOTPCREL]; pop rcx; ret
+bad_direction_at_call: push rax; std; call ext; cld; pop rcx; ret
+bad_direction_on_one_path: std; test edi, edi; jz 1f; cld; 1: ret
+ok_flags_restored: pushfq; std; rep movsb; popfq; ret
+bad_flags_restored: std; pushfq; cld; popfq; ret
+bad_flags_edited: pushfq; or qword ptr [rsp], 0x400; popfq; ret
+ok_flags_edited: pushfq; pop rax; xor eax, 0x200000; push rax; popfq; ret
+unsure_flags: push rdi; popfq; ret
+ok_simple_helper: call ok_leaf; ret
+ok_inner_helper: mov r8, rbx; call 1f; mov rbx, r8; ret; 1: mov ebx, 1; ret
+bad_inner_helper: push rax; call 1f; pop rcx; ret; 1: mov ebx, 1; ret
+bad_clobbering_callee: push rax; call bad_step; pop rcx; ret
+ok_saves_for_callee: push r12; call bad_step; pop r12; ret
+ok_callee_pops: push rdi; call bad_ret_n; ret
+ok_aligned_store: sub rsp, 24; movaps [rsp], xmm0; add rsp, 24; ret
+bad_callee_stores: call ok_aligned_store; ret
+bad_callee_calls: call ok_stack_argument; ret
+ok_forwards: jmp ext
+bad_callee_forwards: call ok_forwards; ret
+ok_recursive: test edi, edi; jz 1f; push rbx; push rbp; mov ebx, edi; dec edi; call ok_recursive; pop rbp; pop rbx; 1: ret
+bad_recursive: test edi, edi; jz 1f; mov ebx, edi; dec edi; push rax; call bad_recursive; pop rcx; 1: ret
+ok_own_address: call 1f; 1: pop rax; ret
+ok_falls_through: mov esi, 1
+ok_fallen_into: push rbx; mov ebx, esi; .Lshared: pop rbx; ret
+ok_shares_epilogue: push rbx; mov ebx, 2; jmp .Lshared
+bad_falls_through: mov ebx, 1
+ok_after: ret
+ok_table: push rbx; and edi, 1; lea rdx, [rip+8f]; movsxd rax, dword ptr [rdx+rdi*4]; add rax, rdx; jmp rax; 1: mov ebx, 1; 2: pop rbx; ret; .section .rodata; 8: .long 1b-8b, 2b-8b; .text
+bad_table: and edi, 1; lea rdx, [rip+8f]; movsxd rax, dword ptr [rdx+rdi*4]; add rax, rdx; jmp rax; 1: ret; 2: mov ebx, 1; ret; .section .rodata; 8: .long 1b-8b, 2b-8b; .text
+unsure_computed: lea rax, [rip+1f]; add rax, rdi; jmp rax; 1: ret; mov ebx, 1; ret
+unsure_other_stack: mov rsp, [rdi]; ret
+unsure_runs_off: mov eax, 1
+"""  # noqa: E501
+
+ARM = """
+ok_leaf: add x0, x0, x1; mov x18, x0; mov v16.16b, v0.16b; ret
+bad_half: str w19, [sp, -16]!; mov x19, 1; ldr w19, [sp], 16; ret
+bad_half_float: str s8, [sp, -16]!; fmov d8, d0; ldr s8, [sp], 16; ret
+ok_whole_vector: stp q8, q9, [sp, -32]!; movi v8.4s, 0; movi v9.4s, 1; ldp q8, q9, [sp], 32; ret
+ok_list: sub sp, sp, 32; st1 {v8.8b-v11.8b}, [sp]; movi v10.4s, 0; ld1 {v8.8b-v11.8b}, [sp], 32; ret
+bad_list: ld1 {v6.4s-v9.4s}, [x0]; ret
+bad_interleaved: ld2 {v7.4s, v8.4s}, [x0]; ret
+ok_upper_lane: mov v8.d[1], x0; mov v9.s[3], w0; ld1 {v10.d}[1], [x0]; ret
+bad_lower_lane: mov v8.s[1], w0; ret
+bad_accumulates: fmla v15.4s, v0.4s, v1.4s; ret
+ok_in_general: fmov x9, d8; fmov d8, d0; fmov d8, x9; ret
+ok_in_vector: mov v16.16b, v8.16b; fmov d8, d0; mov v8.16b, v16.16b; ret
+bad_swapped: stp x19, x20, [sp, -16]!; ldp x20, x19, [sp], 16; ret
+bad_frame_pointer: mov x29, sp; ret
+bad_writeback: ldr x0, [x19], 8; ret
+bad_status: stxr w19, x1, [x0]; ret
+bad_link: blr x0; ret
+bad_link_tail: bl ext; b ext
+ok_link_in_register: str x19, [sp, -16]!; mov x19, x30; bl ext; mov x30, x19; ldr x19, [sp], 16; ret
+bad_link_in_scratch: mov x9, x30; bl ext; ret x9
+ok_link_over_helper: mov x9, x30; bl 1f; ret x9; 1: ret
+bad_link_over_helper: bl 1f; ret; 1: add x0, x0, 1; ret
+bad_link_over_function: bl ok_leaf; add x0, x0, 1; ret
+bad_link_in_nested_helper: mov x9, x30; bl 1f; ret x9; 1: bl 2f; ret; 2: ret
+ok_signed: paciasp; stp x29, x30, [sp, -16]!; bl ext; ldp x29, x30, [sp], 16; autiasp; ret
+bad_unaligned: str x30, [sp, -8]!; bl ext; ldr x30, [sp], 8; ret
+bad_unaligned_access: sub sp, sp, 24; str x0, [sp]; add sp, sp, 24; ret
+bad_unbalanced: stp x29, x30, [sp, -32]!; bl ext; ldp x29, x30, [sp], 16; ret
+bad_no_red_zone: str x19, [sp, -16]; mov x19, 1; ldr x19, [sp, -16]; ret
+ok_large: mov x12, 0x2340; movk x12, 1, lsl 16; sub sp, sp, x12; sub sp, sp, 1, lsl 12; add sp, sp, 1, lsl 12; add sp, sp, x12; ret
+ok_alloca: stp x29, x30, [sp, -16]!; mov x29, sp; add x0, x0, 15; and x0, x0, -16; sub sp, sp, x0; bl ext; mov sp, x29; ldp x29, x30, [sp], 16; ret
+ok_same_test: cbz x0, 1f; str x19, [sp, -16]!; mov x19, 1; 1: cbz x0, 2f; ldr x19, [sp], 16; 2: ret
+bad_one_path: tbz x0, 0, 1f; mov w28, 1; 1: ret
+ok_pointer_tail: br x1
+ok_exit: mov x19, 1; mov x8, 93; svc 0
+"""  # noqa: E501
+
+UPPER = """
+ok_narrow: vaddps xmm0, xmm0, xmm1; ret
+ok_only_stores: vmovups [rdi], ymm0; ret
+ok_high_registers: vmovups zmm16, [rdi]; vpaddd ymm17, ymm16, ymm16; vmovups [rdi], zmm17; ret
+ok_compares: vpcmpeqb k1, ymm16, [rdi]; ret
+ok_zero_all: vmovups ymm3, [rdi]; vzeroall; ret
+ok_narrows: vcvtpd2ps xmm0, ymmword ptr [rdi]; ret
+bad_zmm: vmovups zmm1, [rdi]; vmovups [rsi], zmm1; ret
+bad_masked: vmovups ymm1{k1}{z}, [rdi]; ret
+bad_inserted: vinsertf128 ymm2, ymm1, xmm0, 1; ret
+bad_cleared_early: vzeroupper; vmovups ymm0, [rdi]; ret
+bad_sum: vmovups ymm0, [rdi]; vextractf128 xmm1, ymm0, 1; vaddps xmm0, xmm0, xmm1; ret
+bad_tail: vmovups ymm1, [rdi]; vmovups [rsi], ymm1; jmp ext
+bad_in_helper: call bad_zmm; ret
+ok_after_helper: call bad_zmm; vzeroupper; ret
+ok_clears: vzeroupper; ret
+ok_jumps_to_clear: vmovups ymm1, [rdi]; jmp ok_clears
+ok_breaks_the_abi: push rbx; vmovups ymm1, [rdi]; vzeroupper; ret
+ok_never_returns: vmovups ymm1, [rdi]; push rax; call abort
+unsure_result: vaddps ymm0, ymm0, ymm1; ret
+"""
+
+WINDOWS = """
+ok_saves: push rsi; sub rsp, 48; movaps [rsp+32], xmm6; xorps xmm6, xmm6; call ext; movaps xmm6, [rsp+32]; add rsp, 48; pop rsi; ret
+ok_home: mov [rsp+8], rdi; xor edi, edi; mov rdi, [rsp+8]; ret
+bad_rsi: xor esi, esi; ret
+bad_half_vector: movsd [rsp+8], xmm6; xorps xmm6, xmm6; movsd xmm6, [rsp+8]; ret
+bad_no_shadow: push rbx; call ext; pop rbx; ret
+"""  # noqa: E501
+
+VERDICTS = {"ok": True, "bad": False, "unsure": None}
+INTEL = ".intel_syntax noprefix\n"
+
+
+def listing(table: str, sized: bool = False) -> tuple[str, dict]:
+    rows = [line.split(": ", 1) for line in table.strip().splitlines()]
+    size = ".type {0}, %function\n.size {0}, .-{0}\n" * sized
+    text = "".join(f".globl {name}\n{name}:\n{code.replace('; ', chr(10))}\n{size.format(name)}" for name, code in rows)
+    return f".text\n{text}.data\ncell: .quad 0\n", {name: VERDICTS[name.partition("_")[0]] for name, _ in rows}
+
+
+def wrong(outcome, fact: str, wanted: dict) -> dict:
+    found = facts(outcome)
+    return {name: found[name][fact] for name in wanted if found[name][fact] is not wanted[name]}
+
+
+@pytest.mark.parametrize("sized", [False, True])
+@pytest.mark.parametrize(
+    ("table", "target", "fact"),
+    [(X86, "x86-64", "abi_ok"), (ARM, "aarch64", "abi_ok"), (UPPER, "x86-64", "upper_clean")],
+    ids=["x86", "arm", "upper"],
+)
+def test_hand_written_functions(cli, write, table, target, fact, sized):
+    text, wanted = listing(table, sized)
+    write("f.s", INTEL * (target == "x86-64") + text)
+    assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", target, "--json"), fact, wanted) == {}
+
+
+def test_windows_code_is_held_to_its_own_convention(cli, write):
+    text, wanted = listing(WINDOWS)
+    write("f.s", INTEL + text)
+    outcome = cli("inspect", "f.s", "--cc", "bundled", "--json", "--", "--target=x86_64-windows-gnu")
+    assert wrong(outcome, "abi_ok", wanted) == {}
+
+
+def test_evidence_names_the_register_and_the_path(cli, write):
+    write("f.asm", "global f\nf:\n test edi, edi\n js .negative\n ret\n.negative:\n mov r12, rdi\n ret\n")
+    outcome = cli("check", "f.asm", "-e", "abi_ok")
+    text = " ".join(outcome.out.split())
+    assert outcome.status == 1
+    assert "r12 is not restored" in text
+    assert "js at line 4 to f.negative, ret at line 8" in text
+    assert "mov r12, rdi" in text
+
+
+def test_an_entry_point_starts_aligned_and_cannot_return(cli, write):
+    for code, status in (("call ext\nmov eax, 60\nsyscall", 0), ("push rax\ncall ext\nhlt", 1), ("ret", 1)):
+        write("f.asm", f"global _start\nextern ext\n_start:\n{code}\n")
+        assert cli("check", "f.asm", "-e", "abi_ok").status == status
+
+
+COMPILED = """
+extern "C" {
+long ext(...); [[noreturn]] void die();
+struct Guard { ~Guard(); };
+long wrapped(long *p) { if (*p) return *p; long a = ext(p); return a + ext(a) + *p; }
+long variable(long n) { long t = 0; for (long i = 1; i < n; i++) { char a[i]; t += ext(a); } return t; }
+long aligned(long n) { alignas(64) char a[64]; char b[n]; return ext(a, b) + n; }
+long large() { char a[300000]; return ext(a) + 1; }
+long many(long a) { return ext(a, a, a, a, a, a, a, a, a, a, a) + a; }
+long caught(long a) { try { Guard g; return ext(a) + a; } catch (int e) { return e + a; } }
+long fatal(long a) { if (a < 0) die(); return a; }
+double floats(double a, double b) { return ext(a) * b + ext(b) * a; }
+long cases(int k, long a) {
+  switch (k) { case 0: return ext(a) + a; case 1: return 4; case 2: return ext(); case 3: a++; case 4: return a * a; }
+  return 0;
+}
+__attribute__((noinline)) static long leaf(long a) { return a * a; }
+long local(long a) { return leaf(a) + 1; }
+}
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
+@pytest.mark.parametrize(("cc", "target"), [("gcc", "native"), ("bundled", "x86-64"), ("bundled", "aarch64")])
+def test_compilers_keep_the_convention(cli, write, cc, target, level):
+    write("f.cpp", COMPILED)
+    flags = [level, "-fstack-clash-protection", "-fstack-protector-strong", "-w"]
+    outcome = cli("check", "f.cpp", "--cc", cc, "--target", target, "-e", "abi_ok", "--", *flags)
+    assert outcome.status == 0, outcome.out + outcome.err
+
+
+def test_a_declared_vector_result_may_stay_in_ymm0(cli, write):
+    write(
+        "f.c",
+        """
+        typedef float wide __attribute__((vector_size(32)));
+        wide ok_result(wide a, wide b) { return a + b; }
+        void bad_store(wide *a) { *a += *a; }
+        """,
+    )
+    outcome = cli("inspect", "f.c", "--cc", "bundled", "--target", "x86-64-v3", "--json", "--", "-mno-vzeroupper")
+    assert wrong(outcome, "upper_clean", {"ok_result": True, "bad_store": False}) == {}
+
+
+def _random_function(rng: random.Random) -> tuple[str, bool]:
+    """Straight-line moves, pushes and pops, with the verdict from running them on numbers."""
+    names = {"rbx": "ebx", "r12": "r12d", "rax": "eax", "r8": "r8d"}
+    start = {name: rng.getrandbits(64) | 1 << 63 for name in names}
+    held, stack, code = dict(start), [], []
+    for _ in range(rng.randrange(1, 8)):
+        a, b = rng.sample(sorted(names), 2)
+        step = rng.choice(["push", "push", "pop", "mov", "half", "xchg"])
+        if step == "push":
+            stack.append(held[a])
+        elif step == "pop" and stack:
+            held[a] = stack.pop()
+        elif step == "xchg":
+            held[a], held[b] = held[b], held[a]
+        elif step != "pop":
+            held[a] = held[b] & (0xFFFFFFFF if step == "half" else -1)
+        else:
+            continue
+        operands = a if step in ("push", "pop") else f"{names[a]}, {names[b]}" if step == "half" else f"{a}, {b}"
+        code.append(f"{step.replace('half', 'mov')} {operands}")
+    while stack and rng.random() < 0.9:
+        name = rng.choice(sorted(names))
+        held[name] = stack.pop()
+        code.append(f"pop {name}")
+    return "; ".join([*code, "ret"]), not stack and all(held[name] == start[name] for name in ("rbx", "r12"))
+
+
+def test_verdicts_agree_with_running_random_code(cli, write):
+    rng = random.Random(5)
+    made = [_random_function(rng) for _ in range(300)]
+    text, wanted = listing("\n".join(f"{'ok' if ok else 'bad'}_{n}: {code}" for n, (code, ok) in enumerate(made)))
+    assert 20 < sum(wanted.values()) < 280
+    write("f.s", INTEL + text)
+    assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "x86-64", "--json"), "abi_ok", wanted) == {}
