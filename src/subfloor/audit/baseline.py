@@ -84,7 +84,7 @@ class LoadAudit:
             if (missing or instruction.form.work is Work.UNDECODED) and missing not in reported:
                 reported.add(missing)
                 yield Hazard(
-                    routine, instruction, missing, ((f"{show_address(instruction.address)}  {instruction.text}"),)
+                    routine, instruction, missing, (f"{show_address(instruction.address)}  {instruction.text}",)
                 )
 
     def _hazards(

@@ -67,7 +67,7 @@ def _leak(library: Library, leaks: Sequence[Hazard], floor: Target, level: Level
         "load-features",
         level,
         library.path,
-        message + (f" {enough} has it.") * bool(enough),
+        message + f" {enough} has it." * bool(enough),
         _ADVICE,
         leaks[0].chain,
         missing,

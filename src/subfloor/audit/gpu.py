@@ -120,5 +120,5 @@ def coverage(files: Sequence[GpuCode], gpu: Target) -> Iterator[AuditFinding]:
     message += f" There is code for {', '.join(map(str, present))}." if present else ""
     message += f" {unread[0].where} was not read, and may have it." if unread else ""
     yield AuditFinding(
-        "gpu-coverage", level, None, message, (f"Build for {gpu} too, or drop it from the promise."), names=(gpu.name,)
+        "gpu-coverage", level, None, message, f"Build for {gpu} too, or drop it from the promise.", names=(gpu.name,)
     )

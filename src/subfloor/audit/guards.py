@@ -11,7 +11,7 @@ from subfloor.audit.calls import Library, Routine
 from subfloor.audit.dependence import ASKS_THE_SYSTEM, Dependence, Reading
 
 _SYSTEM_ANSWERS = re.compile(
-    r"_*(cpu_model|cpu_features2?|rtld_global_ro|isa_available|aarch64_(have_lse_atomics|" r"cpu_features))"
+    r"_*(cpu_model|cpu_features2?|rtld_global_ro|isa_available|aarch64_(have_lse_atomics|cpu_features))"
 )
 _MAX_ROUNDS = 6
 

@@ -28,7 +28,7 @@ def stand_ins(linker: Linker) -> dict[Library, Sequence[Library]]:
     """For each variant, the siblings that are loaded in its place on an older CPU."""
     pattern, groups = _pattern(), dict[str, list[Library]]()
     paths = {
-        library: re.sub((r"-[\da-f]{8}(?=[-.])|" r"\.cp(ython)?-?3.*(?=\.\w+$)"), "", library.path.lower())
+        library: re.sub(r"-[\da-f]{8}(?=[-.])|\.cp(ython)?-?3.*(?=\.\w+$)", "", library.path.lower())
         for library in linker.libraries
     }
     for library, path in paths.items():

@@ -17,14 +17,14 @@ def configure(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="CPU",
-        help=("the oldest CPU that it must load on, such as x86-64-v2; one for each family"),
+        help="the oldest CPU that it must load on, such as x86-64-v2; one for each family",
     )
     parser.add_argument(
         "--gpu",
         action="append",
         default=[],
         metavar="GPUS",
-        help=("GPUs that it must have code for, such as sm_80,gfx942"),
+        help="GPUs that it must have code for, such as sm_80,gfx942",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="show every finding in full")
     add_format(parser)

@@ -204,10 +204,10 @@ def count(scope: Scope, glob: str) -> Observed:
         prefixed = (
             (i, i.text.split()[: i.text.split().index(i.mnemonic) + 1])
             for i in scope.instructions
-            if (f" {i.mnemonic} ") in f"{i.text} "
+            if f" {i.mnemonic} " in f"{i.text} "
         )
         found = [
-            i for i, words in prefixed if any(fnmatchcase(form, glob.lower()) for form in (words[0], (" ").join(words)))
+            i for i, words in prefixed if any(fnmatchcase(form, glob.lower()) for form in (words[0], " ".join(words)))
         ]
         return Observed(len(found), f"{scope.subject} has {plural(len(found), 'instruction')} matching {glob}.", found)
     total, evidence = scope.having(_mnemonic_test(glob))

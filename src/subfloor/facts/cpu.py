@@ -55,7 +55,7 @@ def vectorized(scope: Scope) -> Observed:
     if vectors.is_vectorized and any(instruction.form.is_scalable for instruction in packed):
         return Observed(
             True,
-            (f"{subject}{unrolled and unrolled + ' and'} works on scalable vectors, as wide as the CPU's."),
+            f"{subject}{unrolled and unrolled + ' and'} works on scalable vectors, as wide as the CPU's.",
             packed,
         )
     if vectors.kind is Kind.PACKED:

@@ -277,7 +277,7 @@ class Selector:
         )
         is_unsure = (file, loop.line, loop) in body.origins.unsure or any(group.origin is None for group in body.groups)
         refusal = (
-            ("Not known, because a machine loop here may be this source loop or another.")
+            "Not known, because a machine loop here may be this source loop or another."
             if is_merged or is_unsure
             else ""
         )

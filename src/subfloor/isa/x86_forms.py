@@ -41,7 +41,7 @@ _SCALAR_WORK = {
     Work.LOGIC: r"andn?|x?or|not|cmov.*|set.*|k(andn?|x?n?or|not).",
     Work.COMPARE: r"cmp|test|bt|k(or)?test.",
     Work.ARITHMETIC: (
-        r"s[ah][lr][xd]?|r[oc][lr]x?|popcnt|[lt]zcnt|bs[fr]|bswap|bt[crs]|bextr|bls.*|bzhi|p(dep|ext)|" r"crc32"
+        r"s[ah][lr][xd]?|r[oc][lr]x?|popcnt|[lt]zcnt|bs[fr]|bswap|bt[crs]|bextr|bls.*|bzhi|p(dep|ext)|crc32"
     ),
 }
 _X87_WORK = {

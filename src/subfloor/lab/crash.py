@@ -51,11 +51,7 @@ def diagnose(session: Session) -> Cause:
         return _in_own_code(session, session.next)
     is_wild = stop.address == counter or not session.debuggee.read(counter, 1)
     section = executable.section_at(counter)
-    if (
-        is_wild
-        or (section and not section.flags & elf.SHF_EXECUTE)
-        or (stop[1:] == (signal.SIGBUS, None) and counter % 4)
-    ):
+    if is_wild or (section and not section.flags & elf.SHF_EXECUTE):
         return _wild_jump(session)
     call, pointer = caller_of_library(session)
     if call and call.flow is Flow.RETURN:
@@ -240,10 +236,8 @@ def _memory_fault(session: Session, instruction: Instruction) -> Cause:
         return Cause(instruction, _overflow(session), address)
     if address is None:
         return Cause(instruction, "It reached memory that it may not use.")
-    verb = (
-        "writes" if instruction.flow is Flow.CALL and not access else "writes" if access and access.stores else "reads"
-    )
-    held = listed(f"{name} is {registers[name]:#x}" for name, _ in (access.terms if access else ()))
+    verb = "writes" if (faulty.stores if faulty else instruction.flow is Flow.CALL) else "reads"
+    held = listed(f"{name} is {registers[name]:#x}" for name, _ in (faulty.terms if faulty else ()))
     return Cause(instruction, f"It {verb} {_place(session, address, verb)}{f' Here {held}.' if held else ''}", address)
 
 

@@ -83,11 +83,11 @@ def _squeeze(text: str) -> str:
     """One spelling for what people and demanglers write differently."""
     if "(" in text:
         text = re.sub(r"std::(__cxx11|__1)::", "std::", text.replace("(anonymous namespace)::", ""))
-        text = re.sub((r", std::(allocator|" r"char_traits)<[^<>]*(<[^<>]*>)?\s*>"), "", text).replace(
+        text = re.sub(r", std::(allocator|char_traits)<[^<>]*(<[^<>]*>)?\s*>", "", text).replace(
             "basic_string<char>", "string"
         )
         text = re.sub(
-            (r"\bconst ((?:(?:unsigned|signed|long|" r"short) )*[\w:]+(?:<[^<>]*(?:<[^<>]*>)?\s*>)?)"),
+            r"\bconst ((?:(?:unsigned|signed|long|short) )*[\w:]+(?:<[^<>]*(?:<[^<>]*>)?\s*>)?)",
             r"\1 const",
             text,
         )

@@ -17,7 +17,7 @@ _GPU_FAMILIES = frozenset({SASS, PTX, AMDGPU})
 _GPU_NAMES = {
     SASS: r"sm_\d{2,3}[af]?",
     PTX: r"compute_\d{2,3}[af]?",
-    AMDGPU: (r"gfx[\da-f]{3,4}(:\w+[+-])*|" r"gfx[\d-]+-generic"),
+    AMDGPU: r"gfx[\da-f]{3,4}(:\w+[+-])*|gfx[\d-]+-generic",
 }
 _SPELLINGS = {"x86_64": X86, "amd64": X86, "x64": X86, "x86-64-v1": X86, "arm64": AARCH64}
 

@@ -131,7 +131,7 @@ def _on_cpus(files: Sequence[_Opened], baselines: dict[str, Target]) -> Iterator
     for family in baselines.keys() - families.keys():
         message = f"Nothing was checked against {baselines[family]}: the input has no {family} code."
         yield AuditFinding(
-            "no-such-code", "unknown", None, message + ((f" Its CPU family is {listed(families)}.") if families else "")
+            "no-such-code", "unknown", None, message + (f" Its CPU family is {listed(families)}." if families else "")
         )
 
 

@@ -20,7 +20,7 @@ def _census_rows(file: FileReport) -> Iterator[Row]:
     if file.census:
         yield row(
             Span(
-                (f"  {'target':<18}{'kernels':>8}{'launchable':>12}{'tensor':>8}{'local memory':>14}{'spills':>8}"),
+                f"  {'target':<18}{'kernels':>8}{'launchable':>12}{'tensor':>8}{'local memory':>14}{'spills':>8}",
                 "faint",
             )
         )
@@ -41,7 +41,7 @@ def _finding_rows(finding: AuditFinding) -> Iterator[Row]:
     yield Row(
         [
             Span(f"{level}  ", _STYLES[finding.level]),
-            Span((f"{finding.path}: ") if finding.path else "", "title"),
+            Span(f"{finding.path}: " if finding.path else "", "title"),
             Span(finding.message),
         ],
         4,
