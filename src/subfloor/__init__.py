@@ -6,12 +6,27 @@ from subfloor.version import __version__
 
 if TYPE_CHECKING:
     from subfloor.api import Code, Program, SubfloorError, Verdict, load
+    from subfloor.api_native import CallError, NativeFunction, native
 
-__all__ = ["Code", "Program", "SubfloorError", "Verdict", "__version__", "load"]
+__all__ = [
+    "CallError",
+    "Code",
+    "NativeFunction",
+    "Program",
+    "SubfloorError",
+    "Verdict",
+    "__version__",
+    "load",
+    "native",
+]
 
 
 def __getattr__(name: str) -> object:
     # Imported on first use, so that the command line does not pay for it.
+    if name in ("CallError", "NativeFunction", "native"):
+        from subfloor import api_native
+
+        return getattr(api_native, name)
     if name in __all__:
         from subfloor import api
 

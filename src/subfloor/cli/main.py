@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "Assemble, link and run a program or a fragment. This runs your code.",
     "trace": "Step through a program, and show what each instruction changes. This runs your code.",
     "call": "Call one function with JSON arguments, and check that it keeps the ABI.",
+    "bench": "Time functions against each other, with error bars.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }

@@ -1,0 +1,106 @@
+import re
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from subfloor.cli.arguments import Answer, input_of, limits_of
+from subfloor.cli.call import add_calling, values_of
+from subfloor.lab.call_image import Subject, defined_in
+from subfloor.lab.prototype import parse_prototype
+from subfloor.loading import is_built
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.bench import DEFAULT_SIZE, BenchRequest, bench
+from subfloor.operations.evidence import Progress
+from subfloor.toolchains import language_of
+from subfloor.views.bench import rows
+
+PROGRESS_UNIT = "blocks"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "subfloor bench FILE... 'PROTOTYPE' [ARG...] [-f NAME]... [--flags FLAGS]... [options]"
+    parser.add_argument(
+        "words", nargs="+", metavar="FILE PROTOTYPE ARG", help="as for `call`; arguments that are left out are random"
+    )
+    parser.add_argument(
+        "-f", "--function", action="append", default=[], metavar="NAME", help="in place of the prototype's; repeatable"
+    )
+    parser.add_argument(
+        "--flags", dest="variants", action="append", default=[], metavar="FLAGS", help="one build to time; repeatable"
+    )
+    parser.add_argument(
+        "--sizes", "--size", metavar="N", help=f"array lengths: 100,1000 or a sweep, 16..1M (default {DEFAULT_SIZE})"
+    )
+    parser.add_argument("--latency", action="store_true", help="make each call wait for the last one's result")
+    parser.add_argument("--fresh", action="store_true", help="restore writable arrays before every call")
+    parser.add_argument("--seconds", type=float, help="to time each size for (default 1, or 0.3 in a sweep)")
+    parser.add_argument("--tolerance", type=float, metavar="SHARE", help="by which floats may differ, such as 1e-3")
+    parser.add_argument("--no-agree", action="store_true", help="time them even if their results differ")
+    add_calling(parser)
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    sizes: list[int] = []
+    for part in text.split(","):
+        ends = [re.fullmatch(r"(\d{1,12})([kKM]?)", end.strip()) for end in part.split("..")]
+        numbers = [int(end[1]) << {"": 0, "M": 20}.get(end[2], 10) for end in ends if end]
+        if len(numbers) != len(ends) or len(ends) > 2 or (len(ends) == 2 and not 0 < numbers[0] <= numbers[1]):
+            raise SubfloorError(f"Cannot read the sizes '{text}'. Write 1000, or 100,1000, or a sweep: 16..1M.")
+        size, last = numbers[0], numbers[-1]
+        while size < last:
+            sizes.append(size)
+            size *= 4 if last > 256 * numbers[0] else 2
+        sizes.append(last)
+    return tuple(sorted(set(sizes)))
+
+
+def _subjects(arguments: Namespace, paths: Sequence[str], prototype: str) -> tuple[Subject, ...]:
+    """Each name in each file that has it, and for compiled source under each set of flags."""
+    try:
+        variants = {text: shlex.split(text) for text in arguments.variants}
+    except ValueError as error:
+        raise SubfloorError(f"--flags cannot be split into flags: {str(error).lower()}.") from None
+    compiled = [p for p in paths if not is_built(p) and not (language_of(p) or "").startswith(("nasm", "assembler"))]
+    found = []
+    for name in arguments.function or [parse_prototype(prototype).name]:
+        holders = []
+        for path in paths:
+            shared, takes_flags = input_of(arguments, path), path in (compiled or paths)
+            shared = shared if takes_flags else shared._replace(cc=None, flags=())
+            for text, flags in variants.items() if variants and takes_flags else [("", [])]:
+                code = shared._replace(flags=(*shared.flags, *flags))
+                holders += [(code, text)] if len(paths) == 1 or defined_in(code, name) else []
+        if not holders:
+            raise SubfloorError(f"None of these files has a function {name}. Name each function with -f.")
+        is_ambiguous = len({code.path for code, _ in holders}) > 1
+        found += [
+            Subject(code, name, f"{f'{code.path}:' * is_ambiguous}{name} {text}".strip()) for code, text in holders
+        ]
+    if unused := [path for path in paths if all(s.code[0] != path for s in found)]:
+        raise SubfloorError(f"{unused[0]} has none of the functions. Name its function with -f, or give it to --link.")
+    return tuple(found)
+
+
+def answer(arguments: Namespace, progress: Progress) -> Answer:
+    words = arguments.words
+    at = next((n for n, word in enumerate(words) if n and re.search(r"\)[\s;]*$", word)), None)
+    if at is None:
+        raise SubfloorError(
+            "Give files and then a prototype: subfloor bench sum.c 'float sum(const float a[n], int n)'."
+        )
+    request = BenchRequest(
+        _subjects(arguments, words[:at], words[at]),
+        words[at],
+        *values_of(words[at + 1 :]),
+        _sizes(arguments.sizes) if arguments.sizes else (),
+        arguments.latency,
+        arguments.fresh,
+        arguments.seconds,
+        arguments.tolerance,
+        not arguments.no_agree,
+        limits_of(arguments),
+        tuple(arguments.link),
+        arguments.seed,
+    )
+    report = bench(request, progress)
+    return Answer(report, lambda: rows(report))

@@ -1,0 +1,180 @@
+"""Why and where a call did not come back."""
+
+import os
+import re
+import signal
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subfloor import loading
+from subfloor.host.files import read_text
+from subfloor.isa.host_features import lacking
+from subfloor.lab.call_abi import STACK_POINTER
+from subfloor.lab.call_image import SUFFIX
+from subfloor.lab.call_process import EMPTY, STACK_SLOT, Process, Stopped, slot_address, slot_at
+from subfloor.lab.prototype import Parameter
+from subfloor.loading.native import NativeUnit
+from subfloor.model.instruction import Flow, Instruction
+from subfloor.model.names import short_name
+from subfloor.model.program import Input
+from subfloor.model.target import X86
+from subfloor.model.wording import listed, plural
+
+_NO_ADDRESS, _FETCH = 0x80, 16
+
+
+class Site(NamedTuple):
+    function: str
+    address: str
+    instruction: str
+    file: str | None
+    line: int | None
+    source: str | None
+
+
+class Problem(NamedTuple):
+    kind: str  # abi, bounds, const, crash, timeout, output or exit.
+    message: str
+    argument: str | None = None
+    offset: int | None = None  # In bytes from the start of the argument.
+    site: Site | None = None
+
+    def __str__(self) -> str:
+        if not (site := self.site):
+            return self.message
+        line = f", {os.path.basename(site.file)}:{site.line}" if site.file else ""
+        return f"{self.message} At `{site.instruction}` in {site.function}{line}."
+
+
+class Array(NamedTuple):
+    parameter: Parameter
+    address: int
+    size: int
+
+
+def stray_access(array: Array, offset: int, verb: str) -> Problem:
+    name, width = array.parameter.name, array.parameter.type.size
+    if 0 <= offset < array.size:
+        return Problem("const", f"It wrote to {name}[{offset // width}], but {name} is const.", name, offset)
+    side = "before the start" if offset < 0 else "past the end"
+    message = f"It {verb} {side} of {name}, at byte {offset:,}: {name}[{offset // width}]"
+    return Problem("bounds", f"{message} of {plural(array.size // width, 'element')}.", name, offset)
+
+
+class _Code:
+    """The user's own code, by address in the child."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._units = [
+            (unit, base)
+            for path, base in {process.image.path: 0, **process.bases}.items()
+            for unit in loading.load(Input(path)).units
+            if isinstance(unit, NativeUnit)
+        ]
+
+    def at(self, address: int, is_return: bool = False) -> tuple[Instruction, Site] | None:
+        """With `is_return`, the instruction that ends there."""
+        if 0 <= address - self._process.harness <= EMPTY:
+            return None
+        for unit, base in self._units:
+            at = address - base - is_return
+            function = next((f for f in unit.functions if f.holds(at)), None) if unit.image.is_code(at) else None
+            if not function:
+                continue
+            found = [i for i in unit.decode(function) if i.end == at + 1] if is_return else []
+            for instruction in found if is_return else unit.decoder.decode(unit.image.read(at, _FETCH), at)[:1]:
+                frames = [frame for frame in unit.debug(function).frames(instruction.address) if frame.line]
+                frame = next((frame for frame in frames if frame.file == frames[-1].file), None)
+                builds = [entry.build for entry in self._process.image.entries if entry.build]
+                file = frame and next((b.source for b in builds if b.copy == frame.file), frame.file)
+                lines = (read_text(file) or "").split("\n")[frame.line - 1 : frame.line] if frame and file else []
+                labels = [
+                    f for f in unit.labels if function.entry <= f.entry <= at and f.entry in self._process.addresses
+                ]
+                name = short_name(SUFFIX.sub("", max([function, *labels], key=lambda f: f.entry).symbol))
+                text = instruction.text
+                for target in instruction.targets:
+                    text = text.replace(hex(target), SUFFIX.sub("", unit.describe(target) or hex(target)))
+                source = "".join(lines).strip() or None
+                return instruction, Site(name, hex(instruction.address), text, file, frame and frame.line, source)
+        return None
+
+    def caller(self, addresses: Sequence[int]) -> Site | None:
+        found = filter(None, (self.at(address, is_return=True) for address in addresses))
+        return next((site for instruction, site in found if instruction.flow is Flow.CALL), None)
+
+
+def _mapped_name(maps: str, address: int) -> str:
+    for start, end, name in re.findall(r"^(\w+)-(\w+) ..x. \S+ \S+ \S+ +(.*)", maps, re.MULTILINE):
+        if int(start, 16) <= address < int(end, 16):
+            return os.path.basename(name)
+    return ""
+
+
+def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds: float) -> Problem:
+    overran = {
+        "time": Problem("timeout", f"It was still running after {seconds:g} s: an endless loop, or raise --timeout."),
+        "output": Problem("output", "It was stopped at the limit on output."),
+    }.get(stop.overrun)
+    if not stop.context:
+        how = f"status {stop.exit_code}" if stop.exit_code >= 0 else f"signal {-stop.exit_code}"
+        return overran or Problem("exit", f"It ended the process, with {how}, and did not return.")
+    number, reason, address = struct.unpack_from("<i4xi4xQ", stop.context)
+    is_x86 = process.image.family == X86
+    if is_x86:
+        sp, pc, _, _, error = struct.unpack_from("<5Q", stop.context, 32 + 160)
+        links, verb = [], "wrote" if error & 2 else "read"
+    else:
+        link, sp, pc = struct.unpack_from("<3Q", stop.context, 32 + 424)
+        links, verb = [link], "reached"
+    code = _Code(process)
+    instruction, site = code.at(pc - (is_x86 and number == signal.SIGTRAP)) or (None, None)
+    if instruction and not is_x86 and instruction.accesses:
+        verb = "wrote" if any(access.stores for access in instruction.accesses) else "read"
+    inside = "" if site else _mapped_name(stop.maps, pc)
+    if not site:
+        words = process.stack_above(sp - sp % 8)
+        site = code.caller([*links, *(word for (word,) in struct.iter_unpack("<Q", words))])
+    suffix = f" This was inside {inside}." if inside else ""
+    is_fault = number in (signal.SIGSEGV, signal.SIGBUS)
+    is_return = bool(instruction and instruction.flow is Flow.RETURN)
+    if overran:
+        problem = overran
+    elif is_fault and (is_return or address == pc):
+        depth = STACK_POINTER - sp - 8 * is_return
+        message = (
+            "Its return address was overwritten." if is_return else f"It jumped to {pc:#x}, where there is no code."
+        )
+        if depth and is_return:
+            message = f"It returned with rsp {abs(depth)} bytes too {'low' if depth > 0 else 'high'}."
+        problem = Problem("crash", f"{message} Check that pushes and pops match.")
+    elif is_fault and reason != _NO_ADDRESS and (array := arrays.get(slot_at(address))):
+        problem = stray_access(array, address - array.address, verb)
+    else:
+        problem = Problem("crash", _cause(number, reason, address, verb, instruction, process.image.family))
+    return problem._replace(message=problem.message + suffix, site=site)
+
+
+def _cause(number: int, reason: int, address: int, verb: str, instruction: Instruction | None, family: str) -> str:
+    if number == signal.SIGILL:
+        needs = lacking(instruction.form, family) if instruction else []
+        return f"This CPU lacks {listed(needs)}." if needs else "It ran an illegal instruction. Is a ret missing?"
+    if number == signal.SIGFPE:
+        return "It divided by zero, or the quotient did not fit." if reason < 3 else "A floating-point trap fired."
+    if number not in (signal.SIGSEGV, signal.SIGBUS):
+        return f"It was stopped by {signal.Signals(number).name}."
+    if reason == _NO_ADDRESS or number == signal.SIGBUS:
+        if not instruction:
+            return "An address was invalid or misaligned. The stack must be aligned to 16 bytes at a call."
+        if not instruction.accesses:
+            return "It ran a privileged instruction, or jumped to an invalid address."
+        if any(access.size >= 16 for access in instruction.accesses):
+            return "An address was invalid, or not aligned as this instruction needs. For aligned arrays, use --align."
+        return "An address was invalid: is it in a register that was never set?"
+    if slot_at(address) == STACK_SLOT:
+        is_below = address < slot_address(STACK_SLOT)
+        return "The stack overflowed." if is_below else f"It {verb} far above its own stack frame."
+    hint = ", a null pointer or a small number" if address < 0x10000 else ", which is read-only" if reason == 2 else ""
+    return f"It {verb} at the address {address:#x}{hint}. Check the prototype, and that a ret is not missing."

@@ -1,0 +1,203 @@
+"""Time functions against each other, after checking that they agree."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from subfloor.host import cpu
+from subfloor.lab.bench import BLOCKS, MAX_FUNCTIONS, Timings, chained, measure
+from subfloor.lab.bench_statistics import Estimate, Verdict, compare, estimate
+from subfloor.lab.call import Caller
+from subfloor.lab.call_faults import Problem
+from subfloor.lab.call_image import Subject
+from subfloor.lab.call_inputs import Domain, arguments, length_names
+from subfloor.lab.call_testing import Tolerance, difference
+from subfloor.lab.prototype import Prototype, parse_prototype
+from subfloor.lab.prototype_values import Value, by_name, plain
+from subfloor.model.errors import SubfloorError
+from subfloor.model.limits import Limits
+from subfloor.model.wording import listed
+from subfloor.operations.evidence import Compiled, Progress, compiled
+
+DEFAULT_SIZE = 1024
+_ALIGNMENT = 64
+_AGREEMENT_CASES, _AGREEMENT_ELEMENTS = 16, 1 << 14
+
+
+class BenchRequest(NamedTuple):
+    subjects: tuple[Subject, ...]  # The others are compared with the first.
+    prototype: str
+    positional: tuple[Any, ...] = ()  # JSON values. What is not given is random.
+    named: Mapping[str, Any] = {}
+    sizes: tuple[int, ...] = ()
+    latency: bool = False
+    fresh: bool = False  # Writable arrays are restored before every call.
+    seconds: float | None = None  # For each size.
+    tolerance: float | None = None  # Relative, for floats.
+    agree: bool = True
+    limits: Limits = Limits()
+    link: tuple[str, ...] = ()
+    seed: int = 0
+
+
+class Timed(NamedTuple):
+    function: str
+    cycles: Estimate
+    cycles_per_element: Estimate | None
+    nanoseconds: float
+    speedup: Estimate | None  # Against the first function.
+    verdict: Verdict | None
+
+
+class Point(NamedTuple):
+    size: int | None
+    elements: int | None  # Of the longest array.
+    scalars: dict[str, Any]
+    functions: tuple[Timed, ...]
+    empty_call_cycles: float
+    gigahertz: float
+
+
+class Failure(NamedTuple):
+    function: str
+    size: int | None
+    scalars: dict[str, Any]
+    problems: tuple[Problem, ...]
+
+
+class BenchReport(NamedTuple):
+    prototype: str
+    mode: str
+    cpu: str
+    points: tuple[Point, ...]
+    failure: Failure | None
+    agreed_on: int  # Inputs; 0 if nothing was compared.
+    notes: tuple[str, ...]
+    builds: tuple[Compiled, ...]
+    status: int
+
+
+def _scalars(prototype: Prototype, values: Sequence[Value]) -> dict[str, Any]:
+    return {p.name: plain(p, value) for p, value in zip(prototype.parameters, values, strict=True) if not p.is_pointer}
+
+
+def _elements(prototype: Prototype, values: Sequence[Value]) -> int:
+    pairs = zip(prototype.parameters, values, strict=True)
+    return max((len(value) // p.type.size for p, value in pairs if isinstance(value, bytes)), default=0)
+
+
+def _failure(caller: Caller, values: Sequence[Value], size: int | None, request: BenchRequest) -> Failure | None:
+    entries, first = caller.image.entries, None
+    for which, entry in enumerate(entries):
+        outcome = caller.call(values, which)
+        problems, first = outcome.problems, first or outcome
+        tolerance = Tolerance(request.tolerance)
+        if (
+            not problems
+            and request.agree
+            and (reason := difference(caller.prototype, values, outcome, first, tolerance))
+        ):
+            advice = "Allow rounding with --tolerance, or time them all the same with --no-agree."
+            problems = (Problem("differs", f"It disagrees with {entries[0].label}: {reason}. {advice}"),)
+        if problems:
+            return Failure(entry.label, size, _scalars(caller.prototype, values), problems)
+    return None
+
+
+def _reread(caller: Caller, values: Sequence[Value]) -> list[str]:
+    """The arrays that a function changes, if it does something else when it is called on its own output."""
+    for which in range(len(caller.image.entries)):
+        once = caller.call(values, which)
+        after = [once.arrays.get(p.name, value) for p, value in zip(caller.prototype.parameters, values, strict=True)]
+        changed = [p.name for p, a, b in zip(caller.prototype.parameters, values, after, strict=True) if a != b]
+        pairs = zip(caller.prototype.parameters, values, strict=True)
+        # A sort gives the same again, so the test is whether what it wrote depended on what was there.
+        blank = [bytes(len(v)) if p.name in changed and isinstance(v, bytes) else v for p, v in pairs]
+        if changed and caller.call(blank, which, seconds=min(caller.limits.seconds, 2)).arrays != once.arrays:
+            return changed
+    return []
+
+
+def _point(caller: Caller, size: int | None, values: Sequence[Value], timings: Timings) -> Point:
+    elements, timed = _elements(caller.prototype, values), list[Timed]()
+    for entry, blocks in zip(caller.image.entries, timings.cycles, strict=True):
+        cycles = estimate(blocks)
+        speedup, verdict = compare(timings.cycles[0], blocks) if timed else (None, None)
+        each = cycles.scaled(1 / elements) if elements else None
+        nanoseconds = cycles.scaled(1e9 / timings.hertz).value
+        timed.append(Timed(entry.label, cycles.scaled(1), each, nanoseconds, speedup and speedup.scaled(1), verdict))
+    scalars = _scalars(caller.prototype, values)
+    return Point(size, elements or None, scalars, tuple(timed), round(timings.floor, 2), round(timings.hertz / 1e9, 2))
+
+
+def _sizes(prototype: Prototype, given: Mapping[str, Any], request: BenchRequest) -> Sequence[int | None]:
+    lengths = length_names(prototype)
+    free = [p for p in prototype.parameters if p.is_pointer and p.name not in given]
+    is_sized = any(not p.bounds and not lengths for p in free) or (
+        bool(free) and any(name not in given for name in lengths)
+    )
+    if request.sizes and not is_sized:
+        raise SubfloorError(
+            "No array's length is left open, so sizes cannot apply. Write one as a[n], and leave n out."
+        )
+    if any(size < 0 for size in request.sizes):
+        raise SubfloorError("A size cannot be negative.")
+    is_deep = any(sum(len(bound.names) for bound in p.bounds) > 1 for p in free)
+    return request.sizes or [(32 if is_deep else DEFAULT_SIZE) if is_sized else None]
+
+
+def bench(request: BenchRequest, progress: Progress = lambda done, total: None) -> BenchReport:
+    prototype = parse_prototype(request.prototype)
+    given = by_name(prototype, request.positional, request.named)
+    sizes = _sizes(prototype, given, request)
+    seconds = (1 if len(sizes) == 1 else 0.3) if request.seconds is None else request.seconds
+    if not 0 < len(request.subjects) <= MAX_FUNCTIONS:
+        raise SubfloorError(f"Give from 1 to {MAX_FUNCTIONS} functions to time.")
+    if not (0 < seconds < 1e5 and 0 <= (request.tolerance or 0) < 1):
+        raise SubfloorError("--seconds must be positive, and --tolerance from 0 to below 1.")
+    caller = Caller(request.subjects, prototype, request.limits, link=request.link, align=_ALIGNMENT, seed=request.seed)
+    if caller.image.is_emulated:
+        raise SubfloorError(f"This is {caller.image.family} code, and an emulator's speed says nothing. Time it there.")
+    prototype, points, notes, failure, agreed = caller.prototype, list[Point](), list[str](), None, 0
+    if request.latency:
+        chained(prototype, [place.register for place in caller.places])
+    is_comparing = request.agree and len(request.subjects) > 1
+    try:
+        for number, size in enumerate(sizes):
+            rng = random.Random(request.seed)
+            values = arguments(prototype, size or 0, rng, Domain(given), is_harsh=False)
+            is_quick = _elements(prototype, values) <= _AGREEMENT_ELEMENTS and len(given) < len(values)
+            for case in range(_AGREEMENT_CASES if is_comparing and is_quick and not number else 1):
+                trial = arguments(prototype, size or 0, rng, Domain(given), is_harsh=False) if case else values
+                if failure := _failure(caller, trial, size, request):
+                    break
+                agreed += is_comparing
+            if failure:
+                break
+            if not (notes or request.fresh) and (changed := _reread(caller, values)):
+                notes.append(
+                    f"Later calls get {listed(changed)} as earlier ones left it. --fresh restores it each time."
+                )
+            timings = measure(
+                caller,
+                values,
+                seconds,
+                is_latency=request.latency,
+                is_fresh=request.fresh,
+                seed=request.seed,
+                on_block=lambda done, before=number * BLOCKS: progress(before + done, BLOCKS * len(sizes)),  # type: ignore[misc]
+            )
+            points.append(_point(caller, size, values, timings))
+    finally:
+        caller.close()
+    return BenchReport(
+        str(prototype),
+        "latency" if request.latency else "throughput",
+        cpu.description().get("model name", caller.image.family),
+        tuple(points),
+        failure,
+        agreed,
+        tuple(notes),
+        tuple(dict.fromkeys(filter(None, (compiled(entry.build) for entry in caller.image.entries)))),
+        int(bool(failure)),
+    )

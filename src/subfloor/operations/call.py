@@ -1,0 +1,82 @@
+"""Call one function."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from subfloor.lab.call import Caller
+from subfloor.lab.call_faults import Problem
+from subfloor.lab.call_image import Subject
+from subfloor.lab.prototype import parse_prototype
+from subfloor.lab.prototype_values import bind, by_name, json_schema, plain
+from subfloor.model.limits import Limits
+from subfloor.operations.evidence import Compiled, compiled
+
+
+class CallRequest(NamedTuple):
+    subject: Subject
+    prototype: str
+    positional: tuple[Any, ...] = ()  # JSON values.
+    named: Mapping[str, Any] = {}
+    limits: Limits = Limits()
+    link: tuple[str, ...] = ()
+    align: int = 1
+    seed: int = 0
+    once: bool = False  # Leave out the checks that call it again.
+
+
+class CallReport(NamedTuple):
+    function: str
+    prototype: str
+    returned: bool
+    result: Any
+    changed: dict[str, Any]  # The arrays that differ afterwards, and the output buffers.
+    problems: tuple[Problem, ...]
+    stdout: str
+    stderr: str
+    emulated: bool
+    build: Compiled | None
+    status: int
+
+
+def arguments_schema(prototype: str) -> dict[str, Any]:
+    """The JSON schema of `CallRequest.named`."""
+    return json_schema(parse_prototype(prototype))
+
+
+def call(request: CallRequest) -> CallReport:
+    prototype = parse_prototype(request.prototype)
+    given = by_name(prototype, request.positional, request.named)
+    caller = Caller(
+        [request.subject], prototype, request.limits, link=request.link, align=request.align, seed=request.seed
+    )
+    prototype, values = caller.prototype, bind(caller.prototype, given)
+    try:
+        outcome = caller.call(values)
+        output, errors = (data.decode(errors="replace") for data in caller.close())
+        problems = outcome.problems
+        if not request.once and all(problem.kind in ("abi", "bounds") for problem in problems):
+            more = caller.probe(values, outcome)
+            # The guard page names the instruction, where changed filler could only name the byte.
+            located = {problem.argument for problem in more if problem.site and problem.argument}
+            problems = tuple(dict.fromkeys((*(p for p in problems if p.argument not in located), *more)))
+    finally:
+        caller.close()
+    changed = {
+        p.name: plain(p, outcome.arrays[p.name])
+        for p, before in zip(prototype.parameters, values, strict=True)
+        if p.name in outcome.arrays and (outcome.arrays[p.name] != before or isinstance(given.get(p.name, {}), dict))
+    }
+    entry = caller.image.entries[0]
+    return CallReport(
+        entry.label,
+        str(prototype),
+        outcome.has_returned,
+        plain(prototype.result, outcome.result) if outcome.has_returned else None,
+        changed,
+        problems,
+        output,
+        errors,
+        caller.image.is_emulated,
+        compiled(entry.build),
+        int(bool(problems)),
+    )

@@ -1,0 +1,45 @@
+"""What a call returned, changed and broke."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from subfloor.lab.call_faults import Problem
+from subfloor.operations.call import CallReport
+from subfloor.operations.evidence import shown_path
+from subfloor.views.text import Row, Span, build_rows, prose, row
+
+_SHOWN = 64
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        rest = [f"... {len(value) - _SHOWN:,} more, which --json shows"] * (len(value) > _SHOWN)
+        return f"[{', '.join([*(item if isinstance(item, str) else _text(item) for item in value[:_SHOWN]), *rest])}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def problem_rows(problems: Iterable[Problem]) -> Iterator[Row]:
+    for problem in problems:
+        yield Row([Span(f"{'ABI' if problem.kind == 'abi' else problem.kind}: ", "bad"), Span(problem.message)], 2)
+        if site := problem.site:
+            where = f"{shown_path(site.file)}:{site.line}" if site.file else site.address
+            yield row(Span(f"  in {site.function}, {where}", "faint"))
+            if site.source:
+                yield row(Span(f"  {site.line:>4} | ", "faint"), Span(site.source, "source"))
+            yield row(" " * 9, site.instruction)
+
+
+def rows(report: CallReport) -> Iterator[Row]:
+    for line in (*report.stdout.splitlines(), *report.stderr.splitlines()):
+        yield row(line)
+    head = report.prototype.partition("(")[0]
+    if report.returned and (not head.startswith("void ") or "*" in head):
+        is_bare = isinstance(report.result, str) and "char *" not in head
+        yield row(Span(report.result if is_bare else _text(report.result), "title"))
+    for name, value in report.changed.items():
+        yield Row([Span(f"{name} = ", "label"), Span(_text(value))], 2)
+    yield from problem_rows(report.problems)
+    if not report.problems:
+        yield prose(0, f"{report.function} kept the ABI{', under qemu' * report.emulated}.", "faint")
+    if report.build:
+        yield from build_rows(report.build)
