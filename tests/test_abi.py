@@ -89,6 +89,7 @@ bad_conditional_tail: push rbx; test edi, edi; jnz ext; pop rbx; ret
 bad_pointer_tail: push rbx; jmp rdi
 bad_loaded_tail: mov rbx, rdi; jmp [rdi+8]
 ok_pointer_tail: jmp [rdi+8]
+bad_unbalanced_loaded_tail: push rbx; mov rax, [rdi]; jmp rax
 ok_got_call: push rax; call [rip+ext@GOTPCREL]; pop rcx; ret
 bad_direction_at_call: push rax; std; call ext; cld; pop rcx; ret
 bad_direction_on_one_path: std; test edi, edi; jz 1f; cld; 1: ret
@@ -234,6 +235,16 @@ def test_evidence_names_the_register_and_the_path(cli, write):
     assert "r12 is not restored" in text
     assert "js at line 4 to f.negative, ret at line 8" in text
     assert "mov r12, rdi" in text
+
+
+def test_the_lock_holds_both_facts(cli, write):
+    write("f.asm", "global f\nf: mov eax, 1\nvmovups ymm1, [rdi]\nvzeroupper\nret\n")
+    assert cli("lock", "f.asm").status == 0
+    write("f.asm", "global f\nf: mov ebx, 1\nvmovups ymm1, [rdi]\nret\n")
+    outcome = cli("check", "--locked")
+    assert outcome.status == 1
+    assert "rbx is not restored" in outcome.out
+    assert "upper half of ymm1" in outcome.out
 
 
 def test_an_entry_point_starts_aligned_and_cannot_return(cli, write):

@@ -60,6 +60,15 @@ class Event(NamedTuple):
     doubt: str = ""  # Why the path to it may never run.
 
 
+def _is_pointer(jump: Instruction, state: State) -> bool:
+    """Whether a jump goes through a pointer that was loaded from no table, and not from the stack."""
+    load = jump if jump.accesses or not jump.reads else state.written.get(jump.reads[0])
+    if not load or len(load.accesses) != 1 or (load is not jump and load.form.work is not Work.MOVE):
+        return False
+    terms = load.accesses[0].terms
+    return not terms or (len(terms) == 1 and terms[0][1] == 1 and terms[0][0] != state.convention.stack_pointer)
+
+
 class Walk:
     def __init__(self, body: Body, is_written: Callable[[Body], bool]) -> None:
         self.root, self.unit, self.convention = body, body.unit, body.unit.convention
@@ -260,7 +269,8 @@ class Walk:
         elif target and target[:2] == (Kind.NUMBER, ADDRESS):
             yield from self._jump(body, instruction, target.offset, point, state)
         elif (index in control.doubts or control.graph.block_of[index].order < 0) and not (
-            target and target.kind is Kind.GIVEN and not target.offset
+            (target and target.kind is Kind.GIVEN and not target.offset)
+            or (not control.stranded and _is_pointer(instruction, state))
         ):
             self._lose(instruction, "It jumps to an address that is computed at run time")
         else:

@@ -98,7 +98,7 @@ class Reading:
     def _of_whole_functions(self) -> list[str]:
         target, resources = self.scope.function.target, self.scope.function.resources
         if not target.is_gpu:
-            return ["needs", "stack_bytes"]
+            return ["abi_ok", "needs", "stack_bytes", *(["upper_clean"] if target.family == X86 else [])]
         if target.family == PTX:
             return ["shared_bytes"]
         if not (resources and resources.is_kernel):

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
 
 
 RULES = {
+    "abi_ok": Rule(bool, "lower"),
     "branches": Rule(int, "higher", is_size=True),
     "callees": Rule(frozenset, "higher"),
     "calls": Rule(int, "higher"),
@@ -37,6 +38,7 @@ RULES = {
     "tensor_emulated": Rule(bool, "higher"),
     "tensor_serialized": Rule(bool, "higher"),
     "unroll": Rule(int, None),  # Only to scale the sizes by.
+    "upper_clean": Rule(bool, "lower"),
     "vector_bits": Rule(int, "lower"),
     "vector_loads": Rule(int, "higher", is_size=True),
     "vectorized": Rule(bool, "lower"),
