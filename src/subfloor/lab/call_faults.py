@@ -11,7 +11,7 @@ from subfloor import loading
 from subfloor.host.files import read_text
 from subfloor.isa.host_features import lacking
 from subfloor.lab.call_abi import STACK_POINTER
-from subfloor.lab.call_image import SUFFIX
+from subfloor.lab.call_image import END, SUFFIX
 from subfloor.lab.call_process import EMPTY, STACK_SLOT, Process, Stopped, slot_address, slot_at
 from subfloor.lab.prototype import Parameter
 from subfloor.loading.native import NativeUnit
@@ -130,6 +130,9 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds:
         link, sp, pc = struct.unpack_from("<3Q", stop.context, 32 + 424)
         links, verb = [link], "reached"
     code = _Code(process)
+    if any(name.startswith(END) and at == pc for name, at in process.image.addresses.items()):
+        last = code.at(pc, is_return=True)
+        return Problem("crash", "It ran off the end of its code. Add a ret.", site=last and last[1])
     instruction, site = code.at(pc - (is_x86 and number == signal.SIGTRAP)) or (None, None)
     if instruction and not is_x86 and instruction.accesses:
         verb = "wrote" if any(access.stores for access in instruction.accesses) else "read"
@@ -160,7 +163,7 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds:
 def _cause(number: int, reason: int, address: int, verb: str, instruction: Instruction | None, family: str) -> str:
     if number == signal.SIGILL:
         needs = lacking(instruction.form, family) if instruction else []
-        return f"This CPU lacks {listed(needs)}." if needs else "It ran an illegal instruction. Is a ret missing?"
+        return f"This CPU lacks {listed(needs)}." if needs else "It ran an illegal instruction."
     if number == signal.SIGFPE:
         return "It divided by zero, or the quotient did not fit." if reason < 3 else "A floating-point trap fired."
     if number not in (signal.SIGSEGV, signal.SIGBUS):
@@ -177,4 +180,4 @@ def _cause(number: int, reason: int, address: int, verb: str, instruction: Instr
         is_below = address < slot_address(STACK_SLOT)
         return "The stack overflowed." if is_below else f"It {verb} far above its own stack frame."
     hint = ", a null pointer or a small number" if address < 0x10000 else ", which is read-only" if reason == 2 else ""
-    return f"It {verb} at the address {address:#x}{hint}. Check the prototype, and that a ret is not missing."
+    return f"It {verb} at the address {address:#x}{hint}. Check that the prototype matches the code."

@@ -21,12 +21,14 @@ from subfloor.lab.prototype import Prototype, parse_prototype
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.names import demangle, short_name, split_name
 from subfloor.model.program import Build, Input
-from subfloor.model.target import MACHINES, X86, parse_target
+from subfloor.model.target import AARCH64, MACHINES, X86, parse_target
 from subfloor.model.wording import listed
 from subfloor.toolchains import linker
 
 IMPORTS = ("dlopen", "dlsym", "dlerror", "fflush")
 SUFFIX = re.compile(r"\.subfloor\d+")
+END = "subfloor_end"
+_TRAPS = {X86: b"\x0f\x0b", AARCH64: bytes(4)}
 _PT_INTERP = 3
 
 
@@ -177,9 +179,15 @@ class Image:
 
     def _link(self, modules: Sequence[_Module], link: Sequence[str]) -> None:
         files = [module.file for module in modules if not module.library]
-        objects = [
-            self._saved(f"{n}.o", set_apart(m.file, f".subfloor{n}")) for n, m in enumerate(modules) if not m.library
-        ]
+        objects = []
+        for number, module in enumerate(modules):
+            if not module.library:
+                # Code that lacks its ret stops here, and does not run on into whatever the linker puts next.
+                trap = object_of(
+                    _TRAPS[self.family], f"{END}{number}", self.family, align=1 if self.family == X86 else 4
+                )
+                objects.append(self._saved(f"{number}.o", set_apart(module.file, f".subfloor{number}")))
+                objects.append(self._saved(f"end{number}.o", trap))
         for number, item in enumerate(link):
             if item.startswith(("-l", "-L")):
                 objects.append(item)

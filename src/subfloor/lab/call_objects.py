@@ -13,7 +13,9 @@ _SECTION, _SYMBOL = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ")
 _PAGE = 4096
 
 
-def object_of(code: bytes, symbol: str, family: str, tables: Mapping[str, Sequence[str]] = {}) -> bytes:
+def object_of(
+    code: bytes, symbol: str, family: str, tables: Mapping[str, Sequence[str]] = {}, align: int = 64
+) -> bytes:
     """An object with one function, and with tables of the addresses of other symbols."""
     names, symbols, data, relocations = bytearray(1), bytearray(_SYMBOL.size), bytearray(), bytearray()
 
@@ -29,7 +31,7 @@ def object_of(code: bytes, symbol: str, family: str, tables: Mapping[str, Sequen
             symbols += _SYMBOL.pack(name_of(name), 0x10, 0, 0, 0, 0)
             data += bytes(8)
     sections = [
-        (name_of(".text"), 1, elf.SHF_ALLOC | elf.SHF_EXECUTE, code, 0, 0, 64, 0),
+        (name_of(".text"), 1, elf.SHF_ALLOC | elf.SHF_EXECUTE, code, 0, 0, align, 0),
         (name_of(".data"), 1, elf.SHF_ALLOC | elf.SHF_WRITE, data, 0, 0, 8, 0),
         (name_of(".rela.data"), elf.SHT_RELA, 0, relocations, 4, 2, 8, 24),
         (name_of(".symtab"), elf.SHT_SYMTAB, 0, symbols, 5, 1, 8, 24),

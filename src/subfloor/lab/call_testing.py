@@ -103,7 +103,7 @@ def _simpler(p: Parameter, value: Value, domain: Domain) -> Iterator[Callable[[A
         count = step = len(value) // size - (p.is_text and value.endswith(b"\0"))
 
         def filled(old: bytes, start: int, stop: int, n: int) -> bytes:
-            items = [x if x in plainest else n for x in unpacked(p.type, old[start * size : stop * size])]
+            items = [x if x == plainest[0] else n for x in unpacked(p.type, old[start * size : stop * size])]
             return old[: start * size] + packed(p.type, items) + old[stop * size :]
 
         while step:

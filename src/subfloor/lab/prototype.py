@@ -167,8 +167,8 @@ def parse_prototype(text: str) -> Prototype:
     found = re.fullmatch(r"([^()\[\]]+)\(([^()]*)\)[\s;]*", bare)
     if not found:
         raise SubfloorError(f"'{text}' is not a prototype that can be called. {_EXAMPLE}")
-    result = _declaration(found[1], "")
-    if not result.name:
+    result = None if found[1].strip().isidentifier() else _declaration(found[1], "")
+    if not (result and result.name):
         raise SubfloorError(f"The prototype needs a result type and a name. {_EXAMPLE}")
     if "..." in found[2]:
         raise SubfloorError("In place of ..., write the types of this call's arguments, with double for a float.")
