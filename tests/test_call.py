@@ -163,6 +163,7 @@ def test_alignment_is_given_on_request(nasm):
         ("push 0x27f;fldcw [rsp];pop rcx", "x87 control"),
         ("fld1", "x87 stack"),
         ("shr rdi, 1;mov eax, edi", "bits of rdi above 'int x'"),
+        ("xor ecx, ecx;test rdi, rdi;cmovs eax, ecx", "bits of rdi above"),
         ("add eax, r10d", "what r10 held"),
         ("lea rcx, [rsp - 8];mov dl, [rcx + rdi]", "bits of rdi above"),
     ],
@@ -205,6 +206,10 @@ def test_crashes_are_located(nasm, body, line, words):
     found = problem(nasm(body, "void f(void)", "--timeout", 0.2 if "$" in body else 10))
     assert words in found["message"]
     assert (found["site"] or {}).get("line") == line
+
+
+def test_a_crash_names_a_function_that_is_not_global(nasm):
+    assert problem(nasm("ret;g: nop;.more: ud2", "void g(void)"))["site"]["function"] == "g"
 
 
 def test_bad_requests(nasm, cli, write):

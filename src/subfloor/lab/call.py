@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.lab import call_abi
-from subfloor.lab.call_abi import ABIS, CALLER_BYTES
+from subfloor.lab.call_abi import ABIS, CALLER_BYTES, Garbage
 from subfloor.lab.call_faults import Array, Problem, diagnose, stray_access
 from subfloor.lab.call_image import Image, Subject
 from subfloor.lab.call_process import (
@@ -30,7 +30,7 @@ from subfloor.model.limits import Limits
 from subfloor.model.target import AARCH64
 
 _FILLER = b"\xa5"
-_CONFIRMATIONS = 8
+_CONFIRMATIONS = 10
 
 
 class Outcome(NamedTuple):
@@ -109,10 +109,10 @@ class Caller:
         which: int = 0,
         *,
         at_start: bool = False,
-        garbage: Sequence[slice] = (),
+        garbage: Sequence[Garbage] = (),
         seconds: float | None = None,
     ) -> Outcome:
-        """One call. `garbage` names parts of the frame that get other noise than usual."""
+        """One call. Narrow arguments are extended, unless `garbage` says otherwise."""
         process, seconds = self.process, seconds or self.limits.seconds
         frame = bytearray(call_abi.noise(self.abi, self._seed))
         del process.child.output[:], process.child.errors[:]
@@ -120,7 +120,7 @@ class Caller:
             for place, word in zip(self.places, self.lay_out(values, at_start), strict=True):
                 frame[place.offset : place.offset + place.size] = word.ljust(place.size, b"\0")
             for part in garbage:
-                frame[part] = call_abi.noise(self.abi, self._seed + 1)[part]
+                frame[part.offset : part.offset + len(part.data)] = part.data
             registers, above = call_abi.split(frame)
             stack = process.view(STACK_SLOT, STACK_BYTES)
             stack[-CALLER_BYTES:] = above
@@ -169,32 +169,30 @@ class Caller:
             return ()
         seconds = min(self.limits.seconds, 1 + 20 * self._seconds)
 
-        def afresh(garbage: Sequence[slice] = (), at_start: bool = False) -> Outcome:
+        def afresh(garbage: Sequence[Garbage] = (), at_start: bool = False) -> Outcome:
             self.close()
             return self.call(values, which, at_start=at_start, garbage=garbage, seconds=seconds)
 
         def strays(outcome: Outcome) -> list[Problem]:
             return [problem for problem in outcome.problems if problem.kind == "bounds"]
 
-        found: list[Problem] = []
         if self.arrays and strays(self.call(values, which, at_start=True, seconds=seconds)):
-            found += strays(afresh(at_start=True))
-        parts = call_abi.undefined_parts(self.abi, self.prototype)
-        everything = list(parts.values())
-        if found or self.call(values, which, garbage=everything, seconds=seconds).effects == first.effects:
-            return tuple(found)
-        clean = afresh()
-        if not clean.has_returned or afresh().effects != clean.effects or afresh(everything).effects == clean.effects:
-            return ()
-        for text, part in parts.items():
-            dirty = afresh([part])
-            if dirty.effects == clean.effects:
+            return tuple(strays(afresh(at_start=True)))
+        above, others = call_abi.garbage(self.abi, self.prototype, self._seed)
+        for group in (*([part] for part in above), others):
+            if self.call(values, which, garbage=group, seconds=seconds).effects == first.effects:
                 continue
-            for _ in range(_CONFIRMATIONS * dirty.has_returned):
-                if afresh().effects != clean.effects or afresh([part]).effects == clean.effects:
-                    return ()
-            site = next((problem.site for problem in dirty.problems), None)
-            return (Problem("abi", f"It relies on {text}.", site=site),)
+            clean = afresh()
+            if not clean.has_returned or afresh().effects != clean.effects:
+                return ()
+            for part in group if len(group) == 1 or afresh(group).effects != clean.effects else ():
+                if (dirty := afresh([part])).effects == clean.effects:
+                    continue
+                for _ in range(_CONFIRMATIONS if dirty.has_returned else 1):
+                    if afresh().effects != clean.effects or afresh([part]).effects == clean.effects:
+                        return ()
+                site = next((problem.site for problem in dirty.problems), None)
+                return (Problem("abi", f"It relies on {part.description}.", site=site),)
         return ()
 
     def checked(self, values: Sequence[Value], which: int = 0) -> Outcome:

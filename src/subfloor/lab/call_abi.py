@@ -2,7 +2,7 @@
 
 import random
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -91,19 +91,30 @@ def split(frame: bytes | bytearray) -> tuple[bytes | bytearray, bytes | bytearra
     return frame[:_STACK], frame[_STACK:]
 
 
-def undefined_parts(abi: Abi, prototype: Prototype) -> Mapping[str, slice]:
-    """What a function must not rely on, each described."""
-    parts, taken = {}, places(abi, prototype)
+class Garbage(NamedTuple):
+    """Other bytes for a part of the frame that a function must not rely on."""
+
+    offset: int
+    data: bytes
+    description: str
+
+
+@lru_cache(maxsize=8)
+def garbage(abi: Abi, prototype: Prototype, seed: int) -> tuple[Sequence[Garbage], Sequence[Garbage]]:
+    """For the bits above narrow arguments, of both signs so that no comparison misses them; and for other registers."""
+    above, others, taken, source = [], [], places(abi, prototype), noise(abi, seed + 1)
     for p, place in zip(prototype.parameters, taken, strict=True):
-        if place.defined < place.size:
+        start = place.offset + place.defined
+        if data := source[start : place.offset + place.size]:
             text = f"the bits of {place.register or 'its stack slot'} above '{p}', which a caller may leave as garbage"
             text += "" if p.is_float else ". Use the narrow register, or extend it first"
-            parts[text] = slice(place.offset + place.defined, place.offset + place.size)
+            above += [Garbage(start, data, text), Garbage(start, bytes(255 - byte for byte in data), text)]
     for register in (*abi.general, *abi.vector):
         if register != abi.stack_pointer and all(place.register != register for place in taken):
             text = f"what {register} held before the call, which is no argument. Set it first, or correct the prototype"
-            parts[text] = slice(abi.offset(register), abi.offset(register) + (8 if register in abi.general else 16))
-    return parts
+            start = abi.offset(register)
+            others.append(Garbage(start, source[start : start + (8 if register in abi.general else 16)], text))
+    return above, others
 
 
 def breaches(abi: Abi, frame: bytes | bytearray, page: bytes, stack: bytes, stacked: int) -> Iterator[str]:

@@ -90,10 +90,15 @@ class _Code:
                 builds = [entry.build for entry in self._process.image.entries if entry.build]
                 file = frame and next((b.source for b in builds if b.copy == frame.file), frame.file)
                 lines = (read_text(file) or "").split("\n")[frame.line - 1 : frame.line] if frame and file else []
+                # In assembly a function need not be global, and may follow another with no size between them.
                 labels = [
-                    f for f in unit.labels if function.entry <= f.entry <= at and f.entry in self._process.addresses
+                    (s.address, SUFFIX.sub("", s.name)) for s in unit.image.symbols if function.entry < s.address <= at
                 ]
-                name = short_name(SUFFIX.sub("", max([function, *labels], key=lambda f: f.entry).symbol))
+                named = [
+                    (function.entry, SUFFIX.sub("", function.symbol)),
+                    *(x for x in labels if not {*x[1]} & {*".$"}),
+                ]
+                name = short_name(max(named)[1])
                 text = instruction.text
                 for target in instruction.targets:
                     text = text.replace(hex(target), SUFFIX.sub("", unit.describe(target) or hex(target)))
