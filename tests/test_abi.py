@@ -29,6 +29,7 @@ bad_counter: 1: inc rbx; dec rsi; jnz 1b; mov rax, rbx; ret
 bad_conditional_move: test edi, edi; cmovz rbx, rsi; ret
 bad_set: cmp edi, esi; setl bl; ret
 unsure_undone: xor rbx, rdi; xor rbx, rdi; ret
+unsure_by_logic: mov r8, rbx; xor ebx, ebx; or rbx, r8; ret
 ok_only_read: mov rax, rbx; add rax, r12; cmp rbp, r13; ret
 bad_mulx: mulx rbx, rax, rsi; ret
 ok_wide_exchange: push rbx; mov rbx, rsi; lock cmpxchg16b [rdi]; pop rbx; ret
@@ -121,8 +122,64 @@ ok_table: push rbx; and edi, 1; lea rdx, [rip+8f]; movsxd rax, dword ptr [rdx+rd
 bad_table: and edi, 1; lea rdx, [rip+8f]; movsxd rax, dword ptr [rdx+rdi*4]; add rax, rdx; jmp rax; 1: ret; 2: mov ebx, 1; ret; .section .rodata; 8: .long 1b-8b, 2b-8b; .text
 unsure_computed: lea rax, [rip+1f]; add rax, rdi; jmp rax; 1: ret; mov ebx, 1; ret
 unsure_other_stack: mov rsp, [rdi]; ret
+bad_uninitialised_total: 1: add rbx, [rdi]; add rbx, [rdi+8]; add rdi, 16; dec rsi; jnz 1b; mov rax, rbx; ret
+bad_hash: 1: imul r12, r12, 31; add r12, rdi; dec rsi; jnz 1b; ret
+bad_swap_bytes: bswap rbx; ret
+unsure_twice_inverted: not rbx; not rbx; ret
+bad_mul_then_tail: mov rax, rdi; mul rsi; mov rbp, rdx; jmp ext
+bad_diamonds: mov ecx, 1000; 2: DIAMONDS dec ecx; jnz 2b; test esi, esi; jz 3f; mov ebx, 1; 3: ret
+ok_diamonds: push rbx; mov ecx, 1000; 2: DIAMONDS dec ecx; jnz 2b; mov ebx, 1; pop rbx; ret
+bad_nested_loops: xor r8d, r8d; 1: xor r9d, r9d; 2: xor r10d, r10d; 3: inc r10d; cmp r10d, 64; jl 3b; inc r9d; cmp r9d, 64; jl 2b; inc r8d; cmp r8d, 64; jl 1b; mov r15, rax; ret
+bad_loop_counter_in_memory: sub rsp, 24; mov dword ptr [rsp], 0; 1: add dword ptr [rsp], 1; cmp dword ptr [rsp], 100; jl 1b; add rsp, 16; ret
+bad_stack_pointer_loop: sub rsp, 256; mov rax, rsp; lea rcx, [rsp+256]; 1: mov qword ptr [rax], 0; add rax, 8; cmp rax, rcx; jb 1b; add rsp, 248; ret
+ok_digit_buffer: push rbx; sub rsp, 32; lea rbx, [rsp+32]; 1: dec rbx; mov [rbx], dil; shr rdi, 4; jnz 1b; add rsp, 32; pop rbx; ret
+ok_indexed_from_top: push rbx; sub rsp, 32; mov ecx, 4; 1: mov [rsp+rcx*8-8], rdi; dec ecx; jnz 1b; add rsp, 32; pop rbx; ret
+bad_digit_buffer_other: push rbx; sub rsp, 32; lea rbx, [rsp+32]; 1: dec rbx; mov [rbx], dil; shr rdi, 4; jnz 1b; add rsp, 32; pop rbp; ret
+bad_string_overrun: push rbx; sub rsp, 16; mov rdi, rsp; mov ecx, 3; rep stosq; add rsp, 16; pop rbx; ret
+ok_string_fill: push rbx; sub rsp, 16; mov rdi, rsp; mov ecx, 2; rep stosq; add rsp, 16; pop rbx; ret
+ok_push_16: push bx; mov bx, 1; pop bx; ret
+bad_push_16: push bx; mov ebx, 1; pop bx; ret
+ok_push_memory: push rbx; push qword ptr [rsp]; xor ebx, ebx; pop rbx; pop rax; ret
+ok_pop_rsp: mov rax, rsp; and rsp, -32; push rax; pop rsp; ret
+ok_lea_stack: lea rsp, [rsp-24]; call ext; lea rsp, [rsp+24]; ret
+ok_negative_add: add rsp, -128; push rax; call ext; pop rax; sub rsp, -128; ret
+ok_stack_in_kept: push rbx; mov rbx, rsp; and rsp, -16; call ext; mov rsp, rbx; pop rbx; ret
+bad_stack_in_scratch: mov r10, rsp; and rsp, -16; call ext; mov rsp, r10; ret
+bad_frame_pointer_reused: push rbp; mov rbp, rsp; mov rbp, rdi; leave; ret
+bad_frame_pointer_zeroed: push rbp; mov rbp, rsp; xor ebp, ebp; leave; ret
+ok_size_kept: push rbx; lea rbx, [rdi+15]; and rbx, -16; sub rsp, rbx; call ext; add rsp, rbx; pop rbx; ret
+ok_delta_kept: push rbx; mov rbx, rsp; and rbx, 15; sub rsp, rbx; call ext; add rsp, rbx; pop rbx; ret
+bad_alloca_by_eight: push rbp; mov rbp, rsp; add rdi, 7; and rdi, -8; sub rsp, rdi; call ext; leave; ret
+ok_alloca_by_shifts: push rbp; mov rbp, rsp; add edi, 15; shr edi, 4; shl edi, 4; sub rsp, rdi; call ext; leave; ret
+unsure_pair_in_vector: movq xmm0, rbx; movq xmm1, rbp; punpcklqdq xmm0, xmm1; xor ebx, ebx; movq rbx, xmm0; ret
+ok_in_ymm: vmovq xmm3, rbx; xor ebx, ebx; vmovq rbx, xmm3; ret
+bad_vector_reused: movq xmm0, rbx; xor ebx, ebx; addsd xmm0, xmm1; movq rbx, xmm0; ret
+bad_vector_zeroed: movq xmm0, rbx; xor ebx, ebx; vzeroall; movq rbx, xmm0; ret
+ok_cpuid_exchange: xchg r10, rbx; cpuid; xchg r10, rbx; ret
+bad_cpuid_exchange: xchg esi, ebx; cpuid; xchg esi, ebx; ret
+bad_saved_in_rdx: mov rdx, rbx; mov ebx, 1; cqo; mov rbx, rdx; ret
+bad_saved_in_rcx: mov rcx, rbx; mov ebx, 1; rep movsb; mov rbx, rcx; ret
+bad_saved_in_rdi: mov rdi, rbx; mov ebx, 1; stosb; mov rbx, rdi; ret
+bad_saved_in_rax: mov rax, rbx; mov ebx, 1; syscall; mov rbx, rax; ret
+ok_over_syscall: mov r8, rbx; mov ebx, 1; mov eax, 1; syscall; mov rbx, r8; ret
+ok_sahf: lahf; sahf; ret
+bad_retry_pushes: 1: push rbx; call ext; test eax, eax; jnz 1b; pop rbx; ret
+ok_self_tail: push rbx; call ext; pop rbx; test eax, eax; jnz ok_self_tail; ret
+ok_endless: mov ebx, 1; 1: jmp 1b
+bad_endless_call: 1: call ext; jmp 1b
+bad_std_tail: std; jmp ext
+ok_canary: push rax; call ext; test eax, eax; jnz 1f; pop rax; ret; 1: call __stack_chk_fail
+ok_got_abort: test edi, edi; jz 1f; ret; 1: push rax; call [rip+abort@GOTPCREL]
+ok_next: ret
+ok_cold: push rbx; test edi, edi; jz 7f; 6: pop rbx; ret; .section .text.unlikely,"ax"; 7: mov ebx, 1; jmp 6b; .text
+bad_cold: test edi, edi; jz 7f; 6: ret; .section .text.unlikely,"ax"; 7: mov ebx, 1; jmp 6b; .text
+bad_absolute_table: cmp edi, 1; ja 1f; jmp [8f+rdi*8]; 1: ret; 2: mov ebx, 1; ret; .section .rodata; 8: .quad 1b, 2b; .text
+unsure_negated_back: add rbx, rdi; neg rdi; add rbx, rdi; ret
 unsure_runs_off: mov eax, 1
 """  # noqa: E501
+X86 = X86.replace(
+    "DIAMONDS", " ".join(f"cmp qword ptr [rdi+{8 * n}], 0; jl 1f; add rax, {1 << n}; 1:" for n in range(24))
+)
 
 ARM = """
 ok_leaf: add x0, x0, x1; mov x18, x0; mov v16.16b, v0.16b; ret
@@ -159,6 +216,39 @@ ok_alloca: stp x29, x30, [sp, -16]!; mov x29, sp; add x0, x0, 15; and x0, x0, -1
 ok_same_test: cbz x0, 1f; str x19, [sp, -16]!; mov x19, 1; 1: cbz x0, 2f; ldr x19, [sp], 16; 2: ret
 bad_one_path: tbz x0, 0, 1f; mov w28, 1; 1: ret
 ok_pointer_tail: br x1
+bad_accumulator: 1: ldr d0, [x0], 8; fadd d8, d8, d0; fadd d8, d8, d0; subs x1, x1, 1; b.ne 1b; ret
+bad_total: add x19, x19, x0; add x19, x19, x1; ret
+bad_count: mov w9, 1000; 1: subs w9, w9, 1; b.ne 1b; mov x21, 0; ret
+bad_post_index: stp x19, x20, [sp, -16]!; mov x19, 0; ldp x19, x20, [sp, 16]!; ret
+bad_overlap: stp x29, x30, [sp, -32]!; str x19, [sp, 8]; bl ext; ldp x29, x30, [sp], 32; ret
+ok_from_frame: stp x29, x30, [sp, -32]!; mov x29, sp; stur x19, [x29, 16]; mov x19, 1; sub sp, sp, 64; ldr x19, [x29, 16]; mov sp, x29; ldp x29, x30, [sp], 32; ret
+ok_realign: stp x29, x30, [sp, -16]!; mov x29, sp; sub x9, sp, 100; and sp, x9, -64; bl ext; mov sp, x29; ldp x29, x30, [sp], 16; ret
+ok_scaled: stp x29, x30, [sp, -16]!; mov x29, sp; sub sp, sp, w0, uxtw 4; bl ext; mov sp, x29; ldp x29, x30, [sp], 16; ret
+bad_scaled: stp x29, x30, [sp, -16]!; mov x29, sp; sub sp, sp, x0, lsl 3; bl ext; mov sp, x29; ldp x29, x30, [sp], 16; ret
+bad_sve: .arch armv8.1-a+sve; mov z8.s, 0; ret
+ok_sve: addvl sp, sp, -1; str z8, [sp]; mov z8.s, 0; ldr z8, [sp]; addvl sp, sp, 1; ret
+bad_dup: dup v9.4s, w0; ret
+bad_convert: scvtf s10, w0; ret
+bad_atomic: ldadd x0, x19, [x1]; ret
+ok_atomic: ldadd x19, x0, [x1]; swp x20, x2, [x1]; ret
+bad_cas: cas x19, x0, [x1]; ret
+bad_casp: casp x20, x21, x0, x1, [x2]; ret
+bad_casp_odd: casp x18, x19, x0, x1, [x2]; ret
+bad_pair: ldp x0, x19, [x1]; ret
+bad_system: mrs x19, tpidr_el0; ret
+bad_select: csel x19, x0, x1, eq; ret
+bad_address: adr x30, 1f; 1: ret
+bad_zero: mov x22, xzr; ret
+bad_literal: ldr x19, 1f; ret; .balign 8; 1: .quad 1
+ok_compare: cmp x19, x20; fcmp d8, d9; tst x21, 1; ccmp x19, 1, 0, eq; str x19, [x0]; st1 {v8.4s}, [x0]; prfm pldl1keep, [x19]; ret
+bad_replicate: ld1r {v8.4s}, [x0]; ret
+bad_lane: ld1 {v8.s}[0], [x0]; ret
+ok_lane_saved: mov x9, v8.d[0]; movi v8.2d, 0; mov v8.d[0], x9; ret
+ok_pair_of_doubles: stp d14, d15, [sp, -16]!; movi d15, 0; ldp d14, d15, [sp], 16; ret
+bad_v16_across_call: stp x29, x30, [sp, -16]!; fmov d16, d8; fmov d8, d0; bl ext; fmov d8, d16; ldp x29, x30, [sp], 16; ret
+ok_br_link: br x30
+bad_tail_frame: stp x29, x30, [sp, -16]!; b ext
+ok_odd_without_use: sub sp, sp, 8; add sp, sp, 8; ret
 ok_exit: mov x19, 1; mov x8, 93; svc 0
 """  # noqa: E501
 

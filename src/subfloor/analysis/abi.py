@@ -83,7 +83,7 @@ def _is_proved(walk: Walk, judge: Judge) -> bool:
     while queue:
         point = heappop(queue)[1]
         queued.remove(point)
-        found = walk.locate(point.address)
+        found = walk.code.locate(point.address)
         if found is None or steps > _MAX_STEPS:
             return False
         walk.events.clear()
@@ -92,7 +92,7 @@ def _is_proved(walk: Walk, judge: Judge) -> bool:
         for to, state, _ in list(_together(walk, found[0], indices, point, states[point].copy())):
             changed = states.setdefault(to, state) is state or states[to].absorb(state, to)
             if changed and to not in queued:
-                place = walk.locate(to.address)
+                place = walk.code.locate(to.address)
                 queued.add(to)
                 heappush(
                     queue, (place[0].control.graph.block_of[place[1]].order if place and not to.frames else -1, to)
@@ -191,7 +191,7 @@ def _search(walk: Walk, judge: Judge, is_rough: bool) -> tuple[Fault | None, boo
     pending, seen, steps, doubtful = deque([start]), set[object](), 0, None
     while pending and steps < _MAX_PATH_STEPS:
         path = pending.popleft()
-        found = walk.locate(path.point.address)
+        found = walk.code.locate(path.point.address)
         if found is None:
             raise Unknown("it goes on in code that could not be read")
         body, indices = found[0], _stretch(*found)

@@ -164,6 +164,8 @@ def _arm(instruction: Instruction) -> Effect:
     effect = _completed(
         instruction, moves, operands, not accesses and not re.match(r"\w+ sp,", text) and bool(_ARM_NARROW.search(text))
     )
+    if name.startswith("casp"):  # It loads into both of its first pair.
+        effect = effect._replace(spoiled=tuple(place.register for place in operands[:2] if place))
     first = operands[0] if operands else None
     if first and (first.register.endswith(HIGH) or re.fullmatch(r"\w+n2", name)):  # It fills the upper half alone.
         low = first.register.removesuffix(HIGH)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from subfloor.analysis.abi_effects import DIRECTION, HIGH
 from subfloor.analysis.abi_state import FRAME, State
-from subfloor.analysis.abi_values import Kind, Value, kept_in
+from subfloor.analysis.abi_values import LEFT_BY_CALL, Kind, Value, kept_in, may_be_intact
 from subfloor.model.instruction import Convention, Instruction
 from subfloor.model.wording import plural
 
@@ -31,6 +31,13 @@ def _kept(convention: Convention) -> list[str]:
 
 def _shown(register: str) -> str:
     return register.removesuffix(HIGH).replace("zmm", "xmm").replace("v", "d")
+
+
+def _is_no_stack(value: Value) -> bool:
+    """Other values may be an old stack pointer that came back by a way that was not followed."""
+    if value.kind is Kind.FRESH:
+        return isinstance(value.name, tuple) and value.name[-1] == LEFT_BY_CALL
+    return value.kind in (Kind.BYTES, Kind.NUMBER, Kind.GIVEN, Kind.KEPT)
 
 
 class Rules:
@@ -85,10 +92,8 @@ class Rules:
         elif stack and stack.kind is Kind.STACK and stack.name.amount[1] <= 0:
             message = f"{name} was realigned or moved by a variable amount, and is not put back before {event}"
             yield Breach(message, "Keep the old value in a frame pointer, and restore it from there.", cause)
-        elif stack and (
-            stack.kind in (Kind.BYTES, Kind.NUMBER) or (stack.kind is Kind.KEPT and stack != RETURN_ADDRESS)
-        ):
-            yield Breach(f"{name} holds no address in this stack at {event}", advice, cause, stack.kind > Kind.NUMBER)
+        elif stack and _is_no_stack(stack):
+            yield Breach(f"{name} holds no address in this stack at {event}", advice, cause)
         else:
             yield Breach(f"{name} is set to a value that was not followed before {event}", "", cause, False)
 
@@ -101,7 +106,7 @@ class Rules:
             yield from unbalanced
             return
         if target != RETURN_ADDRESS:
-            is_sure = not self._may_be(target, LINK)
+            is_sure = not may_be_intact(target, LINK)
             if self.convention.return_address_bytes:
                 yield Breach(f"The return address is overwritten before {event}", is_sure=is_sure)
             else:
@@ -113,13 +118,9 @@ class Rules:
                 yield self._changed(state, name, held, event)
         yield from self.direction(state, event)
 
-    def _may_be(self, held: Value | None, name: str) -> bool:
-        """One step away from a value is a change; a second step may undo it."""
-        return held is not None and held.kind is Kind.MIXED and name in held.name[0] and len(held.name[1]) > 1
-
     def _changed(self, state: State, name: str, held: Value | None, event: str) -> Breach:
         shown, cause = _shown(name), state.written.get(name)
-        if self._may_be(held, name):
+        if may_be_intact(held, name):
             return Breach(f"{shown} is rebuilt in a way that was not followed before {event}", "", cause, False)
         if held and held.kind is Kind.KEPT and held.name != name:
             other = "the return address" if held == RETURN_ADDRESS else f"the caller's {_shown(held.name)}"

@@ -3,12 +3,14 @@
 A store through a pointer that is not known to be a fixed place on the stack is taken to miss the saved registers.
 """
 
+import re
 from typing import Any
 
 from subfloor.analysis.abi_effects import DIRECTION, Effect, Place
 from subfloor.analysis.abi_values import (
     ADDRESS,
     Byte,
+    Change,
     Kind,
     Value,
     common,
@@ -21,13 +23,15 @@ from subfloor.analysis.abi_values import (
     split,
     total,
 )
-from subfloor.model.instruction import Convention, Instruction
+from subfloor.model.instruction import Convention, Instruction, Work
 
 Cell = tuple[Any, int]
 """A base, and an offset from it."""
 
 FRAME = (Kind.STACK, "")
 _DIRECTION_BIT = 10
+_ONWARD = re.compile(r"adds?|adc|inc|lea|i?mul|madd|shl|lsl|mla|movk|crc32.*")
+_STRING = re.compile(r"rep (stos|movs)([bwdq])")
 
 
 class State:
@@ -104,7 +108,7 @@ class State:
             if self.exact and (found := joined([*self._bytes(cell, place.size), *[None] * (8 - place.size)][:8])):
                 return found
         if self.escaped and not (cell and cell[0] == FRAME):
-            return Value(Kind.MIXED, (self.escaped, frozenset({-1, -2})))
+            return Value(Kind.MIXED, (self.escaped, frozenset({(0, Change.CARRIES)})))
         return None
 
     def _is_exposed(self, cell: Cell) -> bool:
@@ -182,6 +186,28 @@ class State:
         results = {"xor": flipped, "btc": flipped, "or": raised, "bts": raised, "and": old.offset & bit}
         return old._replace(offset=results.get(name, old.offset & ~bit))
 
+    def _change(self, instruction: Instruction) -> Change:
+        form = instruction.form
+        negates = any(self.written[name].mnemonic == "neg" for name in instruction.reads if name in self.written)
+        is_onward = (form.floating and form.work is not Work.LOGIC) or (
+            _ONWARD.fullmatch(form.mnemonic) and not negates
+        )
+        is_in_place = any(kept_in(self.registers.get(name)) for name in instruction.writes)
+        if not is_in_place and form.work in (Work.SHUFFLE, Work.INTERLEAVE, Work.MOVE, Work.LOGIC):
+            return Change.CARRIES
+        if form.work in (Work.SHUFFLE, Work.INTERLEAVE) and self.convention.preserved.isdisjoint(instruction.writes):
+            return Change.CARRIES
+        return Change.ONWARD if is_onward else Change.REVERSIBLE
+
+    def fill(self, instruction: Instruction) -> None:
+        """What a string instruction is about to overwrite, if its count is fixed."""
+        found, count = _STRING.match(instruction.text), self.registers.get("rcx")
+        if found and count and count.kind is Kind.NUMBER and count.offset > 0:
+            size = count.offset << "bwdq".index(found[2])
+            flags = self.registers.get(DIRECTION)
+            if flags and flags.kind is Kind.FLAGS and not flags.offset:
+                self.store(self.cell(Place("", 0, size, (("rdi", 1),))), size, None)
+
     def execute(self, instruction: Instruction, effect: Effect) -> None:
         registers, at, exact = self.registers, instruction.address, self.exact
         blend, name = None, instruction.form.mnemonic
@@ -194,7 +220,11 @@ class State:
         if exact and not effect.narrow and not effect.moves:
             loaded = [self.read(p) for p in effect.operands if p and p.terms is not None and p.size == 8]
             bases = {base for access in instruction.accesses for base, _ in access.terms}
-            blend = mixed([*(registers.get(name) for name in effect.reads if name not in bases), *loaded], at)
+            blend = mixed(
+                [*(registers.get(name) for name in effect.reads if name not in bases), *loaded],
+                at,
+                self._change(instruction),
+            )
         moved = [(to, self.read(source), None if to.register else self.cell(to)) for to, source in effect.moves]
         lost = [(place, self.cell(place)) for place in effect.overwritten]
         results = []

@@ -14,7 +14,7 @@ class Kind(IntEnum):
     KEPT = auto()  # What must be handed back: a callee-saved register, or the return address.
     STACK = auto()  # Named "" when it is a fixed distance from the stack pointer at entry.
     BYTES = auto()  # Parts of other values, each a value and the number of a byte in it, or None.
-    MIXED = auto()  # Computed from kept values: their names, and the instructions that did it.
+    MIXED = auto()  # Computed from kept values: their names, and each step with its Change.
     FLAGS = auto()  # The flags register; the offset is its direction flag.
 
 
@@ -37,6 +37,7 @@ class Moved(NamedTuple):
 
 
 ADDRESS = "address"
+LEFT_BY_CALL = "call"  # Ends the name of a FRESH value.
 Byte = tuple[Value, int] | None
 
 
@@ -89,10 +90,25 @@ def kept_in(value: Value | None) -> frozenset[str]:
     return frozenset([value.name] if value.kind is Kind.KEPT else value.name[0] if value.kind is Kind.MIXED else ())
 
 
-def mixed(inputs: Sequence[Value | None], at: int) -> Value | None:
+class Change(IntEnum):
+    """What an instruction may do to a kept value."""
+
+    ONWARD = auto()  # More of the same leads no way back, as with adding.
+    REVERSIBLE = auto()  # It may undo another step, or be undone by one.
+    CARRIES = auto()  # The value may pass through unchanged.
+
+
+def may_be_intact(value: Value | None, name: str) -> bool:
+    if value is None or value.kind is not Kind.MIXED or name not in value.name[0]:
+        return False
+    worst = max(change for _, change in value.name[1])
+    return bool(worst is Change.CARRIES or (worst is Change.REVERSIBLE and len(value.name[1]) > 1))
+
+
+def mixed(inputs: Sequence[Value | None], at: int, change: Change) -> Value | None:
     names = frozenset[str]().union(*map(kept_in, inputs))
     steps = {step for v in inputs if v and v.kind is Kind.MIXED for step in v.name[1]}
-    return Value(Kind.MIXED, (names, frozenset({at, *steps}))) if names else None
+    return Value(Kind.MIXED, (names, frozenset({(at, change), *steps}))) if names else None
 
 
 def total(parts: Sequence[tuple[Value | None, int]], constant: int, at: int, narrow: bool) -> Value | None:
@@ -139,7 +155,7 @@ def masked(value: Value | None, mask: int, at: int) -> Value | None:
     if value and value.kind <= Kind.STACK and 0 <= mask < value.align:
         return number(value.offset & mask)
     align = max(_lowest_bit(mask), min(value.align, _lowest_bit(value.offset)) if value else 1)
-    return Value(Kind.FRESH, at, 0, align) if align > 1 else None
+    return Value(Kind.FRESH, at, 0, align, bool(value and value.free and mask == -align)) if align > 1 else None
 
 
 def common(old: Value, new: Value | None, where: object) -> Value | None:

@@ -1,18 +1,16 @@
 """Control flow as the calling convention needs it: into local helpers, shared epilogues and the next symbol."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis.abi_branches import count_down
+from subfloor.analysis.abi_code import Code
 from subfloor.analysis.abi_effects import DIRECTION, HIGH, Effect, Place, effect_of
 from subfloor.analysis.abi_rules import CLEAR, LINK, RETURN_ADDRESS, Breach, Rules
 from subfloor.analysis.abi_state import State
-from subfloor.analysis.abi_values import ADDRESS, Kind, Value, number, plus
+from subfloor.analysis.abi_values import ADDRESS, LEFT_BY_CALL, Kind, Value, number, plus
 from subfloor.analysis.body import Body
-from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction, Work
 from subfloor.model.no_return import is_known_not_to_return
 from subfloor.model.target import X86
@@ -20,7 +18,6 @@ from subfloor.model.target import X86
 RUNS_OFF = "It runs off the end of its code"
 
 _MAX_DEPTH = 4
-_MAX_PADDING = 64
 _TOP = Place("", 0, 8, (("rsp", 1),))
 # For each way into the kernel: the register with the call's number, those that end the thread, those that start one.
 _SYSTEM_CALLS = {
@@ -76,35 +73,8 @@ class Walk:
         self.is_written = is_written  # By hand, so that it may have conventions of its own.
         self.rules = Rules(self.convention, "_start" in body.function.symbols)
         self.events: list[Event] = []
-        self._bodies = [body]
+        self.code = Code(body)
         self._clobbered = {name + lane for name in self.convention.clobbered for lane in ("", HIGH)}
-
-    @cached_property
-    def _entries(self) -> list[int]:
-        return [function.entry for function in self.unit.functions]
-
-    def locate(self, address: int) -> tuple[Body, int] | None:
-        for body in self._bodies:
-            if address in body.control.index_of:
-                return body, body.control.index_of[address]
-        position = bisect_right(self._entries, address)
-        near = self.unit.functions[max(position - 1, 0) : position]
-        function = next((f for group in (near, self.unit.functions) for f in group if f.holds(address)), None)
-        if function is None or any(body.function.parts == function.parts for body in self._bodies):
-            return None
-        body = Body(function, self.root.sources)
-        try:
-            index = body.control.index_of.get(address)
-        except Unknown:
-            return None
-        self._bodies.append(body)
-        return None if index is None else (body, index)
-
-    def _is_foreign(self, address: int) -> bool:
-        """Whether an address is outside this file's code: undefined, or a stub that the loader completes."""
-        position = bisect_right(self._entries, address)
-        is_here = position and self.unit.functions[position - 1].holds(address)
-        return not is_here and not self.root.function.holds(address) and self.locate(address) is None
 
     def _lose(self, at: Instruction, why: str) -> None:
         self.events.append(Event(at, Breach(why, is_sure=False), is_lost=True))
@@ -128,12 +98,14 @@ class Walk:
             for spoiled in (*effect.spoiled, self.convention.results[0]):
                 state.spoil(spoiled, instruction)
             if called is None:
-                return "" if which and which.free else "the system call may not return"
+                return "" if which and (which.free or which.kind is Kind.KEPT) else "the system call may not return"
             return None if called in ends else "a new thread has a stack of its own" * (called in forks)
         if name in ("std", "cld"):
             state.spoil(DIRECTION, instruction, CLEAR._replace(offset=int(name == "std")))
         elif name.startswith("vzero"):
             state.upper = None
+        elif name.startswith(("stos", "movs")):
+            state.fill(instruction)
         state.execute(instruction, effect)
         return ""
 
@@ -163,20 +135,10 @@ class Walk:
             doubt = "the call may never return"
         elif not is_written:
             doubt = "the compiler may know that the end of the function is never reached"
-        position = bisect_right(self._entries, instruction.address)
-        following = self._entries[position] if position < len(self._entries) else -1
-        gap = following - instruction.end
-        if gap == 0 or (0 < gap < _MAX_PADDING and self._is_padding(instruction.end, gap)):
+        if (following := self.code.after(instruction)) is not None:
             yield Step(Point(following, point.frames), state, doubt)
         elif last.flow is not Flow.CALL:
             self._lose(last, RUNS_OFF)
-
-    def _is_padding(self, address: int, size: int) -> bool:
-        gap = self.root.function._replace(parts=(range(address, address + size),))
-        try:
-            return all(instruction.form.work is Work.PADDING for instruction in self.unit.decode(gap))
-        except Unknown:
-            return False
 
     def transfer(self, body: Body, index: int, point: Point, state: State) -> Iterator[Step]:
         """Where a call, a return or a jump that is taken leads."""
@@ -245,15 +207,16 @@ class Walk:
             return
         elif target == body.function.parts[0].stop and at.conditional and not self.is_written(body):
             yield Step(Point(target, point.frames), state, "the compiler may know that the branch is never taken")
-        elif self._is_foreign(target) or (not point.frames and self._is_plain_tail_call(body, target, state)):
+        elif self.code.is_foreign(target) or (not point.frames and self._is_plain_tail_call(body, target, state)):
             yield from self._tail_call(at, point, state)
         else:
             yield Step(Point(target, point.frames), state)
 
     def _is_plain_tail_call(self, body: Body, target: int, state: State) -> bool:
         """Otherwise the jump is followed, since the code there may be what puts things back."""
-        is_entry = self._entries[bisect_right(self._entries, target) - 1] == target
-        if not is_entry or (self.is_written(body) and (state.upper or not self.unit.names_at(target))):
+        if not self.code.is_entry(target) or (
+            self.is_written(body) and (state.upper or not self.unit.names_at(target))
+        ):
             return False
         return not any(self.rules.leaving(state, "", self._link(state)))
 
@@ -281,16 +244,18 @@ class Walk:
             del state.registers[name]
         if state.exact:
             for name in self.convention.general_registers - self.convention.preserved:
-                state.spoil(name, call)
+                state.spoil(name, call, Value(Kind.FRESH, (call.address, name, LEFT_BY_CALL)))
             state.written.pop("zmm0", None)
         state.forget_below(32 if self.is_x86 and not self.convention.red_zone else 0)  # Windows' shadow space.
 
     def _followed(self, body: Body, call: Instruction, is_aligned: bool) -> Frame | None:
         """A callee is read where it may have a convention of its own, or where it must need no alignment."""
         target = call.targets[0]
-        if (is_aligned and not self.is_written(body) and not body.function.holds(target)) or self._is_foreign(target):
+        if (is_aligned and not self.is_written(body) and not body.function.holds(target)) or self.code.is_foreign(
+            target
+        ):
             return None
-        found = self.locate(target)
+        found = self.code.locate(target)
         is_function = bool(found and found[0].function.entry == target)
         if is_aligned and is_function and found and not self.is_written(found[0]):
             return None

@@ -79,7 +79,7 @@ def _refuse_a_loop(scope: Scope) -> None:
 
 def _place(walk: "Walk", address: int, labelled: bool = False) -> str:
     names = walk.unit.names_at(address) if labelled else ()
-    found = walk.locate(address)
+    found = walk.code.locate(address)
     frames = found[0].debug.frames(address) if found else ()
     return names[0] if names else f"line {frames[-1].line}" if frames and frames[-1].line else show_address(address)
 
@@ -110,7 +110,7 @@ def _observed(walk: "Walk", fault: "Fault", doubt: str = "") -> Observed:
 def _doubt(scope: Scope, walk: "Walk", fault: "Fault") -> str:
     """Why a path that breaks a rule may say nothing about the function."""
     body, function = scope.body, scope.function
-    if not walk.is_written(body) and (not function.named or re.search(r"\.cold|^_?OUTLINED_", function.symbol)):
+    if not function.named or re.search(r"\.cold|^_?OUTLINED_", function.symbol):
         return "But this may be a part of another function, which enters it with a frame in place."
     pointer = walk.convention.stack_pointer
     moves = [
