@@ -239,7 +239,7 @@ bad_system: mrs x19, tpidr_el0; ret
 bad_select: csel x19, x0, x1, eq; ret
 bad_address: adr x30, 1f; 1: ret
 bad_zero: mov x22, xzr; ret
-bad_literal: ldr x19, 1f; ret; .balign 8; 1: .quad 1
+bad_literal: ldr x19, =0x123456789; ret
 ok_compare: cmp x19, x20; fcmp d8, d9; tst x21, 1; ccmp x19, 1, 0, eq; str x19, [x0]; st1 {v8.4s}, [x0]; prfm pldl1keep, [x19]; ret
 bad_replicate: ld1r {v8.4s}, [x0]; ret
 bad_lane: ld1 {v8.s}[0], [x0]; ret
@@ -249,7 +249,7 @@ bad_v16_across_call: stp x29, x30, [sp, -16]!; fmov d16, d8; fmov d8, d0; bl ext
 ok_br_link: br x30
 bad_tail_frame: stp x29, x30, [sp, -16]!; b ext
 ok_odd_without_use: sub sp, sp, 8; add sp, sp, 8; ret
-ok_exit: mov x19, 1; mov x8, 93; svc 0
+ok_exit: ldr x19, =0x123456789; mov x8, 93; svc 0
 """  # noqa: E501
 
 UPPER = """

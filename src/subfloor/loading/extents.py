@@ -60,6 +60,10 @@ class Extents:
                     return transfer
         return None
 
+    def _loads_from(self, part: range, data: range) -> bool:
+        code = self._decoder.decode(self._image.read(part.start, len(part)), part.start)
+        return any(access.loads and not access.terms and access.offset in data for i in code for access in i.accesses)
+
     def runs(self, part: range) -> Iterator[range]:
         """Assemblers mark `.word` as data even where it spells an instruction, so what code runs into is code."""
         start, marked = part.start, self.data_in(part) if self._data else []
@@ -72,6 +76,9 @@ class Extents:
                 if last.flow is not Flow.CALL or is_final or not self._image.exact_bounds:
                     yield range(start, last.end)
                     start = data.stop
+            elif data is marked[-1] and data.stop >= part.stop and self._loads_from(before, data):
+                yield before  # A literal pool, after the system call that ends a program.
+                start = data.stop
         if start == part.start or not self.is_filler(range(start, part.stop)):
             yield range(start, part.stop)
 
