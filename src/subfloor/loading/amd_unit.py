@@ -9,13 +9,14 @@ from subfloor.formats.binary import parsing
 from subfloor.formats.code_object import CodeObject
 from subfloor.formats.image import Symbol
 from subfloor.host import amd_disassembler
-from subfloor.isa import amdgpu
+from subfloor.isa import amdgpu, amdgpu_schedule
 from subfloor.isa.amd_occupancy import occupancy
 from subfloor.loading.amd_pointers import Pointers
 from subfloor.loading.amd_spills import Scratch
 from subfloor.loading.functions import preferred
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
+from subfloor.model.gpu_schedule import Issue
 from subfloor.model.instruction import UNDECODED, Flow, Form, Instruction, Space
 from subfloor.model.names import short_name
 from subfloor.model.program import Function, Occupancy, Resources, Unit
@@ -131,6 +132,9 @@ class AmdUnit(Unit):
 
     def foresee(self, functions: Sequence[Function]) -> None:
         self._foreseen = functions
+
+    def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence[Issue]:
+        return amdgpu_schedule.schedule(code, self.target)
 
     def has_tensor_instruction(self, function: Function) -> bool:
         # Matrix instructions are the high opcodes of the packed encoding. Most kernels have no such word at all.

@@ -9,10 +9,11 @@ from graphlib import CycleError, TopologicalSorter
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.cubin import Cubin
 from subfloor.host import nvdisasm
-from subfloor.isa import ptx, sass, sass_scan
+from subfloor.isa import ptx, sass, sass_scan, sass_schedule
 from subfloor.isa.nvidia_occupancy import occupancy
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
+from subfloor.model.gpu_schedule import Issue
 from subfloor.model.instruction import SECTION_SHIFT, Flow, Instruction
 from subfloor.model.program import Function, Occupancy, Resources, Unit
 from subfloor.model.target import PTX, Target
@@ -103,6 +104,9 @@ class CubinUnit(Unit):
         with parsing(self.origin):
             sass.name_imported_calls(instructions, self.cubin.imports)
         return instructions
+
+    def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence[Issue]:
+        return sass_schedule.schedule(code, self.cubin.elf.content(self._code[function.entry].section))
 
     def has_tensor_instruction(self, function: Function) -> bool:
         code = bytes(self.cubin.elf.content(self._code[function.entry].section))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from subfloor.model.debug import Debug
 from subfloor.model.errors import Unknown
+from subfloor.model.gpu_schedule import Issue
 from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Work
 from subfloor.model.names import demangle, short_name
 from subfloor.model.target import Target
@@ -192,6 +193,10 @@ class Unit(ABC):
     def unplaced_loads(self, function: Function) -> Collection[int]:
         """The addresses of loads that may read global data or another kind of memory."""
         return ()
+
+    def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence[Issue]:
+        """What the compiler wrote down about when a GPU may issue each of these instructions."""
+        raise Unknown("only a GPU's machine code says when its instructions may issue")
 
     def known_names(self) -> Iterable[str]:
         return (symbol for function in self.functions for symbol in function.symbols)

@@ -14,7 +14,7 @@ from subfloor.model.wording import listed, plural
 from subfloor.operations.assembly_findings import about_convention
 from subfloor.operations.evidence import cite, own_frame
 from subfloor.operations.finding import Finding, Tone, ask, finding
-from subfloor.operations.gpu_findings import about_kernel
+from subfloor.operations.gpu_findings import about_kernel, about_kernel_loop
 
 _TOOLCHAIN_FILE = re.compile(
     r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|clang)/|/hip_include/"
@@ -34,7 +34,7 @@ def about_loop(scope: Scope) -> list[Finding]:
             f"Each trip has {size}, "
             f"with {plural(int(loads or 0), 'global load')}{' and tensor work' * bool(matrix.value)}."
         )
-        found = [Finding("loop", "note", f"{message} {others}".strip())]
+        found = [Finding("loop", "note", f"{message} {others}".strip()), *about_kernel_loop(scope)]
     elif scope.main.children:
         found = [
             Finding(

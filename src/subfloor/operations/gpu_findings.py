@@ -45,7 +45,16 @@ def about_kernel(scope: Scope) -> Iterator[Finding]:
         else:
             yield Finding("loads", "note", message)
     if not is_portable:
+        from subfloor.operations.gpu_hazards import outside_loops
+
+        yield from outside_loops(scope)
         yield from _uniform(scope)
+
+
+def about_kernel_loop(scope: Scope) -> Iterator[Finding]:
+    from subfloor.operations.gpu_hazards import in_loop
+
+    return in_loop(scope)
 
 
 def _resources(scope: Scope) -> Iterator[Finding]:

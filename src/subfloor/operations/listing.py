@@ -1,7 +1,7 @@
 """A function's instructions with their source, labels and loops, ready for any front end to draw."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.facts.scope import Scope
@@ -10,6 +10,9 @@ from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
 from subfloor.operations.evidence import own_frame, readable, shown_path
+
+if TYPE_CHECKING:
+    from subfloor.operations.gpu_timing import Estimate
 
 
 class Line(NamedTuple):
@@ -26,6 +29,7 @@ class Line(NamedTuple):
     inlined: str | None
     ptx: tuple[str, ...]  # The PTX from the same source line, where that line first appears.
     explanation: str | None = None
+    estimate: "Estimate | None" = None  # On a GPU: what it waits for, and how it loads.
 
 
 class _Marks(NamedTuple):
@@ -90,6 +94,15 @@ def _portable_lines(body: Body) -> dict[Location, list[str]]:
     return lines
 
 
+def _estimates(body: Body) -> "dict[int, Estimate]":
+    if not body.unit.threads:
+        return {}
+    from subfloor.operations.gpu_timing import timing_of
+
+    timing = timing_of(body)
+    return timing.estimates() if timing else {}
+
+
 def listing(scope: Scope, syntax: str) -> Iterator[Line]:
     body = scope.body
     try:
@@ -97,6 +110,7 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
     except Unknown:
         return
     marks, ptx = _marks(body, code), _portable_lines(body)
+    estimates = _estimates(body)
     wanted = {index for loop in scope.loops for index in loop.indices} or set(scope.indices) if scope.line else None
     outer = min((loop.depth for loop in scope.loops), default=0)
     last = max((index for index, i in enumerate(code) if i.form.work is not Work.PADDING), default=0)
@@ -123,6 +137,7 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
             source.strip() if source else None,
             short_name(frame.function) if frame and frame.function else None,
             tuple(ptx.pop(Location(frame.file, frame.line), ())) if frame else (),
+            estimate=estimates.get(index),
         )
 
 

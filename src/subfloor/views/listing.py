@@ -62,7 +62,10 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
             yield row(gutter(position, False), Span(f"{'ptx':>{address_width + 4}}  {text}", "faint"))
         style = _STYLES.get(line.work, "packed" if line.is_packed else "")
         # A sentence stands only where it first applies, or it would drown the code.
-        remark = "; ".join(filter(None, (line.comment, None if line.explanation in said else line.explanation)))
+        estimate = str(line.estimate) if line.estimate else None
+        remark = "; ".join(
+            filter(None, (line.comment, estimate, None if line.explanation in said else line.explanation))
+        )
         said.add(line.explanation)
         comment = f"{' ' * (_COMMENT_COLUMN - len(line.text))}  ; {remark}" if remark else ""
         address = Span(f"    {line.address[2:]:>{address_width}}  ", "faint")
@@ -72,3 +75,5 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
             Span(line.text, style),
             Span(comment, "warning" if "spill" in (line.comment or "") else "faint"),
         )
+    if any(line.estimate for line in lines):
+        yield row(Span("  ~ marks an estimate, read from the code alone. Distances are in instructions.", "faint"))
