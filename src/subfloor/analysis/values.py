@@ -91,6 +91,15 @@ class Values:
     def at_end(self, block: Block, name: str) -> Value:
         return self._ends[block].get(name) or opaque(ENTRY, name)
 
+    def states(self, block: Block) -> Iterator[State]:
+        """What is held before each instruction of a block. A name that is absent holds what it did at entry."""
+        known = len(self.merges)
+        state = self._enter(block)
+        del self.merges[known:]
+        for index in block.indices:
+            yield dict(state)
+            self._step(index, state)
+
     def merged(self, symbol: Symbol) -> Iterator[tuple[Block, Value]]:
         """What each path brings to a symbol that stands where paths meet."""
         block = self.graph.blocks[-2 - symbol[0]]

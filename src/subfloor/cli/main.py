@@ -23,6 +23,7 @@ COMMANDS = {
     "trace": "Step through a program, and show what each instruction changes. This runs your code.",
     "call": "Call one function with JSON arguments, and check that it keeps the ABI.",
     "bench": "Time functions against each other, with error bars.",
+    "profile": "Find a program's hot loops, and say why each is slow. This runs it.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }

@@ -20,7 +20,6 @@ Overrun = Literal["", "time", "output"]
 
 _GRACE, _TICK = 2.0, 0.05
 _PR_SET_PDEATHSIG = 1
-_MAX_FILE_BYTES = 1 << 30
 
 
 class Console(NamedTuple):
@@ -50,12 +49,12 @@ class Child:
         self.overrun: Overrun = ""
         self.output, self.errors = bytearray(), bytearray()
         self._limits, self._console, self._interrupt = limits, console, interrupt
-        self._is_over = False
+        self._ended_at = 0.0
         prctl = ctypes.CDLL(None).prctl
 
         def confine() -> None:
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-            wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: _MAX_FILE_BYTES}
+            wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: limits.file}
             for kind, most in {**wanted, resource.RLIMIT_CORE: 0}.items():
                 hard = resource.getrlimit(kind)[1]
                 resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard),) * 2)
@@ -91,7 +90,7 @@ class Child:
         with contextlib.suppress(ChildProcessError):
             while self._process.returncode is None:
                 self.next_status()
-        self._is_over = True
+        self._ended_at = time.monotonic()
         self._watcher.join()
 
     def next_status(self) -> int:
@@ -106,6 +105,10 @@ class Child:
         while self._process.returncode is None:
             self.next_status()
         return self._process.returncode
+
+    def has_ended(self) -> bool:
+        """It is left for `wait`, so that its id is not used again meanwhile."""
+        return bool(os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
     def _is_waiting_for_a_person(self) -> bool:
         if self._console.stdin is not None or not os.isatty(0):
@@ -123,7 +126,7 @@ class Child:
                 poll.register(pipe, select.POLLIN)
             deadline, last = time.monotonic() + self._limits.seconds, time.monotonic()
             while True:
-                is_over = self._is_over
+                is_over = bool(self._ended_at)
                 ready = poll.poll(0 if is_over else 1000 * (_TICK if pipes else _TICK / 25))
                 for pipe, _ in ready:
                     if data := os.read(pipe, 1 << 16):
@@ -131,10 +134,11 @@ class Child:
                     else:
                         poll.unregister(pipe)
                         del pipes[pipe]
-                is_full = len(self.output) + len(self.errors) >= self._limits.output
-                if is_over and (is_full or not ready):
-                    return
+                is_full = self._limits.stops_at_output and len(self.output) + len(self.errors) >= self._limits.output
                 now = time.monotonic()
+                # What escaped the kill may go on writing for ever.
+                if is_over and (not ready or now > self._ended_at + _GRACE):
+                    return
                 deadline, last = deadline + (now - last) * self._is_waiting_for_a_person(), now
                 if self._process.returncode is None and (now > deadline or (is_full and not self.overrun)):
                     sent = signal.SIGKILL if self.overrun else self._interrupt
@@ -143,8 +147,9 @@ class Child:
                         os.kill(self.pid, sent)
 
     def _keep(self, data: bytes, record: bytearray, stream: int) -> None:
-        data = data[: max(self._limits.output - len(self.output) - len(self.errors), 0)]
-        record += data
+        kept = data[: max(self._limits.output - len(self.output) - len(self.errors), 0)]
+        record += kept
+        data = kept if self._limits.stops_at_output else data
         with contextlib.suppress(OSError):
             while data and self._console.echo:
                 data = data[os.write(stream, data) :]

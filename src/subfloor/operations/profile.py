@@ -1,0 +1,195 @@
+"""A program's hot loops, and why each is slow. It runs the program, in a child process."""
+
+import os
+import signal
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from subfloor.analysis.body import Body
+from subfloor.facts.scope import Scope
+from subfloor.host.confined import Console
+from subfloor.host.tools import on_path
+from subfloor.model.debug import Location
+from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.instruction import show_address
+from subfloor.model.limits import Limits
+from subfloor.model.recording import Recording
+from subfloor.model.wording import plural
+from subfloor.operations.evidence import Cited, cite, own_frame, shown_path
+from subfloor.operations.listing import Line, listing
+from subfloor.profiling.diagnosis import ENOUGH, Diagnosis, Spot, Verdict, study
+from subfloor.profiling.hazard import Basis, Kind
+from subfloor.profiling.record import Run, record
+from subfloor.profiling.region import Region
+
+RATE = 2000
+LIMITS = Limits(seconds=3600, memory=1 << 46, file=1 << 46, stops_at_output=False)
+_MAX_FUNCTIONS = 100
+
+
+class ProfileRequest(NamedTuple):
+    command: tuple[str, ...]
+    rate: int = RATE  # Samples for each second of each thread.
+    stdin: bytes | None = b""  # None is subfloor's own.
+    echo: bool = False
+    limits: Limits = LIMITS
+
+
+class Hazard(NamedTuple):
+    kind: Kind
+    share: float  # Of the loop's time; an estimate.
+    basis: Basis
+    evidence: str
+    remedy: str
+    instructions: tuple[Cited, ...]
+
+
+class HotLoop(NamedTuple):
+    function: str
+    symbol: str
+    module: str
+    file: str | None
+    line: int | None
+    address: str
+    is_loop: bool  # False for the part of a function that is in no loop.
+    share: float
+    samples: int
+    verdict: Verdict
+    summary: str
+    hazards: list[Hazard]
+    cycles: float | None  # For each trip, where that could be measured.
+    counters: dict[str, int]
+    listing: list[Line]
+    heat: dict[str, int]  # Samples by address, each moved back to the instruction that it waited for.
+
+
+class HotFunction(NamedTuple):
+    name: str
+    symbol: str | None
+    module: str
+    share: float
+    samples: int
+
+
+class ProfileReport(NamedTuple):
+    command: list[str]  # Or the file that was read.
+    samples: int
+    threads: int
+    loops: list[HotLoop]
+    functions: list[HotFunction]
+    notes: list[str]
+    stdout: str | None = None
+    stderr: str | None = None
+    exit_code: int | None = None  # 128 plus the signal, if one ended it.
+    seconds: float | None = None
+
+    @property
+    def status(self) -> int:
+        return 1 if self.exit_code else 0
+
+
+def _location(region: Region) -> Location | None:
+    body: Body = region.body
+    try:
+        origin = body.origins.of.get(region.loop) if region.loop else None
+    except Unknown:
+        origin = None
+    if origin:
+        return Location(origin.file, origin.line)
+    return own_frame(body, body.frames(region.blame.most_common(1)[0][0])) if region.loop else body.location
+
+
+def _hot_loop(diagnosis: Diagnosis, total: int) -> HotLoop:
+    region = diagnosis.region
+    body, place = region.body, _location(region)
+    hazards = [
+        Hazard(h.kind, round(h.share, 4), h.basis, h.evidence, h.remedy, cite(body, [body.code[i] for i in h.indices]))
+        for h in diagnosis.hazards
+    ]
+    own = Scope(body, None, line=Location("", 0), remains=sorted(region.indices))
+    return HotLoop(
+        body.function.name,
+        body.function.symbol,
+        body.unit.origin,
+        place and shown_path(place.file),
+        place and place.line,
+        show_address(body.code[region.indices[0]].address),
+        region.loop is not None,
+        round(len(region.hits) / total, 4),
+        len(region.hits),
+        diagnosis.verdict,
+        diagnosis.summary,
+        hazards,
+        region.cycles and round(region.cycles, 2),
+        region.counts,
+        list(listing(own, "intel")),
+        {show_address(body.code[index].address): count for index, count in sorted(region.blame.items())},
+    )
+
+
+def _name(spot: Spot) -> str:
+    return spot.function.name if spot.function else f"[{os.path.basename(spot.module.path).strip('[]')}]"
+
+
+def report_on(recording: Recording, command: list[str]) -> ProfileReport:
+    found, total = study(recording), len(recording.samples)
+    functions = [
+        HotFunction(
+            _name(spot), spot.function and spot.function.symbol, spot.module.path, round(count / total, 4), count
+        )
+        for spot, count in found.spots[:_MAX_FUNCTIONS]
+    ]
+    notes = [f"{_name(spot)} was not read: {reason}." for spot, reason in found.unread]
+    if total < 3 * ENOUGH:
+        notes.append(f"Only {plural(total, 'sample')}: too few to judge by. Give it work for half a second or more.")
+    if recording.lost:
+        notes.append(
+            f"The kernel dropped {plural(recording.lost, 'record')}, so the shares may be off. Lower the rate."
+        )
+    threads = len(Counter(sample.thread for sample in recording.samples))
+    return ProfileReport(command, total, threads, [_hot_loop(loop, total) for loop in found.loops], functions, notes)
+
+
+def _about_the_run(run: Run, limits: Limits) -> Iterator[str]:
+    if run.overrun:
+        yield f"It was stopped after {limits.seconds:g} s; --timeout allows more. This is what was collected by then."
+    elif run.was_interrupted:
+        yield "It was interrupted. This is what was collected by then."
+    elif run.code < 0:
+        yield f"It crashed or was killed: {signal.strsignal(-run.code)}. This is what was collected by then."
+    elif run.code:
+        yield f"It exited with status {run.code}."
+    if forks := sum(bool(fork.parent) and fork.parent != os.getpid() for fork in run.recording.forks):
+        yield f"It started {plural(forks, 'process', 'processes')}, whose samples are included."
+    if run.left_running:
+        yield f"It left {plural(run.left_running, 'process', 'processes')} running, which subfloor ended."
+    if run.system_seconds > max(0.1, run.user_seconds / 4):
+        share = run.system_seconds / (run.system_seconds + run.user_seconds)
+        yield f"{share:.0%} of its CPU time went to system calls and page faults, which are not sampled."
+    if len(run.output) + len(run.errors) >= limits.output:
+        yield f"Only the first {limits.output >> 20} MiB of its output are in the JSON."
+
+
+def profile(request: ProfileRequest) -> ProfileReport:
+    """Run a program as it is, rank its machine loops by time, and say why each is slow."""
+    name = request.command[0]
+    path = on_path(name) if os.sep in name or not os.path.isfile(name) else on_path(os.path.join(os.curdir, name))
+    if path is None:
+        problem = (
+            "is not executable. Build it first, or name its interpreter" if os.path.exists(name) else "was not found"
+        )
+        raise SubfloorError(f"{name} {problem}. Give a program, with its arguments after --.")
+    if not 10 <= request.rate <= 20_000:
+        raise SubfloorError("--rate has to be from 10 to 20,000 samples a second.")
+    run = record(
+        [path, *request.command[1:]], request.rate, request.limits.checked(), Console(request.stdin, request.echo)
+    )
+    report = report_on(run.recording, list(request.command))
+    return report._replace(
+        notes=[*_about_the_run(run, request.limits), *report.notes],
+        stdout=run.output.decode(errors="replace"),
+        stderr=run.errors.decode(errors="replace"),
+        exit_code=run.code if run.code >= 0 else 128 - run.code,
+        seconds=round(run.seconds, 3),
+    )

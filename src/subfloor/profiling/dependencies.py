@@ -1,0 +1,117 @@
+"""Loops that wait for their own results: too little instruction-level parallelism, and stalls."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from subfloor.analysis import costs
+from subfloor.analysis.chains import Bounds
+from subfloor.model.instruction import Work
+from subfloor.model.wording import listed
+from subfloor.profiling.hazard import Suspicion, cycles
+from subfloor.profiling.region import Region
+
+_LEAST_CHAIN, _LEAST_GAIN = 3, 1.5
+_OVERLAPPED_TRIPS = 16  # The CPU runs a loop this short side by side with its next run.
+_FEW_PLACES, _HOT = 4, 0.4
+
+
+def _measured(region: Region) -> str:
+    return f" A trip takes about {cycles(region.cycles)} cycles." if region.cycles else ""
+
+
+def chain_hazards(region: Region) -> Iterator[Suspicion]:
+    bounds, code = region.bounds, region.code
+    if not bounds:
+        return
+    # A figure that the run beats is wrong for this CPU, as when it renames memory.
+    limit = region.cycles * 1.3 if region.cycles else float("inf")
+    whole = max(bounds.cycles, region.cycles or 0)
+    if bounds.blocked and (blocked := min(costs.BLOCKED_CYCLES, limit)) >= _LEAST_GAIN * bounds.throughput:
+        link = bounds.blocked[0]
+        sizes = [next(a.size for a in code[i].accesses) for i in (link.load, link.store)]
+        share = (max(blocked, bounds.latency, region.cycles or 0) - bounds.throughput) / max(whole, blocked)
+        yield _blocked(region, *sizes, min(share, 1), (link.load, link.store))
+        return
+    chain, latency = bounds.chain, min(bounds.latency, limit)
+    is_short = region.trips is not None and region.trips < _OVERLAPPED_TRIPS
+    has_calls = any(code[index].form.work is Work.CONTROL for index in bounds.unknown)
+    if chain and latency >= max(_LEAST_CHAIN, _LEAST_GAIN * bounds.throughput) and not is_short and not has_calls:
+        yield _chain(region, bounds, (latency - bounds.throughput) / max(latency, region.cycles or 0))
+    elif (
+        chain
+        and chain.through != "registers"
+        and bounds.busiest in (costs.DIVIDER, costs.ATOMIC)
+        and latency > bounds.throughput
+    ):
+        yield _chain(region, bounds, 1 - len(bounds.path) / costs.PER_CYCLE[costs.ISSUE] / latency)
+    elif (crowding := min(bounds.crowding, limit)) >= 2 * bounds.throughput and not bounds.unknown:
+        yield Suspicion(
+            "low-ilp",
+            (crowding - bounds.throughput) / whole,
+            "estimated",
+            f"Each trip is one chain of about {bounds.depth} cycles, too long for the CPU to reach the next trip's "
+            f"work meanwhile. Its instructions need only {cycles(bounds.throughput)}.{_measured(region)}",
+            "Work on several items in each trip, with their steps interleaved, "
+            "or split the chain as Estrin's scheme does.",
+            [index for index, _ in region.blame.most_common(4)],
+        )
+
+
+def _blocked(region: Region, load: int, store: int, share: float, indices: Sequence[int]) -> Suspicion:
+    return Suspicion(
+        "stall",
+        share,
+        "estimated",
+        f"A {load}-byte load takes only a part of its bytes from a {store}-byte store just before it. The store cannot "
+        f"be forwarded, so the load waits about {costs.BLOCKED_CYCLES} cycles for the cache.{_measured(region)}",
+        "Build the value in registers, or store and load it at the same width and address.",
+        indices,
+    )
+
+
+def _chain(region: Region, bounds: Bounds, share: float) -> Suspicion:
+    assert bounds.chain
+    chain, instructions = bounds.chain, [region.code[index] for index in bounds.chain.indices]
+    names = listed((i.mnemonic for i in instructions if i.form.work is not Work.MOVE or i.accesses), 4)
+    evidence = (
+        f"Each trip waits about {cycles(chain.cycles)} cycles for the last, through {names}. "
+        f"Its instructions need only {cycles(bounds.throughput)}.{_measured(region)}"
+    )
+    if chain.through == "registers":
+        ways = min(ceil(chain.cycles / bounds.throughput), 8)
+        maths = [i for i in instructions if i.form.work is not Work.MOVE]
+        remedy = (
+            f"Run {ways} independent streams in one loop to hide this {cycles(chain.cycles)}-cycle chain, "
+            "or shorten it."
+        )
+        if len({i.mnemonic for i in maths}) == 1:
+            remedy = f"{ways} accumulators would hide this {cycles(chain.cycles)}-cycle chain."
+            remedy += " The compiler may not reorder floating-point work by itself." * maths[0].form.floating
+        return Suspicion("low-ilp", share, "estimated", evidence, remedy, chain.indices)
+    remedy = {
+        "divider": "Take the division out of the chain: multiply by a reciprocal, or make the divisor a constant.",
+        "memory": "Keep the value in a local variable, and store it after the loop. `restrict` may let the compiler.",
+        "addresses": "Each load gives the next one's address. Use an array, or follow several chains in one loop.",
+    }[chain.through]
+    if any(map(costs.is_atomic, instructions)):
+        remedy = "Count in a local variable, and make one atomic update after the loop."
+    return Suspicion("stall", share, "estimated", evidence, remedy, chain.indices)
+
+
+def distant_blocks(region: Region, regions: Sequence[Region]) -> Iterator[Suspicion]:
+    """A hot load of a few bytes that other code, such as an inner loop or a callee, has just written in pieces."""
+    for load in region.sites:
+        size, share = region.access(load).size, region.waits[load[0]] / len(region.hits)
+        places = {(hit.sample.thread, address) for hit, address in region.addresses(load)}
+        if not region.access(load).loads or share < _HOT or not 0 < len(places) <= _FEW_PLACES:
+            continue
+        for other in regions:
+            for store in other.sites if other is not region or not region.bounds else ():
+                access = other.access(store)
+                written = other.addresses(store) if access.stores and access.size < size else []
+                inside = sum(
+                    any(t == hit.sample.thread and 0 <= at - start < size for t, start in places) for hit, at in written
+                )
+                if written and inside * 4 * _FEW_PLACES >= len(written) and inside >= 5:
+                    yield _blocked(region, size, access.size, share, [load[0]])
+                    return

@@ -1,0 +1,30 @@
+"""One reason why a loop is slow."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Kind = Literal["cache-miss", "misaligned", "late-prefetch", "low-ilp", "stall", "false-sharing"]
+Basis = Literal["observed", "estimated"]
+
+LINE = 64
+
+
+class Suspicion(NamedTuple):
+    kind: Kind
+    share: float  # Of the loop's time.
+    basis: Basis
+    evidence: str
+    remedy: str
+    indices: Sequence[int]
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+def cycles(count: float) -> str:
+    return f"{count:,.0f}" if count >= 10 else f"{count:.1f}".removesuffix(".0")
