@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from subfloor.analysis import costs
 from subfloor.analysis.costs import Cost, cost_of
 from subfloor.analysis.graph import Block, Loop
-from subfloor.analysis.strides import stride
+from subfloor.analysis.induction import stride
 from subfloor.analysis.values import Values
 from subfloor.model.instruction import Flow, Instruction, Work
 
@@ -88,8 +88,8 @@ def links(
     stores = [site for site in sites if code[site[0]].accesses[site[1]].stores]
     steps = {}
     for site in stores:
-        step = stride(values, loop, values.addresses[site[0]][site[1]])
-        steps[site] = step[0] if step and not step[1] else seen_stride(site)
+        moves = stride(values, loop, values.addresses[site[0]][site[1]])
+        steps[site] = moves[0] if moves and not moves[1] else seen_stride(site)
     found = []
     for load in (site for site in sites if code[site[0]].accesses[site[1]].loads):
         size, address = code[load[0]].accesses[load[1]].size, values.addresses[load[0]][load[1]]
@@ -111,7 +111,7 @@ class _Node(NamedTuple):
     """When a result is ready, and what it had to wait for."""
 
     time: int
-    index: int
+    at: int
     trip: int
     how: str = ""
     after: "_Node | None" = None
@@ -152,20 +152,18 @@ def _schedule(code: Sequence[Instruction], path: Sequence[int], linked: Sequence
 
 def _carried(trips: Sequence[Mapping[int, _Node]]) -> Chain | None:
     last, middle = trips[-1], trips[_TRIPS // 2 - 1]
-    node: _Node | None = max(last.values(), key=lambda node: (node.time - middle[node.index].time, node.time))
+    node: _Node | None = max(last.values(), key=lambda node: (node.time - middle[node.at].time, node.time))
     walked: dict[int, _Node] = {}
-    while node and node.index not in walked:
-        walked[node.index] = node
+    while node and node.at not in walked:
+        walked[node.at] = node
         node = node.after
-    if node is None or (later := walked[node.index]).trip == node.trip or later.time == node.time:
+    if node is None or (later := walked[node.at]).trip == node.trip or later.time == node.time:
         return None
-    cycle = list(walked.values())[list(walked).index(node.index) :]
+    cycle = list(walked.values())[list(walked).index(node.at) :]
     ways = {step.how for step in cycle}
     kinds: tuple[Literal["divider", "memory", "addresses"], ...] = ("divider", "memory", "addresses")
     through = next((kind for kind in kinds if kind in ways), None) or "registers"
-    return Chain(
-        tuple(sorted(step.index for step in cycle)), (later.time - node.time) / (later.trip - node.trip), through
-    )
+    return Chain(tuple(sorted(step.at for step in cycle)), (later.time - node.time) / (later.trip - node.trip), through)
 
 
 def bounds(code: Sequence[Instruction], path: Sequence[int], linked: Sequence[Link]) -> Bounds:

@@ -28,9 +28,9 @@ def chain_hazards(region: Region) -> Iterator[Suspicion]:
     whole = max(bounds.cycles, region.cycles or 0)
     if bounds.blocked and (blocked := min(costs.BLOCKED_CYCLES, limit)) >= _LEAST_GAIN * bounds.throughput:
         link = bounds.blocked[0]
-        sizes = [next(a.size for a in code[i].accesses) for i in (link.load, link.store)]
+        load, store = [next(a.size for a in code[i].accesses) for i in (link.load, link.store)]
         share = (max(blocked, bounds.latency, region.cycles or 0) - bounds.throughput) / max(whole, blocked)
-        yield _blocked(region, *sizes, min(share, 1), (link.load, link.store))
+        yield _blocked(region, load, store, min(share, 1), (link.load, link.store))
         return
     chain, latency = bounds.chain, min(bounds.latency, limit)
     is_short = region.trips is not None and region.trips < _OVERLAPPED_TRIPS

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from subfloor.analysis.chains import Site
-from subfloor.analysis.strides import ingredients, stride
+from subfloor.analysis.induction import ingredients, stride
 from subfloor.analysis.values import ENTRY
 from subfloor.profiling.hazard import LINE, Suspicion, cycles, size
 from subfloor.profiling.region import Region, neighbours
@@ -106,7 +106,7 @@ def misses(region: Region) -> Iterator[Suspicion]:
         if share < _LEAST_SHARE:
             continue
         worst = scattered[next(site for site in sites if site[0] == indices[0])]
-        how = f"steps by {size(abs(worst.stride))} through" if worst.stride else "jumps about in"
+        how = f"steps by {size(abs(worst.stride))} through" if worst.stride else "is scattered over"
         evidence = f"{share:.0%} of the samples wait for an access that {how} about {size(worst.footprint)}."
         if sites is not chained:
             yield Suspicion(
@@ -131,11 +131,11 @@ def misses(region: Region) -> Iterator[Suspicion]:
 
 
 def _fetch_ahead(region: Region, worst: Scatter) -> str:
-    ahead = max(4, min(32, round(_MEMORY_CYCLES / region.bounds.cycles))) if region.bounds else 8
+    ahead = max(8, min(32, round(_MEMORY_CYCLES / region.bounds.cycles))) if region.bounds else 8
     if any(region.code[index].mnemonic.startswith(("prefetch", "prf")) for index in region.indices):
         return f"The loop prefetches, but too late or something else. Fetch this address about {ahead} items ahead."
-    order = "Swap or tile the loops so that the inner one walks along memory" if worst.stride else "Sort the visits"
-    return f"Call __builtin_prefetch on the address that is {ahead} items ahead. Or: {order.lower()}."
+    order = "swap or tile the loops so that the inner one walks along memory" if worst.stride else "sort the visits"
+    return f"Call __builtin_prefetch on the address that is {ahead} items ahead, or {order}."
 
 
 def streamed(region: Region) -> int:

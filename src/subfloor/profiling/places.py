@@ -13,7 +13,7 @@ from subfloor.host.files import map_file
 from subfloor.loading.native import NativeUnit
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Function
-from subfloor.model.recording import Mapping, Recording, Sample
+from subfloor.model.recording import Fork, Mapping, Recording, Sample
 from subfloor.model.target import AARCH64, X86, Target
 
 _BUILD_ID = 3
@@ -90,7 +90,8 @@ class Places:
     def place(self, samples: Sequence[Sample]) -> Iterator[tuple[Module, Hit]]:
         """Each sample, by the mappings that its process had at the time."""
         code = (mapping for mapping in self._recording.mappings if mapping.is_code)
-        changes = sorted((*self._recording.forks, *code), key=lambda change: change.time)[::-1]
+        changes: list[Fork | Mapping] = [*self._recording.forks, *code]
+        changes = sorted(changes, key=lambda change: change.time)[::-1]
         mapped: dict[int, list[Mapping]] = {}
         known: dict[tuple[int, int], tuple[Module, int]] = {}
         counts: dict[int, int] = {}

@@ -11,7 +11,7 @@ from subfloor.analysis import chains
 from subfloor.analysis.body import Body
 from subfloor.analysis.chains import Bounds, Site
 from subfloor.analysis.graph import Loop
-from subfloor.analysis.strides import next_trip, stride
+from subfloor.analysis.induction import next_trip, stride
 from subfloor.analysis.values import ENTRY, State, Value, add, opaque
 from subfloor.model.instruction import FLAGS, Access, Flow
 from subfloor.model.recording import Recording

@@ -9,7 +9,7 @@ from subfloor.operations.profile import HotLoop, ProfileReport
 from subfloor.views.text import Row, Span, Style, more, prose, row
 
 _BAR, _MAX_LINES, _FUNCTIONS = 10, 24, 8
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.05
 _STYLES: dict[str, Style] = {"healthy": "good", "bound": "warning", "unknown": "unknown"}
 
 
@@ -23,7 +23,10 @@ def _heat_rows(loop: HotLoop, is_full: bool) -> Iterator[Row]:
     wanted = set(range(len(lines)))
     if len(lines) > _MAX_LINES and not is_full:
         ranked = sorted(wanted, key=lambda n: (lines[n].address not in cited, -loop.heat.get(lines[n].address, 0)))
-        wanted = {near for n in ranked[: _MAX_LINES // 4] for near in range(n - 2, n + 2)}
+        peaks = [
+            n for n in ranked if lines[n].address in cited or loop.heat.get(lines[n].address, 0) >= loop.samples / 40
+        ]
+        wanted = {near for n in (peaks or ranked[:2])[: _MAX_LINES // 4] for near in range(n - 2, n + 2)}
     source, is_cut = None, False
     for number, line in enumerate(lines):
         if number not in wanted:
@@ -67,7 +70,7 @@ def _loop_rows(loop: HotLoop, is_full: bool) -> Iterator[Row]:
 
 def rows(report: ProfileReport, limit: int | None) -> Iterator[Row]:
     """With a limit, long listings are cut to their hot parts, and minor loops are left out."""
-    shown = [loop for loop in report.loops if limit is None or loop.share >= _LEAST_SHARE][:limit]
+    shown = [loop for n, loop in enumerate(report.loops) if not (n and limit) or loop.share >= _LEAST_SHARE][:limit]
     for loop in shown:
         yield from _loop_rows(loop, limit is None)
     if len(shown) < len(report.loops):

@@ -1,0 +1,50 @@
+"""How values move from one trip of a loop to the next, and what they are made from."""
+
+from collections.abc import Iterable
+
+from subfloor.analysis.graph import Loop
+from subfloor.analysis.values import ENTRY, Symbol, Value, Values, add
+
+_MAX_SLICE = 2000
+
+
+def next_trip(values: Values, loop: Loop, value: Value) -> Value | None:
+    """The same value one trip later, by this trip's symbols. None if it takes something that is not here yet."""
+    parts = []
+    for symbol, factor in value[1]:
+        later: set[Value] = {(0, ((symbol, 1),))}
+        if symbol[0] == -2 - loop.header.number:
+            later = {incoming for source, incoming in values.merged(symbol) if source in loop.blocks}
+        elif values.arises_in(symbol, loop):
+            return None
+        if len(later) != 1:
+            return None
+        parts.append((later.pop(), factor))
+    return add(value[0], parts)
+
+
+def stride(values: Values, loop: Loop, value: Value) -> Value | None:
+    """What each trip adds to a value, if that is always the same."""
+    later = next_trip(values, loop, value)
+    step = later and add(0, [(later, 1), (value, -1)])
+    return step if step and not any(values.arises_in(symbol, loop) for symbol, _ in step[1]) else None
+
+
+def ingredients(values: Values, made: Iterable[Value]) -> set[Symbol]:
+    """Every symbol that these values are computed from, as far back as the loads and calls among them."""
+    found: set[Symbol] = set()
+    pending = list(made)
+    while pending and len(found) < _MAX_SLICE:
+        for symbol, _ in pending.pop()[1]:
+            if symbol in found:
+                continue
+            found.add(symbol)
+            if symbol[0] < ENTRY:
+                pending += [incoming for _, incoming in values.merged(symbol)]
+            elif symbol[0] > ENTRY:
+                instruction = values.code[symbol[0]]
+                pointers = {name for access in instruction.accesses for name, _ in access.terms}
+                operands = zip(instruction.reads, values.inputs[symbol[0]], strict=True)
+                pending += [value for name, value in operands if name not in pointers]
+                pending += [values.loaded[symbol[0]]] if symbol[0] in values.loaded else []
+    return found
