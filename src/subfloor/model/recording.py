@@ -41,3 +41,4 @@ class Recording(NamedTuple):
     lost: int = 0
     hertz: float | None = None  # The CPU's clock, where the run was on this machine.
     cache_bytes: int = 1 << 20  # Of one core's second level.
+    is_exact: bool = False  # The CPU named the instruction that took the time, not the one after it.

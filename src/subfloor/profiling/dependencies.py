@@ -1,13 +1,13 @@
 """Loops that wait for their own results: too little instruction-level parallelism, and stalls."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
 
 from subfloor.analysis import costs
+from subfloor.analysis.chain_remedy import chain_remedy
 from subfloor.analysis.chains import Bounds
 from subfloor.model.instruction import Work
 from subfloor.model.wording import listed
-from subfloor.profiling.hazard import Suspicion, cycles
+from subfloor.profiling.hazard import Kind, Suspicion, cycles
 from subfloor.profiling.region import Region
 
 _LEAST_CHAIN, _LEAST_GAIN = 3, 1.5
@@ -77,25 +77,9 @@ def _chain(region: Region, bounds: Bounds, share: float) -> Suspicion:
         f"Each trip waits about {cycles(chain.cycles)} cycles for the last, through {names}. "
         f"Its instructions need only {cycles(bounds.throughput)}.{_measured(region)}"
     )
-    if chain.through == "registers":
-        ways = min(ceil(chain.cycles / bounds.throughput), 8)
-        maths = [i for i in instructions if i.form.work is not Work.MOVE]
-        remedy = (
-            f"Run {ways} independent streams in one loop to hide this {cycles(chain.cycles)}-cycle chain, "
-            "or shorten it."
-        )
-        if len({i.mnemonic for i in maths}) == 1:
-            remedy = f"{ways} accumulators would hide this {cycles(chain.cycles)}-cycle chain."
-            remedy += " The compiler may not reorder floating-point work by itself." * maths[0].form.floating
-        return Suspicion("low-ilp", share, "estimated", evidence, remedy, chain.indices)
-    remedy = {
-        "divider": "Take the division out of the chain: multiply by a reciprocal, or make the divisor a constant.",
-        "memory": "Keep the value in a local variable, and store it after the loop. `restrict` may let the compiler.",
-        "addresses": "Each load gives the next one's address. Use an array, or follow several chains in one loop.",
-    }[chain.through]
-    if any(map(costs.is_atomic, instructions)):
-        remedy = "Count in a local variable, and make one atomic update after the loop."
-    return Suspicion("stall", share, "estimated", evidence, remedy, chain.indices)
+    remedy = chain_remedy(region.code, chain, bounds.throughput)
+    kind: Kind = "low-ilp" if chain.through == "registers" else "stall"
+    return Suspicion(kind, share, "estimated", evidence, remedy, chain.indices)
 
 
 def distant_blocks(region: Region, regions: Sequence[Region]) -> Iterator[Suspicion]:
