@@ -23,6 +23,8 @@ class Stride(NamedTuple):
     is_scaled: bool = False  # The step is also multiplied by a value that is known only at run time.
     constant: int | None = None
     bases: frozenset[Hashable] = frozenset()  # The shared values that were added in, such as an array's start.
+    offset: int = 0  # The constants that were added in; in a loop, on its first trip.
+    drift: int = 0  # Other trips or paths move the offset by multiples of this.
 
 
 State = dict[str, Stride | None]
@@ -32,7 +34,8 @@ _SAME = Stride()
 def _add(a: Stride, b: Stride) -> Stride:
     constant = None if a.constant is None or b.constant is None else a.constant + b.constant
     is_scaled = a.is_scaled or b.is_scaled
-    return Stride(gcd(a.step, b.step) if is_scaled else a.step + b.step, is_scaled, constant, a.bases | b.bases)
+    step = gcd(a.step, b.step) if is_scaled else a.step + b.step
+    return Stride(step, is_scaled, constant, a.bases | b.bases, a.offset + b.offset, gcd(a.drift, b.drift))
 
 
 def _multiply(a: Stride, b: Stride) -> Stride | None:
@@ -42,7 +45,10 @@ def _multiply(a: Stride, b: Stride) -> Stride | None:
         return b
     if b.constant is not None:
         constant = None if a.constant is None else a.constant * b.constant
-        return Stride(a.step * b.constant, a.is_scaled, constant, a.bases if b.constant == 1 else frozenset())
+        bases = a.bases if b.constant == 1 else frozenset()
+        return Stride(
+            a.step * b.constant, a.is_scaled, constant, bases, a.offset * b.constant, abs(a.drift * b.constant)
+        )
     return None if a.step and b.step else Stride(a.step or b.step, bool(a.step or b.step))
 
 
@@ -57,14 +63,16 @@ def _bitwise(kind: str, a: Stride, b: Stride) -> Stride | None:
         return None
     changing = a.step * (_NEIGHBOURS - 1)
     kept = changing & (b.constant if kind == "and" else ~b.constant)
-    return a if kept == changing else None if kept else _SAME
+    if kept != changing:
+        return None if kept else _SAME
+    return _add(a, b) if kind == "or" else a
 
 
 def _right(a: Stride, shift: int) -> Stride | None:
     if not a.step:
         return Stride(constant=a.constant >> shift if a.constant is not None and a.constant >= 0 else None)
     if a.step % (1 << shift) == 0:
-        return Stride(a.step >> shift, a.is_scaled)
+        return Stride(a.step >> shift, a.is_scaled, offset=a.offset >> shift, drift=a.drift >> shift)
     return _SAME if not a.is_scaled and 0 < a.step * _NEIGHBOURS <= 1 << shift else None
 
 
@@ -72,7 +80,7 @@ def _evaluate(formula: Formula, state: State) -> Stride | None:
     if formula is None:
         return None
     if isinstance(formula, int):
-        return Stride(constant=formula)
+        return Stride(constant=formula, offset=formula)
     if isinstance(formula, str):
         return state.get(formula, _SAME)
     if isinstance(formula, Given):
@@ -104,12 +112,10 @@ def _join(a: Stride | None, b: Stride | None) -> Stride | None:
         return a
     if a is None or b is None or a[:2] != b[:2]:
         return None
-    return Stride(a.step, a.is_scaled, None, a.bases | b.bases)
+    return Stride(a.step, a.is_scaled, None, a.bases | b.bases, a.offset, gcd(a.drift, b.drift, a.offset - b.offset))
 
 
 def _step(index: int, instruction: Instruction, work: Arithmetic, threads: Threads, state: State) -> None:
-    if instruction.flow is Flow.CALL:
-        state.update((name, None) for name in list(state) if threads.is_private(name))
     results: State = {}
     for name in instruction.writes:
         if name in work.results:
@@ -135,6 +141,11 @@ def strides(
     starts: dict[Block, State] = {root: dict(unknown) for root in graph.roots}
     if given is not None:
         starts[graph.block_of[0]] = dict(given)
+    # The routines inside a kernel, such as division's slow path, follow its own code and touch few registers.
+    routines = min((root.indices[0] for root in graph.roots if root.indices[0]), default=len(code))
+    inside = {instruction.address for instruction in code[routines:]}
+    is_closed = all(i.targets and i.targets[0] in inside for i in code[routines:] if i.flow is Flow.CALL)
+    touched: State = {name: None for i in code[routines:] for name in i.writes} if is_closed else unknown
     found: dict[int, Stride | None] = {}
     waiting = set(starts)
     while waiting:
@@ -144,6 +155,8 @@ def strides(
         for index in block.indices:
             if work[index].address is not None:
                 found[index] = _evaluate(work[index].address, state)
+            if code[index].flow is Flow.CALL:
+                state.update(touched if inside.intersection(code[index].targets) else unknown)
             _step(index, code[index], work[index], threads, state)
         for successor in block.successors:
             before = starts.get(successor)

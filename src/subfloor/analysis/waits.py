@@ -1,12 +1,13 @@
 """Where a GPU waits for each load, and how much it gets done until then."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Graph
 from subfloor.model.gpu_schedule import Issue
-from subfloor.model.instruction import Flow, Instruction
+from subfloor.model.instruction import MATRIX, Flow, Instruction
 
 _HORIZON = 400  # Instructions. A wait that is further off than this hides most of a trip to memory.
 
@@ -14,6 +15,20 @@ _HORIZON = 400  # Instructions. A wait that is further off than this hides most 
 class Reached(NamedTuple):
     at: int
     distance: int  # In instructions, by the shortest path: 1 is the very next.
+
+
+def _merged(instruction: Instruction) -> set[str]:
+    """A write that may not happen, or fills half a register, only seems to read what was there."""
+    if not instruction.conditional and not instruction.accesses:
+        return set()
+    addresses = {name for access in instruction.accesses for name, _ in access.terms}
+    words = re.findall(r"\w+", instruction.text)
+    return {name for name in instruction.writes if name in instruction.reads and words.count(name) < 2} - addresses
+
+
+def _fragment_starts(registers: frozenset[str]) -> set[str]:
+    """NVIDIA names a matrix operand of two or four registers by the first, and does not say how many it has."""
+    return {f"R{int(name[1:]) & -width}" for name in registers if name[0] == "R" for width in (2, 4)}
 
 
 class Waits:
@@ -35,13 +50,13 @@ class Waits:
                 continue
             seen.add(index)
             instruction = self._code[index]
-            # A write that may not happen, or covers half a register, only seems to read what was there.
-            merges = instruction.conditional or bool(instruction.accesses)
-            addresses = {name for access in instruction.accesses for name, _ in access.terms}
-            kept = {n for n in instruction.writes if merges and n not in addresses and instruction.text.count(n) < 2}
+            kept = _merged(instruction)
             if not held.isdisjoint(set(instruction.reads) - kept):
                 return Reached(index, distance)
-            if held := held - (set(instruction.writes) - (kept & set(instruction.reads))):
+            if instruction.form.work in MATRIX and not _fragment_starts(held).isdisjoint(instruction.reads):
+                is_waiting = any(name in self._issues[load].counters for name, _ in self._issues[index].waits)
+                return Reached(index, distance) if is_waiting else None
+            if held := held - (set(instruction.writes) - kept):
                 queue.extend((following, distance + 1, held) for following in self._after(index))
         return None
 

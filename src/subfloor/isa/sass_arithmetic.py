@@ -1,12 +1,12 @@
 """The integer work that NVIDIA's addresses are made of."""
 
 import re
+from itertools import permutations
 
 from subfloor.model.gpu_schedule import THREAD, Arithmetic, Formula, Given, operation
 from subfloor.model.instruction import Instruction
 
 _PREDICATE = re.compile(r"!?U?P(\d+|T)")
-_LOGIC = {"0xc0": ("and", 0, 1), "0xa0": ("and", 0, 2), "0xfc": ("or", 0, 1), "0xfa": ("or", 0, 2)}
 _PER_THREAD = ("LDG", "LD", "LDGSTS")
 
 
@@ -24,6 +24,16 @@ def _operand(text: str) -> Formula:
     if re.fullmatch(r"c\[\w+\]\[(0x\w+|U?RZ)\]|SR_(TID|CTAID)\.[XYZ]", name):
         return Given(name)
     return name if re.fullmatch(r"U?R\d+", name) else None
+
+
+def _logic(table: int, *values: Formula) -> Formula:
+    """The table is the result for operands of 0xf0, 0xcc and 0xaa."""
+    for (x, a), (y, b), (z, c) in permutations(zip((0xF0, 0xCC, 0xAA), values, strict=True)):
+        if table in (x & y, x | y):
+            return operation("and" if table == x & y else "or", a, b)
+        if table in (x & y | z, x | y | z):
+            return operation("or", operation("and" if table == x & y | z else "or", a, b), c)
+    return None
 
 
 def _result(opcode: str, modifiers: list[str], texts: list[str]) -> Formula:
@@ -45,9 +55,8 @@ def _result(opcode: str, modifiers: list[str], texts: list[str]) -> Formula:
             return operation("left", a, shift)
         case "SHF", [0, shift, a] if "R" in modifiers and "HI" in modifiers:
             return operation("right", a, shift)
-        case "LOP3", [_, _, _, _] if texts[3] in _LOGIC:
-            kind, first, second = _LOGIC[texts[3]]
-            return operation("and" if kind == "and" else "or", values[first], values[second])
+        case "LOP3", [a, b, c, int(table)]:
+            return _logic(table, a, b, c)
     return None
 
 

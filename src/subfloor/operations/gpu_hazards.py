@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import gcd
 
 from subfloor.analysis.graph import Loop
 from subfloor.facts.gpu import group_name
@@ -15,11 +16,16 @@ from subfloor.operations.gpu_timing import Timing, timing_of
 _SOON = 24  # Instructions; a trip to memory takes hundreds of cycles.
 _FEW_DELAYS = 4
 _WORD = 4
+_SECTOR = 32
 
 
 def outside_loops(scope: Scope) -> Iterator[Finding]:
     if timing := timing_of(scope.body):
-        yield from _addresses(scope, timing, [i for i in timing.loads if timing.graph.block_of[i].loop is None])
+        looped = [index for index in timing.loads if timing.graph.block_of[index].loop]
+        # The trips that unrolling leaves over are spoken for by their loop.
+        said = {frames for index in looped if (frames := scope.body.frames(index))}
+        rest = sorted(set(timing.loads).difference(looped))
+        yield from _addresses(scope, timing, [index for index in rest if scope.body.frames(index) not in said])
 
 
 def in_loop(scope: Scope) -> Iterator[Finding]:
@@ -36,16 +42,24 @@ def _estimate(scope: Scope, topic: str, message: str, advice: str, indices: Sequ
     return Finding(topic, "warning", message, advice, cite(scope.body, scope.at(indices)), "estimated")
 
 
+def _used(timing: Timing, load: int) -> int:
+    """How many of the bytes up to the next thread's address a thread reads, with any load on any trip."""
+    own, read = timing.strides[load], set[int]()
+    period = gcd(own.step, own.drift)
+    for index, other in timing.strides.items():
+        if other[:2] == own[:2] and (own.bases & other.bases or not own.bases or not other.bases):
+            access = timing.code[index].accesses[0]
+            read.update((other.offset + access.offset + byte) % period for byte in range(access.size))
+    return len(read) * abs(own.step) // period
+
+
 def _addresses(scope: Scope, timing: Timing, loads: Sequence[int]) -> Iterator[Finding]:
     if not loads:
         return
     strides, size = timing.strides, {index: timing.code[index].accesses[0].size for index in timing.loads}
-    # A thread that reads all of its own structure, piece by piece, wastes nothing that the cache fetched.
-    used = Counter[object]()
-    for index, stride in strides.items():
-        used[stride] += size[index]
     known = [index for index in loads if index in strides and size[index]]
-    sparse = [i for i in known if strides[i].is_scaled or abs(strides[i].step) >= 2 * used[strides[i]]]
+    apart_from_next = [i for i in known if strides[i].is_scaled or abs(strides[i].step) >= 2 * size[i]]
+    sparse = [i for i in apart_from_next if strides[i].is_scaled or abs(strides[i].step) >= 2 * _used(timing, i)]
     if sparse:
         worst = strides[max(sparse, key=lambda index: (strides[index].is_scaled, abs(strides[index].step)))]
         alike = [index for index in sparse if strides[index][:2] == worst[:2]]
@@ -62,6 +76,15 @@ def _addresses(scope: Scope, timing: Timing, loads: Sequence[int]) -> Iterator[F
             "or copy a tile through shared memory."
         )
         yield _estimate(scope, "strided loads", message, advice, alike)
+    # Vectors of 16 bytes are as wide as most GPUs load, and waste little even so.
+    pieces = [index for index in apart_from_next if index not in sparse and size[index] < 4 * _WORD]
+    if pieces:
+        times = max(min(abs(strides[index].step), _SECTOR) // size[index] for index in pieces)
+        message = (
+            f"In {plural(len(pieces), 'load')}, each thread reads its own stretch of memory piece by piece. The bytes "
+            f"are used, but the cache is asked for up to {times} times as many as if threads took turns."
+        )
+        yield _estimate(scope, "interleaved loads", message, "", pieces)._replace(tone="note")
     narrow = [i for i in known if size[i] < _WORD and strides[i][:2] == (size[i], False)]
     if narrow and 2 * sum(size[index] for index in narrow) > sum(size[index] for index in loads):
         least = min(size[index] for index in narrow)
@@ -92,7 +115,8 @@ def _exposed(scope: Scope, timing: Timing, loop: Loop, loads: Sequence[int]) -> 
     inside, distances = set(loop.indices), []
     for load in loads:
         waits, meanwhile = timing.waits.until_done(load)
-        if not waits or waits[0].at not in inside or waits[0].distance > _SOON or not meanwhile.isdisjoint(loads):
+        waits = [wait for wait in waits if wait.at in inside]
+        if not waits or waits[0].distance > _SOON or not meanwhile.isdisjoint(loads):
             return
         distances.append(waits[0].distance)
     stores = any(a.stores and a.space is not Space.LOCAL for index in inside for a in timing.code[index].accesses)
@@ -100,7 +124,7 @@ def _exposed(scope: Scope, timing: Timing, loop: Loop, loads: Sequence[int]) -> 
     if not loads or (len(loads) == 1 and (stores or timing.code[loads[0]].accesses[0].size > 2 * _WORD)):
         return
     message = (
-        f"Only one load is in flight at a time, and the {group_name(scope)} waits for it within "
+        f"A thread has only one load in flight at a time, and the {group_name(scope)} waits for it within "
         f"{plural(max(distances), 'instruction')}. Unless other {group_name(scope)}s fill the gap, each load costs "
         "the whole latency of the cache or memory."
     )
