@@ -1,10 +1,15 @@
+import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 
 from subfloor.cli.arguments import Answer
 from subfloor.cli.gpu_profile import add_gpu_export, gpu_answer
+from subfloor.formats.perf_data import RECORD
+from subfloor.host.files import map_file, write_atomically
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.evidence import Progress
-from subfloor.operations.profile import LIMITS, RATE, ProfileRequest, profile
+from subfloor.operations.perf_file import is_perf_file, profile_from
+from subfloor.operations.profile import LIMITS, RATE, ProfileReport, ProfileRequest, profile
 from subfloor.views.profile import rows
 
 _SHOWN = 5
@@ -18,18 +23,55 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", type=float, default=LIMITS.seconds, metavar="SECONDS", help="default: an hour")
     parser.add_argument("--memory", type=int, default=LIMITS.memory >> 20, metavar="MIB", help="default: no limit")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every hot loop, whole")
-    parser.add_argument("--from", dest="recording", metavar="FILE", help="read a CSV of Nsight Compute or rocprof")
+    parser.add_argument(
+        "--from", dest="recording", metavar="FILE", help="read a perf.data, or a CSV of Nsight Compute or rocprof"
+    )
+    parser.add_argument("--html", metavar="FILE", help="also write the report as one self-contained page")
     add_gpu_export(parser)
 
 
+def _check_page(path: str, inputs: Iterable[str | None]) -> None:
+    """Before the run, which may be long."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise SubfloorError(f"Cannot write {path}: its folder is missing or read-only. Give --html another path.")
+    if not path or (os.path.exists(path) and not os.path.isfile(path)):
+        raise SubfloorError(f"--html needs the name of a file, such as report.html, and '{path}' is none.")
+    if any(name and os.path.exists(name) and os.path.realpath(name) == os.path.realpath(path) for name in inputs):
+        raise SubfloorError(f"--html would overwrite {path}, which is an input. Give it another name.")
+
+
+def _write_page(path: str, report: ProfileReport) -> None:
+    from subfloor.views.profile_html import profile_page
+
+    try:
+        write_atomically(path, profile_page(report).encode())
+    except OSError as error:
+        raise SubfloorError(f"Cannot write {path}: {error.strerror}. Give --html another path.") from None
+
+
 def answer(arguments: Namespace, progress: Progress) -> Answer:
-    if arguments.recording:
-        if found := gpu_answer(arguments.recording, arguments):
-            return found
-        raise SubfloorError(f"{arguments.recording} is no CSV export of Nsight Compute or rocprof.")
-    command = (*arguments.program, *arguments.flags)
-    if not command:
-        raise SubfloorError("Name the program to profile: subfloor profile PROGRAM [-- ARGUMENTS].")
-    limits = LIMITS._replace(seconds=arguments.timeout, memory=arguments.memory << 20)
-    report = profile(ProfileRequest(command, arguments.rate, None, not arguments.json, limits))
+    command, recording = (*arguments.program, *arguments.flags), arguments.recording
+    if arguments.html is not None:
+        _check_page(arguments.html, (recording, *command))
+    if recording is not None and not is_perf_file(recording) and (export := gpu_answer(recording, arguments)):
+        return export
+    if recording is not None and not is_perf_file(recording):
+        map_file(recording)  # It says why, if the file cannot be read at all.
+        raise SubfloorError(
+            f"{recording} is no perf.data file, and no CSV export of Nsight Compute or rocprof. Record with `{RECORD}`."
+        )
+    if arguments.function or arguments.target or arguments.cc:
+        raise SubfloorError("-f, --target and --cc go with a GPU profiler's export only. Leave them out.")
+    if recording is not None and command:
+        raise SubfloorError(f"{recording} names its own programs. Leave out {command[0]}, or leave out --from.")
+    if recording is not None:
+        report = profile_from(recording)
+    elif command:
+        limits = LIMITS._replace(seconds=arguments.timeout, memory=arguments.memory << 20)
+        report = profile(ProfileRequest(command, arguments.rate, None, not arguments.json, limits))
+    else:
+        raise SubfloorError("Name the program to profile: subfloor profile PROGRAM [-- ARGUMENTS], or --from FILE.")
+    if arguments.html:
+        _write_page(arguments.html, report)
     return Answer(report, lambda: rows(report, None if arguments.verbose else _SHOWN))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from subfloor.host import amd_disassembler, cache, nvdisasm
+from subfloor.host import amd_disassembler, cache, llvm_mca, nvdisasm
 from subfloor.host.tools import bundled_cuda, install_extra, on_path, system_cuda
 from subfloor.lab.debuggee import INSTALL_QEMU, QEMU, find_qemu
 from subfloor.toolchains import bundled_clang, hip, nasm, rust
@@ -35,6 +35,7 @@ def _tool(name: str, purpose: str, path: str | None, install: str, words: Sequen
 
 def doctor() -> DoctorReport:
     """List the compilers and disassemblers that subfloor can use here."""
+    mca = llvm_mca.find()
     tools = [
         _tool("gcc", "C and GNU assembly", on_path("gcc"), "apt install gcc (or dnf install gcc)"),
         _tool("g++", "C++; nvcc needs it too", on_path("g++"), "apt install g++ (or dnf install gcc-c++)"),
@@ -43,6 +44,7 @@ def doctor() -> DoctorReport:
         _tool("nasm", "NASM assembly", on_path("nasm"), nasm.INSTALL),
         _tool("ld", "linking, for run and call", on_path("ld"), "apt install binutils, or use the bundled clang"),
         _tool(QEMU, "running AArch64 code", find_qemu(), INSTALL_QEMU),
+        Tool("llvm-mca", "a second estimate of cycles", mca and mca.path, mca and mca.version, llvm_mca.INSTALL),
         _tool("rustc", "Rust", on_path("rustc"), rust.INSTALL),
         _tool("nvcc", "CUDA and PTX", system_cuda("nvcc"), "NVIDIA's CUDA toolkit, or use the bundled one"),
         _tool("nvcc (bundled)", "CUDA and PTX", bundled_cuda("nvcc"), install_extra("cuda")),

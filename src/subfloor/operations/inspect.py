@@ -1,5 +1,6 @@
 """What the compiler did."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from subfloor.facts import FACTS
@@ -14,8 +15,11 @@ from subfloor.operations.assembly_findings import about_file
 from subfloor.operations.evidence import Compiled, Progress, compiled, shown_path
 from subfloor.operations.finding import Finding
 from subfloor.operations.findings import about_function, about_loop
-from subfloor.operations.listing import Line, explained, listing
+from subfloor.operations.listing import Line, explained, listing, with_chains
+from subfloor.operations.loop_timing import Timing, Trip, simulate, trip_of
 from subfloor.operations.summary import Summary, not_decoded, summarise
+
+_MAX_SIMULATED = 200  # Functions. A larger report is of a whole library, and goes without llvm-mca.
 
 
 class InspectRequest(NamedTuple):
@@ -34,6 +38,7 @@ class LoopReport(NamedTuple):
     depth: int
     facts: dict[str, Value | None]
     findings: list[Finding]
+    timing: Timing | None = None  # Of an innermost loop on a CPU.
 
 
 class FunctionReport(NamedTuple):
@@ -66,23 +71,40 @@ def facts_of(scope: Scope) -> dict[str, Value | None]:
     return {name: fact.observe(scope).value for name, fact in FACTS.items() if fact.argument is None}
 
 
-def _loop_report(scope: Scope) -> LoopReport:
+def _loop_report(scope: Scope, trip: Trip | None) -> LoopReport:
     place = scope.line if scope.line and scope.line.line else None
     address = show_address(scope.body.code[scope.main.header.indices[0]].address) if scope.main else None
     facts = {name: value for name, value in facts_of(scope).items() if FACTS[name].applies_to(scope)}
     depth = scope.main.depth if scope.main else 0
-    return LoopReport(place and shown_path(place.file), place and place.line, address, depth, facts, about_loop(scope))
+    report = LoopReport(
+        place and shown_path(place.file), place and place.line, address, depth, facts, about_loop(scope)
+    )
+    return report._replace(findings=[*report.findings, trip.finding()], timing=trip.timing()) if trip else report
+
+
+_Loops = list[tuple[Scope, Trip | None]]
+
+
+def _loops(selector: Selector, scope: Scope) -> _Loops:
+    try:
+        loops = [] if scope.refusal else [scope] if scope.line else selector.loop_scopes(scope.body)
+    except Unknown:
+        loops = []
+    return [(loop, trip_of(loop)) for loop in loops]
 
 
 def describe(selector: Selector, scope: Scope, syntax: str | None = None, explain: bool = False) -> FunctionReport:
+    loops = _loops(selector, scope)
+    simulate([trip for _, trip in loops if trip])
+    return _function_report(scope, loops, syntax, explain)
+
+
+def _function_report(scope: Scope, loops: _Loops, syntax: str | None, explain: bool) -> FunctionReport:
     body, function = scope.body, scope.function
-    try:
-        loops = [] if scope.refusal else [scope] if scope.line else selector.loop_scopes(body)
-    except Unknown:
-        loops = []
-    findings = [] if scope.line else about_function(scope, any(loop.main for loop in loops))
+    findings = [] if scope.line else about_function(scope, any(loop.main for loop, _ in loops))
+    reports = [_loop_report(*loop) for loop in loops]
     place = body.location
-    lines = list(listing(scope, syntax)) if syntax else None
+    lines = with_chains(list(listing(scope, syntax)), [r.timing for r in reports if r.timing]) if syntax else None
     return FunctionReport(
         function.name,
         function.symbol,
@@ -91,7 +113,7 @@ def describe(selector: Selector, scope: Scope, syntax: str | None = None, explai
         place and place.line,
         facts_of(scope),
         findings,
-        [_loop_report(loop) for loop in loops],
+        reports,
         explained(lines, scope) if lines and explain else lines,
     )
 
@@ -105,9 +127,15 @@ def inspect(request: InspectRequest, progress: Progress | None = None) -> Inspec
     if request.detail_limit is not None and len(functions) > request.detail_limit and not request.line:
         selector.foresee(functions)
         return report._replace(summaries=summarise(functions, unread.append, progress))
-    for done, scopes in enumerate(selector.scopes(functions, request.line)):
-        for scope in scopes:
-            report.functions.append(describe(selector, scope, request.syntax, request.explain))
+    studied: Iterable[list[tuple[Scope, _Loops]]] = (
+        [(scope, _loops(selector, scope)) for scope in scopes] for scopes in selector.scopes(functions, request.line)
+    )
+    if len(functions) <= _MAX_SIMULATED:
+        studied = list(studied)  # One process serves all the loops.
+        simulate([trip for scopes in studied for _, loops in scopes for _, trip in loops if trip])
+    for done, scopes in enumerate(studied):
+        for scope, loops in scopes:
+            report.functions.append(_function_report(scope, loops, request.syntax, request.explain))
             if report.functions[-1].facts["instructions"] is None:
                 reason = FACTS["instructions"].observe(scope).summary.removeprefix("Not known, because ")
                 unread.append(not_decoded(scope.function, reason))

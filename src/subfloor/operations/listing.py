@@ -1,6 +1,6 @@
 """A function's instructions with their source, labels and loops, ready for any front end to draw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from subfloor.analysis.body import Body
@@ -10,6 +10,7 @@ from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
 from subfloor.operations.evidence import own_frame, readable, shown_path
+from subfloor.operations.loop_timing import Timing, cycles_text
 
 if TYPE_CHECKING:
     from subfloor.operations.gpu_timing import Estimate
@@ -30,6 +31,7 @@ class Line(NamedTuple):
     ptx: tuple[str, ...]  # The PTX from the same source line, where that line first appears.
     explanation: str | None = None
     estimate: "Estimate | None" = None  # On a GPU: what it waits for, and how it loads.
+    chain: int | None = None  # The number of the carried chain that it is a step of, within this listing.
 
 
 class _Marks(NamedTuple):
@@ -139,6 +141,18 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
             tuple(ptx.pop(Location(frame.file, frame.line), ())) if frame else (),
             estimate=estimates.get(index),
         )
+
+
+def with_chains(lines: list[Line], timings: Sequence[Timing]) -> list[Line]:
+    """The same lines, with each loop's carried chain marked. One of a single cycle is a counter, and limits nothing."""
+    marked, position = list(lines), {line.address: n for n, line in enumerate(lines)}
+    for number, timing in enumerate((timing for timing in timings if timing.latency > 1), 1):
+        for address in filter(position.__contains__, timing.chain):
+            line = lines[position[address]]
+            note = f"chain: ~{cycles_text(timing.latency)} a trip" if address == timing.chain[-1] else None
+            comment = "; ".join(filter(None, (line.comment, note))) or None
+            marked[position[address]] = line._replace(chain=number, comment=comment)
+    return marked
 
 
 def explained(lines: list[Line], scope: Scope) -> list[Line]:

@@ -40,6 +40,13 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
                 marks[depth] = "│"
         return Span("  " + "".join(marks) + " ", "flow")
 
+    steps: dict[int, list[int]] = {}
+    for position, line in enumerate(lines):
+        if line.chain:
+            steps.setdefault(line.chain, []).append(position)
+    links = {position: "┃" for own in steps.values() for position in range(own[0], own[-1])}
+    links.update((position, "●") for own in steps.values() for position in own)
+
     shown = None
     said: set[str | None] = {None}
     for position, line in enumerate(lines):
@@ -68,12 +75,15 @@ def listing_rows(lines: Sequence[Line], home: str | None) -> Iterator[Row]:
         )
         said.add(line.explanation)
         comment = f"{' ' * (_COMMENT_COLUMN - len(line.text))}  ; {remark}" if remark else ""
-        address = Span(f"    {line.address[2:]:>{address_width}}  ", "faint")
+        address = Span(f"{line.address[2:]:>{address_width}}  ", "faint")
         yield row(
             gutter(position, True),
+            Span(f"  {links.get(position, ' ')} ", "warning"),
             address,
             Span(line.text, style),
             Span(comment, "warning" if "spill" in (line.comment or "") else "faint"),
         )
+    if steps:
+        yield row(Span("  ● marks the chain that each trip hands to the next. Its length is an estimate.", "faint"))
     if any(line.estimate for line in lines):
         yield row(Span("  ~ marks an estimate, read from the code alone. Distances are in instructions.", "faint"))

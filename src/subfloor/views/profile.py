@@ -18,15 +18,26 @@ def _bar(share: float) -> str:
     return f"{'█' * whole + ' ▏▎▍▌▋▊▉'[part].strip():<{_BAR}}"
 
 
+def hot_lines(loop: HotLoop) -> set[int]:
+    """Positions in the listing: all of a short one, or else those around its hazards and its peaks."""
+    lines, cited = loop.listing, {c.address for hazard in loop.hazards for c in hazard.instructions}
+    every = set(range(len(lines)))
+    if len(lines) <= _MAX_LINES:
+        return every
+    ranked = sorted(every, key=lambda n: (lines[n].address not in cited, -loop.heat.get(lines[n].address, 0)))
+    peaks = [n for n in ranked if lines[n].address in cited or loop.heat.get(lines[n].address, 0) >= loop.samples / 40]
+    return every & {near for n in (peaks or ranked[:2])[: _MAX_LINES // 4] for near in range(n - 2, n + 2)}
+
+
+def place_of(loop: HotLoop, is_short: bool = False) -> str:
+    file = loop.file and (os.path.basename(loop.file) if is_short else loop.file)
+    where = f"{file}:{loop.line}" if file else f"{os.path.basename(loop.module)} {loop.address}"
+    return f"loop at {where}" if loop.is_loop else f"outside its loops, {where}"
+
+
 def _heat_rows(loop: HotLoop, is_full: bool) -> Iterator[Row]:
     lines, cited = loop.listing, {c.address: h.kind for h in reversed(loop.hazards) for c in h.instructions}
-    wanted = set(range(len(lines)))
-    if len(lines) > _MAX_LINES and not is_full:
-        ranked = sorted(wanted, key=lambda n: (lines[n].address not in cited, -loop.heat.get(lines[n].address, 0)))
-        peaks = [
-            n for n in ranked if lines[n].address in cited or loop.heat.get(lines[n].address, 0) >= loop.samples / 40
-        ]
-        wanted = {near for n in (peaks or ranked[:2])[: _MAX_LINES // 4] for near in range(n - 2, n + 2)}
+    wanted = set(range(len(lines))) if is_full else hot_lines(loop)
     source, is_cut = None, False
     for number, line in enumerate(lines):
         if number not in wanted:
@@ -49,9 +60,7 @@ def _heat_rows(loop: HotLoop, is_full: bool) -> Iterator[Row]:
 
 
 def _loop_rows(loop: HotLoop, is_full: bool) -> Iterator[Row]:
-    where = f"{loop.file}:{loop.line}" if loop.file else f"{os.path.basename(loop.module)} {loop.address}"
-    what = f"loop at {where}" if loop.is_loop else f"outside its loops, {where}"
-    yield row(Span(f"{loop.share:.1%}  {short_name(loop.symbol)}", "title"), Span(f"  {what}", "faint"))
+    yield row(Span(f"{loop.share:.1%}  {short_name(loop.symbol)}", "title"), Span(f"  {place_of(loop)}", "faint"))
     if loop.summary:
         yield prose(2, loop.summary, _STYLES[loop.verdict])
     for hazard in loop.hazards:

@@ -1,0 +1,38 @@
+"""A page that needs nothing but itself: no script, no network, and light or dark as the reader prefers."""
+
+from collections.abc import Iterable
+from html import escape
+
+from subfloor.views.text import harmless
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_STYLE = """
+:root { color-scheme: light dark; --page: #fff; --panel: #f6f7f9; --ink: #1c2128; --faint: #5d6673; --rule: #d9dde3;
+  --good: #1a7243; --bad: #b3261e; --warning: #8a5600; --accent: #1f5fbf; --heat: #d6455d }
+@media (prefers-color-scheme: dark) { :root { --page: #14171c; --panel: #1c2027; --ink: #e4e8ee; --faint: #9aa4b2;
+  --rule: #343b46; --good: #62cc92; --bad: #ff8f86; --warning: #e5b455; --accent: #82b1ff; --heat: #e5687b } }
+* { box-sizing: border-box }
+body { max-width: 68rem; margin: 0 auto; padding: 2rem 1.25rem 4rem; background: var(--page); color: var(--ink);
+  font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
+h1 { font-size: 1.45rem; margin: 0 } h2 { font-size: 1.1rem; margin: 2.25rem 0 .6rem } p { margin: .35rem 0 }
+a { color: var(--accent); text-decoration: none } a:hover { text-decoration: underline }
+.mono { font-family: ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace; font-size: 13px }
+.good { color: var(--good) } .bad { color: var(--bad) } .faint { color: var(--faint) }
+.warning, .unknown { color: var(--warning) } .source { color: var(--accent) }
+"""
+
+
+def text(words: str) -> str:
+    """Users' text, safe both between tags and in a quoted attribute."""
+    return escape(harmless(words))
+
+
+def page(title: str, parts: Iterable[str], style: str = "") -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{text(title)}</title>\n<style>{_STYLE}{style}</style></head>\n<body>\n"
+        + "\n".join(parts)
+        + "\n</body></html>\n"
+    )
