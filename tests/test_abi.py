@@ -40,6 +40,8 @@ ok_red_zone_edge: mov [rsp-128], rbx; xor ebx, ebx; mov rbx, [rsp-128]; ret
 bad_past_red_zone: mov [rsp-136], rbx; xor ebx, ebx; mov rbx, [rsp-136]; ret
 bad_red_zone_call: push rax; mov [rsp-16], rbx; mov ebx, 1; call ext; mov rbx, [rsp-16]; pop rcx; ret
 bad_red_zone_push: mov [rsp-8], rbx; mov ebx, 1; push rax; pop rax; mov rbx, [rsp-8]; ret
+bad_pop_onto_save: push rbx; push rax; pop qword ptr [rsp]; pop rbx; ret
+ok_pop_into_slot: push rax; push rbx; pop qword ptr [rsp]; xor ebx, ebx; pop rbx; ret
 bad_slot_overwritten: push rbx; mov dword ptr [rsp+4], 0; pop rbx; ret
 bad_slot_under_vector: push rbx; sub rsp, 8; movups [rsp], xmm0; add rsp, 8; pop rbx; ret
 bad_local_on_save: push rbp; mov rbp, rsp; push rbx; mov [rbp-8], rdi; pop rbx; pop rbp; ret

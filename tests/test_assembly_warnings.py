@@ -67,6 +67,8 @@ def test_operands_of_the_other_syntax_that_assemble_all_the_same(cli, write):
         ("f.s", ".intel_syntax noprefix\nf: movq $1, %rax\n", "Line 2 has AT&T operands"),
         ("f.s", "f: movq %rdi, %rax\n mov rax, [rdi + 8]\n", "Line 2 has Intel operands"),
         ("f.s", "f: add r0, r0, #1\n bx lr\n", "32-bit Arm"),
+        ("f.asm", "; it\u2019s\nf: mov\u00a0eax, 1\n", "Line 2 has a character that is not ASCII (no-break space)"),
+        ("f.s", "f: add $\u22121, %eax\n", "minus sign"),
         ("f.s", "f: addi a0, a0, 1\n ret\n", "RISC-V"),
         ("f.asm", "global f\nf: push ebp\n", "32-bit x86"),
         ("f.s", "f: add x0, x0, x1\n", "--target aarch64"),

@@ -101,3 +101,11 @@ def test_bad_requests(cli):
     assert_refused(cli(*words, "--sizes", "9..3"), "Cannot read the sizes")
     assert_refused(cli(*words, "n=4", "--sizes", "8"), "sizes cannot apply")
     assert_refused(cli("bench", SUM), "prototype")
+
+
+@pytest.mark.parametrize(("parameter", "elements"), [("const int *a", None), ("const int a[8]", 8)])
+def test_time_per_element_needs_a_length(cli, write, parameter, elements):
+    write("f.asm", "f: mov eax, [rdi]\nret\n")
+    (point,) = cli("bench", "f.asm", f"int f({parameter})", *QUICK, "--json").json["points"]
+    assert point["elements"] == elements
+    assert (point["functions"][0]["cycles_per_element"] is None) == (elements is None)

@@ -193,9 +193,16 @@ def test_no_false_alarm(nasm, body):
         ("xor eax, eax;mov eax, [rax]", 3, "null pointer"),
         ("push rbx;ret", 3, "8 bytes too low"),
         ("push 0;ret", None, "pushes and pops"),
-        ("xor ecx, ecx;div ecx", 3, "divided by zero"),
+        ("xor ecx, ecx;div ecx", 3, "divides by zero"),
+        ("mov edx, 9;mov ecx, 3;div ecx", 4, "Zero edx first"),
+        ("push 0;div qword [rsp]", 3, "divides by zero"),
+        ("mov byte [f], 1", 2, "read-only"),
+        ("movaps xmm0, [rsp]", 2, "multiple of 16"),
+        ("nop;hlt", 3, "Only the kernel"),
+        ("inc eax;int3;ret", 3, "breakpoint"),
+        ("extern printf;mov edi, m;mov eax, 1;call printf;ret;m: db '%f', 0", 5, "8 bytes off a 16-byte"),
         ("call f", 2, "stack overflowed"),
-        ("nop;ud2", 3, "illegal"),
+        ("nop;ud2", 3, "always traps"),
         ("nop;jmp $", 3, "endless loop"),
         ("mov eax, 1;nop", 3, "Add a ret"),
         ("extern abort;push rax;call abort", 4, "SIGABRT"),
@@ -232,3 +239,7 @@ def test_aarch64(arm):
     }.items():
         assert words in problem(arm(f"{body};ret", "char f(char c)", 200))["message"]
     assert problem(arm("nop;b .", "void f(void)", "--timeout", 0.3))["site"]["line"] == 4
+
+
+def test_an_unsaved_link_register_is_named(arm):
+    assert "overwrites x30" in problem(arm("bl g;ret;g: ret", "void f(void)", "--timeout", 0.3))["message"]

@@ -89,3 +89,10 @@ def test_a_small_error_in_floats_is_found(function):
 def test_the_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "assembly" / "from_python.py"))
     assert capsys.readouterr().out == "5050.0\n400 random inputs agree with NumPy\n"
+
+
+def test_a_reference_for_a_void_function_has_to_work_in_place(function):
+    with function("void scale(float a[n], size_t n, float k)") as scale:
+        assert scale.test(lambda a, n, k: np.multiply(a, np.float32(k), out=a), cases=20) == 20
+        with pytest.raises(subfloor.SubfloorError, match="in place"):
+            scale.test(lambda a, n, k: a * k)

@@ -1,6 +1,8 @@
 """`run` and `trace`: programs, fragments, crashes and limits, on the real CPU and under qemu."""
 
+import os
 import random
+import signal
 import struct
 import subprocess
 import sys
@@ -110,6 +112,8 @@ def test_the_c_library_is_one_step_and_loses_no_output(lab, text):
         ("f: call f", 1, "stack overflowed"),
         ("section .bss\nb resq 4\nsection .text\nmov edi, b\nl: stosq\njmp l", 5, "past the end of b"),
         ("nop\nm db 'hello world'", 2, "ran into data"),
+        ("nop\nx dd 5\nmov eax, [x]\nhlt", 2, "ran into data"),
+        ("op: db 0x90\nmov eax, [0]", 2, "address 0x0"),
         ("nop\nhlt", 2, "Only the kernel"),
         ("int 0x21", 1, "DOS"),
         ("nop\nint3\nnop", 2, "breakpoint"),
@@ -144,6 +148,56 @@ def test_an_endless_loop_is_stopped_and_located(lab, text, options):
     report = lab(text, "--timeout", "0.5", *options)
     assert (report["exit_code"], report["ending"]["kind"]) == (None, "time")
     assert "lines 2 to 3" in report["ending"]["message"]
+
+
+def test_ctrl_c_ends_a_running_program(write):
+    text = "mov ecx, 9000\nl: loop l\nmov eax, 1\nmov edi, 1\nmov rsi, rsp\nmov edx, 1\nsyscall\njmp $"
+    command = [sys.executable, "-m", "subfloor", "run", str(write("p.asm", text)), "--timeout", "100"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as running:
+        try:
+            running.stdout.read(1)
+            running.send_signal(signal.SIGINT)
+            assert running.wait(30) == 130
+        finally:
+            running.kill()
+
+
+@pytest.mark.parametrize("work", ["", "nop\n", "mov x1, #3000\nl: subs x1, x1, #1\nb.ne l\n"])
+def test_an_arm_fragment_ends_before_its_literal_pool(lab, work):
+    report = lab(f"ldr x0, =0x1122334455667788\n{work}", *ARM)
+    assert (report["ending"]["kind"], report["registers"]["x0"]) == ("end", "0x1122334455667788")
+    assert report["initial"]["nzcv"] == "0x0"
+
+
+def test_a_load_from_the_literal_pool_reads_as_it_was_written(lab):
+    report = lab(".data\nv: .word 1\n.text\nldr x1, =v\nldr w2, [x1]\n", *ARM, command="trace")
+    assert report["steps"][0]["instruction"] == "ldr x1, =v"
+
+
+def test_a_misaligned_stack_is_pointed_out_under_qemu(lab):
+    assert "Line 2 uses sp" in lab("str x0, [sp, #-8]!\nldr x0, [sp], #8\n", *ARM)["notes"][0]
+    assert lab("str x0, [sp, #-16]!\nldr x0, [sp], #16\n", *ARM)["notes"] == []
+
+
+def test_included_and_common_data_are_shown(lab, write):
+    write("table.inc", "section .data\ntable: dd 1.5, 2.5\n")
+    report = lab('%include "table.inc"\ncommon total 8:8\nsection .text\nmov dword [table], 0\ninc qword [total]\nret')
+    assert {v["name"]: v["after"] for v in report["data"]} == {"table": "[0.0, 2.5]", "total": "1"}
+    assert report["changed"] == []
+
+
+def test_a_wrong_start_is_pointed_out(lab):
+    assert "main is not global" in lab("helper: ret\nmain: ret")["notes"][0]
+    assert "ran x, which is declared as data" in lab("x db 0x90\nmov eax, 1")["notes"][0]
+
+
+def test_start_with_the_c_library_needs_only_the_bundled_tools(lab, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
+    data = '.data\nm: .asciz "hi"\n.text\n.globl _start\n'
+    report = lab(data + "_start: mov $m, %edi\ncall puts\nmov $3, %edi\ncall exit\n", name="p.s")
+    assert (report["stdout"], report["exit_code"], report["initial"]["rdx"]) == ("hi\n", 3, "0x0")
 
 
 def test_output_and_memory_are_limited(lab):

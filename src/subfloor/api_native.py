@@ -6,7 +6,7 @@ import os
 import shlex
 import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, Self
 
@@ -52,6 +52,12 @@ def _store(scalar: Scalar, target: Any, data: bytes) -> None:
         target[...] = import_module("numpy").frombuffer(data, target.dtype).reshape(target.shape)
     else:
         view[:] = memoryview(data).cast(view.format)  # type: ignore[call-overload]
+
+
+def _is_new(result: object, arguments: Iterable[object]) -> bool:
+    """`np.multiply(a, 2, out=a)` returns its argument, and a slice of one is no new array either."""
+    owners = {id(x) for item in arguments for x in (item, getattr(item, "base", None)) if x is not None}
+    return not owners & {id(result), id(getattr(result, "base", None))}
 
 
 def _in_c(scalar: Scalar, value: Any) -> Any:
@@ -145,6 +151,12 @@ class NativeFunction:
         if prototype.result.is_pointer:
             return Outcome(result.decode(errors="backslashreplace") if isinstance(result, bytes) else result, arrays)
         if prototype.result.type.kind == "void":
+            is_untouched = all(data == scalars[name] for name, data in arrays.items())
+            if arrays and is_untouched and result is not None and _is_new(result, given.values()):
+                raise SubfloorError(
+                    f"The reference returned a value, but {prototype.name} is void. "
+                    f"Change {next(iter(arrays))} in place, as in {next(iter(arrays))}[:] = ..., and return nothing."
+                )
             return Outcome(None, arrays)
         if result is None:
             raise SubfloorError(

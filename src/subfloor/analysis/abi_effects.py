@@ -115,7 +115,7 @@ def _x86_moves(instruction: Instruction, operands: list[Place | None]) -> list[t
 def _x86(instruction: Instruction) -> Effect:
     name, accesses = instruction.mnemonic, instruction.accesses
     words = instruction.text.partition(f"{name} ")[2].split(", ")
-    explicit = accesses[-1 if name == "pop" else 0] if accesses else None
+    explicit = next((access for access in accesses if access.stores or name != "pop"), None)
     operands = [
         _memory(explicit) if explicit and word.endswith("]") else _X86.get(word) or _number(word) for word in words
     ]

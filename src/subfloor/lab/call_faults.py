@@ -9,19 +9,24 @@ from typing import NamedTuple
 
 from subfloor import loading
 from subfloor.host.files import read_text
-from subfloor.isa.host_features import lacking
+from subfloor.lab import causes
 from subfloor.lab.call_abi import STACK_POINTER
 from subfloor.lab.call_image import END, SUFFIX
 from subfloor.lab.call_process import EMPTY, STACK_SLOT, Process, Stopped, slot_address, slot_at
+from subfloor.lab.machines import MACHINES
 from subfloor.lab.prototype import Parameter
 from subfloor.loading.native import NativeUnit
 from subfloor.model.instruction import Flow, Instruction
 from subfloor.model.names import short_name
 from subfloor.model.program import Input
 from subfloor.model.target import X86
-from subfloor.model.wording import listed, plural
+from subfloor.model.wording import plural
 
-_NO_ADDRESS, _FETCH = 0x80, 16
+_NO_ADDRESS, _FETCH, _CONTEXT = 0x80, 16, 32
+# The registers of a signal's context, and where they start in it.
+_X86_SAVED = 40, (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip")
+_ARM_SAVED = 184, (*(f"x{n}" for n in range(31)), "sp", "pc")
+_PAGE_FAULT_CODE, _WROTE, _FETCHED = 192, 2, 16
 
 
 class Site(NamedTuple):
@@ -106,15 +111,16 @@ class _Code:
                 return instruction, Site(name, hex(instruction.address), text, file, frame and frame.line, source)
         return None
 
-    def caller(self, addresses: Sequence[int]) -> Site | None:
-        found = filter(None, (self.at(address, is_return=True) for address in addresses))
-        return next((site for instruction, site in found if instruction.flow is Flow.CALL), None)
+    def caller(self, addresses: Sequence[int]) -> tuple[int, Site] | None:
+        """The first of them that follows a call of the user's, by its position, and that call."""
+        found = ((position, self.at(address, is_return=True)) for position, address in enumerate(addresses))
+        return next(((position, call[1]) for position, call in found if call and call[0].flow is Flow.CALL), None)
 
 
 def _mapped_name(maps: str, address: int) -> str:
     for start, end, name in re.findall(r"^(\w+)-(\w+) ..x. \S+ \S+ \S+ +(.*)", maps, re.MULTILINE):
         if int(start, 16) <= address < int(end, 16):
-            return os.path.basename(name)
+            return os.path.basename(str(name))
     return ""
 
 
@@ -128,12 +134,11 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds:
         return overran or Problem("exit", f"It ended the process, with {how}, and did not return.")
     number, reason, address = struct.unpack_from("<i4xi4xQ", stop.context)
     is_x86 = process.image.family == X86
-    if is_x86:
-        sp, pc, _, _, error = struct.unpack_from("<5Q", stop.context, 32 + 160)
-        links, verb = [], "wrote" if error & 2 else "read"
-    else:
-        link, sp, pc = struct.unpack_from("<3Q", stop.context, 32 + 424)
-        links, verb = [link], "reached"
+    machine, (start, names) = MACHINES[process.image.family], _X86_SAVED if is_x86 else _ARM_SAVED
+    registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", stop.context, _CONTEXT + start), strict=True))
+    sp, pc = registers[machine.stack_pointer], registers[machine.counter]
+    error = struct.unpack_from("<Q", stop.context, _CONTEXT + _PAGE_FAULT_CODE)[0] if is_x86 else _FETCHED
+    links, verb = ([], "wrote" if error & _WROTE else "read") if is_x86 else ([registers["x30"]], "reached")
     code = _Code(process)
     if any(name.startswith(END) and at == pc for name, at in process.image.addresses.items()):
         last = code.at(pc, is_return=True)
@@ -142,15 +147,28 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds:
     if instruction and not is_x86 and instruction.accesses:
         verb = "wrote" if any(access.stores for access in instruction.accesses) else "read"
     inside = "" if site else _mapped_name(stop.maps, pc)
-    if not site:
-        words = process.stack_above(sp - sp % 8)
-        site = code.caller([*links, *(word for (word,) in struct.iter_unpack("<Q", words))])
+    at_call = 0  # The stack pointer at the user's call into a library.
+    words = () if site else struct.iter_unpack("<Q", process.kept(sp - sp % 8))
+    if not site and (call := code.caller([*links, *(word for (word,) in words)])):
+        at_call, site = is_x86 * (sp - sp % 8 + 8 * call[0] + 8), call[1]
     suffix = f" This was inside {inside}." if inside else ""
     is_fault = number in (signal.SIGSEGV, signal.SIGBUS)
     is_return = bool(instruction and instruction.flow is Flow.RETURN)
+    fault = instruction and causes.Fault(
+        machine, instruction, number, registers, lambda at, size: process.kept(at)[:size]
+    )
     if overran:
         problem = overran
-    elif is_fault and (is_return or address == pc):
+        if is_return and machine.link and registers[machine.link] <= pc and code.caller([registers[machine.link]]):
+            advice = f" A call overwrites {machine.link}, so save it, or the return may go round for ever."
+            problem = problem._replace(message=problem.message + advice)
+    elif fault and (text := causes.refusal(fault)):
+        problem = Problem("crash", text)
+    elif fault and is_fault and (reason == _NO_ADDRESS or not is_x86) and (found := causes.misalignment(fault)):
+        problem = Problem("crash", found[0] + " For aligned arguments, use --align." * (slot_at(found[1]) in arrays))
+    elif is_fault and reason == _NO_ADDRESS and inside and at_call % 16:
+        problem = Problem("crash", causes.misaligned_call(at_call))
+    elif is_fault and (is_return or (address == pc and error & _FETCHED)):
         depth = STACK_POINTER - sp - 8 * is_return
         message = (
             "Its return address was overwritten." if is_return else f"It jumped to {pc:#x}, where there is no code."
@@ -161,28 +179,25 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Array], seconds:
     elif is_fault and reason != _NO_ADDRESS and (array := arrays.get(slot_at(address))):
         problem = stray_access(array, address - array.address, verb)
     else:
-        problem = Problem("crash", _cause(number, reason, address, verb, instruction, process.image.family))
+        problem = Problem("crash", _cause(number, reason, address, verb, instruction))
     return problem._replace(message=problem.message + suffix, site=site)
 
 
-def _cause(number: int, reason: int, address: int, verb: str, instruction: Instruction | None, family: str) -> str:
-    if number == signal.SIGILL:
-        needs = lacking(instruction.form, family) if instruction else []
-        return f"This CPU lacks {listed(needs)}." if needs else "It ran an illegal instruction."
-    if number == signal.SIGFPE:
-        return "It divided by zero, or the quotient did not fit." if reason < 3 else "A floating-point trap fired."
+def _cause(number: int, reason: int, address: int, verb: str, instruction: Instruction | None) -> str:
+    if number == signal.SIGTRAP:
+        return causes.BREAKPOINT
     if number not in (signal.SIGSEGV, signal.SIGBUS):
-        return f"It was stopped by {signal.Signals(number).name}."
+        return f"It was stopped by {causes.signal_name(number)}."
     if reason == _NO_ADDRESS or number == signal.SIGBUS:
         if not instruction:
-            return "An address was invalid or misaligned. The stack must be aligned to 16 bytes at a call."
+            return "An address was invalid or misaligned. Check the arguments of the call."
         if not instruction.accesses:
             return "It ran a privileged instruction, or jumped to an invalid address."
-        if any(access.size >= 16 for access in instruction.accesses):
-            return "An address was invalid, or not aligned as this instruction needs. For aligned arrays, use --align."
         return "An address was invalid: is it in a register that was never set?"
     if slot_at(address) == STACK_SLOT:
         is_below = address < slot_address(STACK_SLOT)
         return "The stack overflowed." if is_below else f"It {verb} far above its own stack frame."
-    hint = ", a null pointer or a small number" if address < 0x10000 else ", which is read-only" if reason == 2 else ""
+    if reason == 2 and verb == "wrote":
+        return f"It wrote at the address {address:#x}, which is read-only. Put what changes in .data or .bss."
+    hint = ", a null pointer or a small number" if address < 0x10000 else ""
     return f"It {verb} at the address {address:#x}{hint}. Check that the prototype matches the code."

@@ -16,19 +16,19 @@ from subfloor.formats.binary import parsing
 from subfloor.formats.elf import Elf, ElfSymbol
 from subfloor.host.files import map_file, required_text
 from subfloor.host.tools import host_family, on_path
-from subfloor.lab.call_objects import MACHINE_NUMBERS, object_of, set_apart
+from subfloor.lab import debuggee
+from subfloor.lab.objects import end_marker, family_of, is_defined, object_of, save, set_apart
 from subfloor.lab.prototype import Prototype, parse_prototype
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.names import demangle, short_name, split_name
 from subfloor.model.program import Build, Input
-from subfloor.model.target import AARCH64, MACHINES, X86, parse_target
+from subfloor.model.target import MACHINES, X86, parse_target
 from subfloor.model.wording import listed
 from subfloor.toolchains import linker
 
 IMPORTS = ("dlopen", "dlsym", "dlerror", "fflush")
 SUFFIX = re.compile(r"\.subfloor\d+")
 END = "subfloor_end"
-_TRAPS = {X86: b"\x0f\x0b", AARCH64: bytes(4)}
 _PT_INTERP = 3
 
 
@@ -76,7 +76,7 @@ def _module(code: Input | MachineCode, name: str) -> _Module:
     elif code.flags or code.cc:
         raise SubfloorError(f"{code.path} is no source, so --cc and compiler flags cannot apply. Leave them out.")
     file = Elf(content, code.path) if content[:4] == elf.MAGIC else None
-    if not file or file.kind not in (elf.RELOCATABLE, 3) or file.machine not in MACHINE_NUMBERS.values():
+    if not file or file.kind not in (elf.RELOCATABLE, 3) or not family_of(file):
         raise SubfloorError(f"{code.path} cannot be called. Give source, or a Linux object or shared library.")
     return _Module(file, "" if file.kind == elf.RELOCATABLE else os.path.abspath(code.path), build)
 
@@ -143,16 +143,14 @@ class Image:
         keys = [(s.code, n if isinstance(s.code, MachineCode) else "") for s, n in zip(subjects, names, strict=True)]
         modules = {key: _module(*key) for key in dict.fromkeys(keys)}
         symbols = [_symbol(modules[key], name, prototype) for key, name in zip(keys, names, strict=True)]
-        families = {f for f, number in MACHINE_NUMBERS.items() for m in modules.values() if m.file.machine == number}
+        families = {family for module in modules.values() if (family := family_of(module.file))}
         if len(families) != 1:
             raise SubfloorError("These functions are for different CPU families, so they cannot run together.")
         self.family = families.pop()
         self.is_emulated = self.family != host_family()
-        emulator = on_path(f"qemu-{MACHINES[self.family]}") if self.is_emulated else None
         if self.is_emulated and any(module.library for module in modules.values()):
             raise SubfloorError(f"A library for {self.family} can only be called on such a CPU. Give its source.")
-        if self.is_emulated and not emulator:
-            raise SubfloorError(f"This is {self.family} code. To run it here, install qemu-user.")
+        emulator = debuggee.emulator(self.family)
         self._folder = tempfile.mkdtemp(prefix="subfloor-")
         weakref.finalize(self, _remove, self._folder, os.getpid())
         self.path = os.path.join(self._folder, "program")
@@ -172,22 +170,13 @@ class Image:
                 Entry(subject.label or name, symbol.name, address, module.library, is_exported, module.build)
             )
 
-    def _saved(self, name: str, data: bytes | memoryview) -> str:
-        with open(path := os.path.join(self._folder, name), "wb") as file:
-            file.write(data)
-        return path
-
     def _link(self, modules: Sequence[_Module], link: Sequence[str]) -> None:
         files = [module.file for module in modules if not module.library]
         objects = []
         for number, module in enumerate(modules):
             if not module.library:
-                # Code that lacks its ret stops here, and does not run on into whatever the linker puts next.
-                trap = object_of(
-                    _TRAPS[self.family], f"{END}{number}", self.family, align=1 if self.family == X86 else 4
-                )
-                objects.append(self._saved(f"{number}.o", set_apart(module.file, f".subfloor{number}")))
-                objects.append(self._saved(f"end{number}.o", trap))
+                objects.append(save(self._folder, f"{number}.o", set_apart(module.file, f".subfloor{number}")))
+                objects.append(save(self._folder, f"end{number}.o", end_marker(f"{END}{number}", self.family)))
         for number, item in enumerate(link):
             if item.startswith(("-l", "-L")):
                 objects.append(item)
@@ -195,15 +184,20 @@ class Image:
                 objects += [os.path.abspath(item)]
             else:
                 files.append(_module(Input(item, target=self.family), "").file)
-                objects.append(self._saved(f"more{number}.o", files[-1].data))
-        missing = {s.name for f in files for s in f.symbols_of_kind(elf.SHT_SYMTAB) if s.name and not s.section}
+                objects.append(save(self._folder, f"more{number}.o", files[-1].data))
+        missing = {
+            s.name
+            for f in files
+            for s in f.symbols_of_kind(elf.SHT_SYMTAB)
+            if s.name and not (s.section or is_defined(s))
+        }
         has_library = any(module.library for module in modules)
         has_setup = any(s.name.startswith((".init_array", ".tdata", ".tbss")) for f in files for s in f.sections)
         self.has_libc = bool(missing or link or has_library or has_setup)
         imports = [name if has_library else "fflush" for name in IMPORTS] if self.has_libc else []
         text = required_text(os.path.join(os.path.dirname(__file__), "harness", f"{MACHINES[self.family]}.hex"))
         harness = object_of(bytes.fromhex(text), "main", self.family, {"subfloor_imports": imports})
-        objects.insert(0, self._saved("harness.o", harness))
+        objects.insert(0, save(self._folder, "harness.o", harness))
         folders = [os.path.dirname(path) for path in objects if ".so" in os.path.basename(path)]
         folders += [os.path.abspath(item[2:]) for item in link if item.startswith("-L")]
         if not self.has_libc:

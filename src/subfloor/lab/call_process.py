@@ -193,12 +193,11 @@ class Process:
         at = address - slot_address(slot)
         self._views[slot][at : at + len(data)] = data
 
-    def stack_above(self, pointer: int) -> bytes:
-        """It outlives the child."""
-        at = pointer - slot_address(STACK_SLOT)
-        return (
-            self._views[STACK_SLOT][at : at + 0x10000] if STACK_SLOT in self._views and 0 <= at < STACK_BYTES else b""
-        )
+    def kept(self, address: int) -> bytes:
+        """Up to 64 KiB of the stack or of an argument. They outlive the child."""
+        slot = slot_at(address)
+        at = address - slot_address(slot)
+        return self._views[slot][at : at + 0x10000] if slot in self._views and at >= 0 else b""
 
     def install(self, address: int, code: bytes) -> None:
         """In fresh private pages, for which the kernel keeps Arm's instruction cache right."""

@@ -1,21 +1,17 @@
 """Why a program was stopped by a signal, and which of the user's instructions is to blame."""
 
-import re
 import signal
 from typing import NamedTuple
 
 from subfloor.formats import elf
-from subfloor.isa.host_features import lacking
-from subfloor.lab.machines import WORD, address_of, signed
+from subfloor.lab import causes
+from subfloor.lab.machines import WORD
 from subfloor.lab.session import Session
-from subfloor.model.instruction import Flow, Instruction, Work
+from subfloor.model.instruction import Flow, Instruction
 from subfloor.model.wording import listed, plural
 
-_PRIVILEGED = re.compile(
-    r"hlt|cli|sti|in|out|(in|out)s[bwd]|[rw][dr]msr|l[gil]dt|ltr|invd|wbinvd|invlpg|swapgs|m[rs]{2}"
-)
-_ALIGNED = re.compile(r"v?mov(ap.|dqa\d*|nt.*)|(?!v|movu|movdqu|lddqu|pcmp.str).*")
 _NULL_PAGE, _NEAR, _STACK_SEARCH, _DEEP = 1 << 16, 1 << 16, 1 << 14, 1 << 19
+_RAN_DATA = "It ran into data, and took the bytes for instructions. Exit or jump before them, or move them to .data."
 
 
 class Cause(NamedTuple):
@@ -46,7 +42,9 @@ def diagnose(session: Session) -> Cause:
         at = session.last or next(
             (i for i in executable.instructions if i.flow is Flow.STOP and counter in (i.end, i.address)), None
         )
-        return Cause(at, "It reached a breakpoint instruction. Remove it; `subfloor trace` shows every step.")
+        return Cause(at, causes.BREAKPOINT)
+    if session.in_data:
+        return Cause(session.in_data, _RAN_DATA)
     if executable.is_own(counter):
         return _in_own_code(session, session.next)
     is_wild = stop.address == counter or not session.debuggee.read(counter, 1)
@@ -63,10 +61,7 @@ def diagnose(session: Session) -> Cause:
     if stop.number == signal.SIGABRT:
         text = "The library function that this calls aborted the program."
     elif call and call.flow is Flow.CALL and pointer and pointer % 16 and stop.address is None:
-        text = (
-            f"It crashed inside the library function, and the stack was {pointer % 16} bytes off a 16-byte boundary at "
-            f"the call. Lower it by {pointer % 16} before the call, and raise it again after."
-        )
+        text = causes.misaligned_call(pointer)
     elif _is_overflow(session, stop.address):
         text = _overflow(session)
     return Cause(call, text if call else "It crashed outside your code.", stop.address)
@@ -133,95 +128,26 @@ def _overflow(session: Session) -> str:
 
 
 def _in_own_code(session: Session, instruction: Instruction) -> Cause:
-    executable, number, name = session.executable, session.stop.number, instruction.mnemonic
-    if executable.is_data(instruction.address):
-        return Cause(
-            instruction,
-            "It ran into data, and took the bytes for instructions. Exit or jump before them, or move them to .data.",
-        )
-    if _PRIVILEGED.fullmatch(name) or re.search(r"\b[cd]r\d\b", instruction.text):
-        return Cause(
-            instruction, f"Only the kernel may run this instruction. To stop, use {session.machine.exit_example}."
-        )
-    if name == "int":
-        return Cause(
-            instruction,
-            "This interrupt is for DOS, the BIOS or 32-bit programs. Use `syscall`, with the 64-bit numbers.",
-        )
-    if number == signal.SIGILL:
-        if missing := lacking(instruction.form, session.machine.family):
-            return Cause(instruction, f"This CPU lacks {listed(missing)}, which the instruction needs.")
-        if instruction.form.work is Work.UNDECODED:
-            return Cause(instruction, "These bytes are no instruction. The program may have run into data.")
-        is_trap = instruction.flow is Flow.STOP
-        return Cause(instruction, "This instruction always traps." if is_trap else "This CPU refuses the instruction.")
-    if number == signal.SIGFPE:
-        return Cause(instruction, _division(session, instruction))
-    if number in (signal.SIGSEGV, signal.SIGBUS):
-        return _memory_fault(session, instruction)
-    return Cause(session.last or instruction, f"It was sent a signal here: {signal.strsignal(number)}.")
+    number = session.stop.number
+    if session.executable.is_data(instruction.address):
+        return Cause(instruction, _RAN_DATA)
+    fault = causes.Fault(session.machine, instruction, number, session.registers, session.debuggee.read)
+    if number not in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE):
+        return Cause(session.last or instruction, f"It was sent a signal here: {signal.strsignal(number)}.")
+    return Cause(instruction, text) if (text := causes.refusal(fault)) else _memory_fault(session, fault)
 
 
-def _division(session: Session, instruction: Instruction) -> str:
-    if instruction.mnemonic not in ("div", "idiv"):
-        return "A floating-point exception that was unmasked occurred."
-    operand = instruction.text.split()[-1].lstrip("%")
-    if instruction.accesses:
-        size = instruction.accesses[0].size
-        data = session.debuggee.read(address_of(instruction, instruction.accesses[0], session.registers) or 0, size)
-        divisor = int.from_bytes(data, "little")
-    else:
-        size = (
-            1
-            if re.search(r"[lh]$|\db$", operand)
-            else 4
-            if re.search(r"^e|\dd$", operand)
-            else 8
-            if re.fullmatch(r"r(\d+|\D\D)", operand)
-            else 2
-        )
-        stem = re.sub(r"^[re]?([a-d])[xlh]$", r"\1x", re.sub(r"^[re]|(?<=\d)[bwd]$|(?<=[ip])l$", "", operand))
-        divisor = session.registers[f"r{stem}"] >> 8 * operand.endswith("h") & (1 << 8 * size) - 1
-    if not divisor:
-        return "It divides by zero."
-    upper = {1: "ah", 2: "dx", 4: "edx", 8: "rdx"}[size]
-    fix = (
-        f"Zero {upper} first."
-        if instruction.mnemonic == "div"
-        else f"Extend the sign first, with {({1: 'cbw', 2: 'cwd', 4: 'cdq', 8: 'cqo'})[size]}."
-    )
-    lower = signed(session.registers["rax"], 8 * size)
-    if instruction.mnemonic == "idiv" and signed(divisor, 8 * size) == -1 and lower == -(1 << 8 * size - 1):
-        return "The quotient does not fit: the most negative number is divided by -1."
-    return f"The quotient does not fit, since {upper} is the upper half of the dividend. {fix}"
-
-
-def _memory_fault(session: Session, instruction: Instruction) -> Cause:
-    registers, reported = session.registers, session.stop.address
-    pointer = session.machine.stack_pointer
-    reached = [(a, at) for a in instruction.accesses if (at := address_of(instruction, a, registers)) is not None]
+def _memory_fault(session: Session, fault: causes.Fault) -> Cause:
+    registers, reported, instruction = session.registers, session.stop.address, fault.instruction
+    pointer, reached = session.machine.stack_pointer, fault.reached
     if reported is None:
         if instruction.flow is Flow.RETURN:  # The CPU refuses an address with wild upper bits before it goes there.
             target = session.word_at(registers[pointer])
             return Cause(instruction, _bad_return(session, target, registers[pointer]), target)
         if instruction.flow is not Flow.NEXT and not any(not session.debuggee.read(at, 1) for _, at in reached):
             return Cause(instruction, "It jumps to something that is no address. Check what holds the target.")
-        for access, at in reached:
-            is_strict = _ALIGNED.fullmatch(instruction.mnemonic) and not session.machine.link
-            if is_strict and access.size >= 16 and at % access.size and session.debuggee.read(at, 1):
-                return Cause(
-                    instruction,
-                    f"It needs an address that is a multiple of {access.size}, and {at:#x} is {at % access.size} past "
-                    "one. Align the data, or load it with an unaligned move such as movups.",
-                    at,
-                )
-            if session.stop.number == signal.SIGBUS and session.machine.link:
-                what = (
-                    "the stack pointer has to be a multiple of 16"
-                    if access.terms[:1] == ((pointer, 1),)
-                    else "this access has to be aligned"
-                )
-                return Cause(instruction, f"{at:#x} is misaligned: {what}.", at)
+    if (reported is None or fault.signal == signal.SIGBUS) and (found := causes.misalignment(fault)):
+        return Cause(instruction, *found)
     if reported is not None and reached:
         reached.sort(key=lambda pair: (reported - pair[1]) & WORD)
     else:

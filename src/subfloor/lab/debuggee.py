@@ -44,6 +44,17 @@ class Debuggee(Protocol):
     def resume(self, breakpoints: Collection[int] = ()) -> Stop: ...
 
 
+def emulator(family: str) -> str | None:
+    """The program that runs another CPU's code; None for this CPU's."""
+    if family == host_family():
+        return None
+    if family != AARCH64:
+        raise SubfloorError(f"This machine cannot run {family} code. `subfloor inspect` reads it anywhere.")
+    if not (qemu := find_qemu()):
+        raise SubfloorError(f"Running AArch64 code on this CPU needs {QEMU}. To get it: {INSTALL_QEMU}.")
+    return qemu
+
+
 def find_qemu() -> str | None:
     return on_path(QEMU) or on_path(f"{QEMU}-static")
 
@@ -51,17 +62,12 @@ def find_qemu() -> str | None:
 @contextmanager
 def start(command: Sequence[str], machine: Machine, limits: Limits, console: Console) -> Iterator[Debuggee]:
     """The program, paused before its first instruction."""
-    if machine.family == host_family():
+    if not (qemu := emulator(machine.family)):
         from subfloor.lab.ptrace import traced
 
         with traced(command, machine, limits, console) as native:
             yield native
         return
-    if machine.family != AARCH64:
-        raise SubfloorError(f"This machine cannot run {machine.family} code. `subfloor inspect` reads it anywhere.")
-    qemu = find_qemu()
-    if not qemu:
-        raise SubfloorError(f"Running AArch64 code on this CPU needs {QEMU}. To get it: {INSTALL_QEMU}.")
     from subfloor.lab.qemu import emulated
 
     with emulated(qemu, command, machine, limits, console) as remote:

@@ -1,5 +1,6 @@
 """What is where in a linked program: the user's own code, its source lines, and its variables."""
 
+import os
 import re
 from bisect import bisect_right
 from functools import cached_property
@@ -11,15 +12,16 @@ from subfloor.formats.elf import Elf, Section
 from subfloor.formats.elf_linked import ElfLinked
 from subfloor.host.files import map_file
 from subfloor.lab.elements import BYTES, Element, declared
-from subfloor.lab.linking import Linked
+from subfloor.lab.linking import OWN, Linked
 from subfloor.loading.native import NativeUnit
 from subfloor.model.debug import Location
 from subfloor.model.instruction import Flow, Instruction
-from subfloor.model.program import Function
+from subfloor.model.program import Build, Function
 from subfloor.model.target import Target
 
 _LONGEST_INSTRUCTION = 16
 _NUMBER = re.compile(r"\b0x[\da-f]{5,}\b")
+_INCLUDE = re.compile(r"""^\s*[%.#]\s*include\s+["'`<]([^"'`>]+)""", re.MULTILINE | re.IGNORECASE)
 _ATT_REGISTER = re.compile(r"%(?:[re][a-d]x|[re][sd]i|[re][sb]p|r\d|[xyz]mm)", re.IGNORECASE)
 
 
@@ -37,12 +39,15 @@ class Executable:
         image = ElfLinked(self._elf, Target(self.machine.family, self.machine.family), None)
         self.unit = NativeUnit(image, linked.path)
         self.symbols = {s.name: s for s in self._elf.symbols_of_kind(elf.SHT_SYMTAB) if s.section > 0}
-        self.ends = frozenset(text.stop for text in linked.texts)
         self._sources = [Sources(build) for build in linked.builds] or [Sources()]
-        text = "\n".join(line for build in linked.builds for line in self._sources[0].lines(build.source) or ())
+        text = "\n".join(text for build in linked.builds for text in self._texts(build))
         self.syntax = "att" if _ATT_REGISTER.search(text) and "_syntax noprefix" not in text else "intel"
         self._elements = declared(text)
+        self._decoded: dict[int, Instruction] = {}
         self.labels = self._labels()
+        self._pools = [range(start, text.stop) for text in linked.texts if (start := self._pool(text))]
+        self.pools = frozenset(pool.start for pool in self._pools)
+        self.ends = self.pools | {text.stop for text in linked.texts}
         self._addresses = [label.address for label in self.labels]
         elsewhere = (x for x in self.labels if x.section.flags & elf.SHF_EXECUTE)
         self.code = linked.texts + [
@@ -51,7 +56,31 @@ class Executable:
             if x.address not in self.ends and not any(x.address in text for text in linked.texts)
         ]
         self._debug = [self.unit.debug(Function(self.unit, ("",), (part,))) for part in self.code]
-        self._decoded: dict[int, Instruction] = {}
+        self.data_in_code = {x.address: x for x in self.labels if x.name in self._elements and self.is_own(x.address)}
+
+    def _texts(self, build: Build) -> list[str]:
+        """The source, and what it includes."""
+        folders = [os.path.dirname(build.source), "", *(flag.removeprefix("-I") for flag in build.flags)]
+        paths, texts = [os.path.realpath(build.source)], []
+        for path in paths:
+            texts.append("\n".join(self._sources[0].lines(path) or ()))
+            for name in _INCLUDE.findall(texts[-1]):
+                places = (os.path.join(folder, name) for folder in (*folders, os.path.dirname(path)))
+                found = [os.path.realpath(place) for place in places if os.path.isfile(place)]
+                paths += [place for place in found[:1] if place not in paths]
+        return texts
+
+    def _pool(self, text: range) -> int | None:
+        """Where the constants start that Arm's assembler puts after the code, for `ldr x0, =...`."""
+        table = self._elf.symbols_of_kind(elf.SHT_SYMTAB)
+        marks = [(s.value, s.name[:2]) for s in table if s.name[:2] in ("$d", "$x") and s.value in text]
+        start, kind = max(marks, default=(0, ""))
+        if kind != "$d" or any(start <= label.address < text.stop for label in self.labels):
+            return None
+        code = self.unit.decoder.decode(self.unit.image.read(text.start, start - text.start), text.start)
+        loads = (access for instruction in code for access in instruction.accesses if not access.terms)
+        is_padded = start > text.start and self.unit.image.read(start - 4, 4) == bytes(4)
+        return start - 4 * is_padded if any(start <= access.offset < text.stop for access in loads) else None
 
     def _labels(self) -> list[Label]:
         symbols = [s for s in self._elf.symbols_of_kind(elf.SHT_SYMTAB) if s.section > 0 and s.name[:1] not in "$"]
@@ -62,7 +91,7 @@ class Executable:
             if symbol.name in self.linked.names and symbol.kind != elf.STT_TLS:
                 end = min([*starts[after : after + 1], section.address + section.size])
                 size = 0 if symbol.name in self._elements else symbol.size  # NASM's is that of the first element.
-                labels.append(Label(symbol.name, symbol.value, size or end - symbol.value, section))
+                labels.append(Label(symbol.name.removesuffix(OWN), symbol.value, size or end - symbol.value, section))
         return sorted(labels, key=lambda label: label.address)
 
     def is_own(self, address: int) -> bool:
@@ -113,6 +142,10 @@ class Executable:
         """With names in place of the addresses that have one."""
         if instruction.mnemonic == "adrp":  # Its number is a page, not the label that happens to start there.
             return instruction.text
+        for access in instruction.accesses if self.machine.link and instruction.mnemonic == "ldr" else ():
+            if not access.terms and any(access.offset in pool for pool in self._pools):
+                value = int.from_bytes(self.unit.image.read(access.offset, access.size), "little")
+                return f"{instruction.text.partition(',')[0]}, ={self.name_of(value) or hex(value)}"
         return _NUMBER.sub(lambda number: self.name_of(int(number[0], 16)) or number[0], instruction.text)
 
     @cached_property
@@ -128,6 +161,10 @@ class Executable:
         if location and (line := self.source(location)):
             return bool(declared(line) or declared(f"unnamed: {line}"))
         return bool(label and label.name in self._elements)
+
+    def starts_line(self, address: int) -> bool:
+        """Whether an instruction of the source starts here, as opposed to data or the middle of one."""
+        return self.location(address) != self.location(address - 1) and not self.is_data(address)
 
     def call_before(self, address: int) -> Instruction | None:
         """The user's call that would return to this address."""

@@ -11,6 +11,7 @@ from subfloor.formats.elf import Elf, ElfSymbol
 from subfloor.host.files import map_file
 from subfloor.host.tools import host_family
 from subfloor.lab.machines import MACHINES, Machine
+from subfloor.lab.objects import end_marker, family_of, is_defined, renamed, save
 from subfloor.loading import is_built
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Input
@@ -19,12 +20,13 @@ from subfloor.toolchains.linker import link_alone, link_with_libc
 
 Shape = Literal["program", "main", "fragment"]
 
-UNBUFFER = "__subfloor_unbuffer"
+OWN = ".subfloor"  # Sets the user's _start apart from that of the C library.
 _END = "__subfloor_end"
 _ENTRY_AT = 24
 # Output in the C library's buffer would be lost at a crash or a bare exit, and would come late in a trace.
-_UNBUFFER_SOURCE = f"""#include <stdio.h>
-__attribute__((constructor)) void {UNBUFFER}(void) {{ setvbuf(stdout, 0, _IONBF, 0); }}
+_UNBUFFER_SOURCE = """#include <stdio.h>
+__attribute__((constructor)) static void __subfloor_unbuffer(void) { setvbuf(stdout, 0, _IONBF, 0); }
+__attribute__((weak)) int main(void) { return 0; }
 """
 
 
@@ -33,25 +35,10 @@ class Linked(NamedTuple):
     machine: Machine
     shape: Shape
     start: int
+    ready: int  # Where the C library has been set up; `start` without one.
     texts: list[range]  # Each file's .text. An undefined instruction follows it, to catch code that runs off the end.
     names: frozenset[str]  # What the user's files define.
     builds: list[Build]
-
-
-def _end_marker(machine: Machine, name: str) -> bytes:
-    """An object of one undefined instruction. It is written here, since the user's assembler may be any."""
-    names = f"\0.text\0.symtab\0.strtab\0{name}\0".encode()
-    symbols = bytes(24) + struct.pack("<IBBHQQ", names.index(name.encode()), 0x10, 0, 1, 0, 0)
-    body = machine.undefined.ljust(8, b"\0") + symbols + names + bytes(-len(names) % 8)
-    sections = (
-        (0,) * 10,
-        (1, 1, elf.SHF_ALLOC | elf.SHF_EXECUTE, 0, 64, len(machine.undefined), 0, 0, 1, 0),
-        (7, elf.SHT_SYMTAB, 0, 0, 72, len(symbols), 3, 1, 8, 24),
-        (15, 3, 0, 0, 72 + len(symbols), len(names), 0, 0, 1, 0),
-    )
-    fields = (elf.RELOCATABLE, machine.elf_machine, 1, 0, 0, 64 + len(body), 0, 64, 0, 0, 64, len(sections), 3)
-    header = (elf.MAGIC + b"\x02\x01\x01").ljust(16, b"\0") + struct.pack("<HHIQQQIHHHHHH", *fields)
-    return header + body + b"".join(struct.pack("<IIQQQQIIQQ", *section) for section in sections)
 
 
 def _object(given: Input) -> tuple[Elf, Build | None]:
@@ -84,47 +71,48 @@ def _inputs(inputs: Sequence[Input]) -> tuple[list[Input], list[str]]:
     ], linking
 
 
-def _save(folder: str, name: str, data: bytes | memoryview) -> str:
-    with open(os.path.join(folder, name), "wb") as file:
-        file.write(data)
-    return file.name
-
-
 def link(inputs: Sequence[Input], folder: str) -> Linked:
     inputs, flags = _inputs(inputs)
     files, builds = zip(*map(_object, inputs), strict=True)
-    machine = next((m for m in MACHINES.values() if all(file.machine == m.elf_machine for file in files)), None)
-    if machine is None:
+    family = family_of(files[0])
+    if family is None or any(file.machine != files[0].machine for file in files):
         raise SubfloorError("The files have to be all for x86-64, or all for AArch64.")
     symbols = [s for file in files for s in file.symbols_of_kind(elf.SHT_SYMTAB) if s.name and s.kind != elf.STT_FILE]
-    defined = {symbol.name: symbol for symbol in symbols if symbol.section > 0}
+    defined = {symbol.name: symbol for symbol in symbols if is_defined(symbol)}
     has_main = "main" in defined and defined["main"].is_global
     shape: Shape = "program" if "_start" in defined else "main" if has_main else "fragment"
     sizes = [section.size if (section := file.section(".text")) else 0 for file in files]
     if shape == "fragment" and not sizes[0]:
-        raise SubfloorError(f"{inputs[0].path} has no instructions in .text, and no _start or main. Add one of those.")
+        raise SubfloorError(
+            f"{inputs[0].path} has no instructions in .text, and no _start or main. "
+            "After data, switch back with `section .text` (GNU: `.text`)."
+        )
 
     path, objects = os.path.join(folder, "program"), []
     for number, (given, file) in enumerate(zip(inputs, files, strict=True)):
-        objects.append(_save(folder, f"{os.path.basename(given.path)}.{number}.o", file.data))
-        objects.append(_save(folder, f"end{number}.o", _end_marker(machine, f"{_END}{number}")))
+        data = renamed(file, OWN, lambda symbol: symbol.name == "_start")
+        objects.append(save(folder, f"{os.path.basename(given.path)}.{number}.o", data))
+        objects.append(save(folder, f"end{number}.o", end_marker(f"{_END}{number}", family)))
     is_compiled = any(toolchains.language_of(given.path) in ("c", "c++") for given in inputs)
     if shape == "fragment" and is_compiled:
         raise SubfloorError("There is no main. Add one, or use `subfloor call` to run one function.")
-    if shape == "main" or flags or any(_is_imported(symbol, defined) for symbol in symbols):
-        objects.append(_save(folder, "unbuffer.c", _UNBUFFER_SOURCE.encode()))
-        own_start = [] if shape == "main" else ["-nostartfiles", f"-Wl,-e,{UNBUFFER}"]
-        link_with_libc(objects, path, machine.family, ["-no-pie", "-Wl,--no-gc-sections", *own_start, *flags])
+    has_libc = shape == "main" or bool(flags) or any(_is_imported(symbol, defined) for symbol in symbols)
+    if has_libc:
+        objects.append(save(folder, "unbuffer.c", _UNBUFFER_SOURCE.encode()))
+        link_with_libc(objects, path, family, ["-no-pie", "-Wl,--no-gc-sections", *flags])
     else:
-        link_alone(objects, path, machine.family, ["-e", f"{_END}0"])
+        link_alone(objects, path, family, ["-e", f"{_END}0"])
 
-    placed = {s.name: s.value for s in Elf(map_file(path), path).symbols_of_kind(elf.SHT_SYMTAB) if s.section > 0}
+    table = Elf(map_file(path), path).symbols_of_kind(elf.SHT_SYMTAB)
+    placed = {s.name: s.value for s in table if s.section > 0 and (s.is_global or s.name != "main")}
     texts = [range(placed[f"{_END}{n}"] - size, placed[f"{_END}{n}"]) for n, size in enumerate(sizes)]
-    start = placed.get("_start" if shape == "program" else "main", texts[0].start)
-    if shape != "main":  # The linker would only take a global symbol.
+    start = texts[0].start if shape == "fragment" else placed[f"_start{OWN}" if shape == "program" else "main"]
+    if not has_libc:  # The linker would only take a global symbol.
         with open(path, "r+b") as executable:
             os.pwrite(executable.fileno(), struct.pack("<Q", start), _ENTRY_AT)
-    return Linked(path, machine, shape, start, texts, frozenset(defined), list(filter(None, builds)))
+    names = frozenset(name + OWN * (name == "_start") for name in defined)
+    ready = placed["main"] if has_libc else start
+    return Linked(path, MACHINES[family], shape, start, ready, texts, names, list(filter(None, builds)))
 
 
 def _is_imported(symbol: ElfSymbol, defined: dict[str, ElfSymbol]) -> bool:

@@ -182,4 +182,15 @@ def traced(command: Sequence[str], machine: Machine, limits: Limits, console: Co
         finally:
             os.close(debuggee.memory)
             # Left traced, it would stop once more on its way out, and never end.
-            _ptrace(_SET_OPTIONS, child.pid, 0, _KILL_AT_EXIT)
+            if _ptrace(_SET_OPTIONS, child.pid, 0, _KILL_AT_EXIT):
+                _end_running(child)
+
+
+def _end_running(child: Child) -> None:
+    """After Ctrl-C it is not paused, so its options cannot be changed, and it has to be led past that last stop."""
+    with contextlib.suppress(OSError):
+        if not child.has_ended():
+            os.kill(child.pid, signal.SIGKILL)
+        while os.WIFSTOPPED(child.next_status()):
+            os.kill(child.pid, signal.SIGKILL)
+            _ptrace(_CONTINUE, child.pid, 0, 0)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from subfloor.lab.debuggee import Debuggee, Stop
 from subfloor.lab.executable import Executable
-from subfloor.lab.linking import UNBUFFER
 from subfloor.lab.machines import repeats
 from subfloor.lab.syscalls import is_exit
 from subfloor.model.errors import SubfloorError
@@ -25,27 +24,28 @@ class Session:
         self.last: Instruction | None = None  # The user's latest instruction, while that is known.
         self.before = self.registers  # The registers as `last` found them.
         self.went_outside = False  # `last` led into a library.
+        self.in_data: Instruction | None = (
+            None  # Where it ran into a variable, until it is back in step with the source.
+        )
         self._after_main: int | None = None
         self._reach_start()
         self.initial = self.registers
 
     def _reach_start(self) -> None:
         linked, debuggee, machine = self.executable.linked, self.debuggee, self.machine
-        if self.counter != linked.start:
-            self._note(debuggee.resume([linked.start]))
+        stack = self.registers[machine.stack_pointer]
+        if self.counter != linked.ready:
+            self._note(debuggee.resume([linked.ready]))
         if self.stop != _PAUSED:
             raise SubfloorError("The program ended before its first instruction. If its data is large, raise --memory.")
-        end, initial = linked.texts[0].stop, self.registers
         if linked.shape == "main":
             self._after_main = self._return_address()
-        elif unbuffer := self.executable.symbols.get(UNBUFFER):  # Without start files, nothing calls constructors.
-            lower = initial[machine.stack_pointer] - (0 if machine.link else 8)
-            debuggee.set_registers({machine.counter: unbuffer.value, machine.stack_pointer: lower})
-            self._return_to(end)
-            debuggee.resume([end])
-            debuggee.set_registers(initial)
+        else:  # As the kernel starts a program, whatever the C library or qemu left.
+            flags = self.registers[machine.flags] & ~sum(1 << bit for bit in machine.flag_bits.values())
+            entry = {machine.stack_pointer: stack, machine.counter: linked.start, machine.flags: flags}
+            debuggee.set_registers(dict.fromkeys(machine.general, 0) | entry)
         if linked.shape == "fragment":
-            self._return_to(end)
+            self._return_to(linked.texts[0].stop)
         self.registers = debuggee.registers()
 
     def _return_to(self, address: int) -> None:
@@ -94,6 +94,10 @@ class Session:
         """One instruction. A call into a library is one step."""
         instruction, debuggee = self.next, self.debuggee
         self.last, self.before, self.went_outside = instruction, self.registers, False
+        if instruction.address in self.executable.data_in_code:
+            self.in_data = self.in_data or instruction
+        elif self.in_data and self.executable.starts_line(instruction.address):
+            self.in_data = None
         gate = self.machine.gate(instruction)
         if gate and self.is_exiting(instruction):  # It is left to `conclude`, so that its memory can still be read.
             self.stop = Stop("exiting", self.registers[gate.arguments[0]] & 0xFF)
@@ -131,8 +135,8 @@ class Session:
             if self.counter in exits:
                 self.advance()
                 continue
-            self.last = None
-            self._note(self.debuggee.resume(exits | set(filter(None, [self._after_main]))))
+            self.last = self.in_data = None
+            self._note(self.debuggee.resume(exits | self.executable.pools | set(filter(None, [self._after_main]))))
             if self.stop.kind == "exiting" and "orig_rax" in self.registers:
                 self.registers["rax"] = self.registers["orig_rax"]
 

@@ -86,6 +86,11 @@ def _elements(prototype: Prototype, values: Sequence[Value]) -> int:
     return max((len(value) // p.type.size for p, value in pairs if isinstance(value, bytes)), default=0)
 
 
+def _knows_length(prototype: Prototype) -> bool:
+    """Without a length, a bound or a closing zero, nothing says how many elements a function works on."""
+    return bool(length_names(prototype)) or any(p.bounds or p.is_text for p in prototype.parameters)
+
+
 def _failure(caller: Caller, values: Sequence[Value], size: int | None, request: BenchRequest) -> Failure | None:
     entries, first = caller.image.entries, None
     for which, entry in enumerate(entries):
@@ -119,7 +124,7 @@ def _reread(caller: Caller, values: Sequence[Value]) -> list[str]:
 
 
 def _point(caller: Caller, size: int | None, values: Sequence[Value], timings: Timings) -> Point:
-    elements, timed = _elements(caller.prototype, values), list[Timed]()
+    elements, timed = _elements(caller.prototype, values) * _knows_length(caller.prototype), list[Timed]()
     for entry, blocks in zip(caller.image.entries, timings.cycles, strict=True):
         cycles = estimate(blocks)
         speedup, verdict = compare(timings.cycles[0], blocks) if timed else (None, None)
@@ -159,6 +164,9 @@ def bench(request: BenchRequest, progress: Progress = lambda done, total: None) 
     if caller.image.is_emulated:
         raise SubfloorError(f"This is {caller.image.family} code, and an emulator's speed says nothing. Time it there.")
     prototype, points, notes, failure, agreed = caller.prototype, list[Point](), list[str](), None, 0
+    if any(p.is_pointer for p in prototype.parameters) and not _knows_length(prototype):
+        notes.append("No parameter is a length, so there is no time per element. Write an array as a[8] or a[n].")
+    warned = len(notes)
     if request.latency:
         chained(prototype, [place.register for place in caller.places])
     is_comparing = request.agree and len(request.subjects) > 1
@@ -174,7 +182,7 @@ def bench(request: BenchRequest, progress: Progress = lambda done, total: None) 
                 agreed += is_comparing
             if failure:
                 break
-            if not (notes or request.fresh) and (changed := _reread(caller, values)):
+            if not (notes[warned:] or request.fresh) and (changed := _reread(caller, values)):
                 notes.append(
                     f"Later calls get {listed(changed)} as earlier ones left it. --fresh restores it each time."
                 )

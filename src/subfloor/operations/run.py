@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from subfloor.host.confined import Console
 from subfloor.host.files import scratch_folder
 from subfloor.lab import crash, debuggee
+from subfloor.lab.causes import signal_name
 from subfloor.lab.elements import shown
 from subfloor.lab.executable import Executable
 from subfloor.lab.linking import link
@@ -138,11 +139,15 @@ def _run(request: RunRequest, limit: int, unwatched: Sequence[str]) -> RunReport
     )
 
 
+def _has_returned(session: Session) -> bool:
+    return session.has_run_off and bool(session.last and session.last.flow is Flow.RETURN)
+
+
 def _changed(session: Session) -> list[str]:
     convention, machine = session.executable.unit.convention, session.machine
     own = {name for instruction in session.executable.instructions for name in instruction.writes}
     own |= {convention.results[0], machine.stack_pointer}
-    own -= {machine.stack_pointer} if session.has_left_main else set()
+    own -= {machine.stack_pointer} if session.has_left_main or _has_returned(session) else set()
     return [name for name in machine.general if name in own and session.registers[name] != session.initial[name]]
 
 
@@ -181,7 +186,7 @@ def _data(session: Session, held: Sequence[bytes]) -> Iterator[Variable]:
 
 def _ending(session: Session, recorder: Recorder, limits: Limits) -> tuple[Ending, int | None]:
     if session.has_run_off:
-        how = "returned" if session.last and session.last.flow is Flow.RETURN else "ran off the end of its code"
+        how = "returned" if _has_returned(session) else "ran off the end of its code"
         return Ending("end", f"It {how}."), 0
     if session.stop.kind == "overrun":
         return _overrun(session, recorder, limits), None
@@ -189,7 +194,7 @@ def _ending(session: Session, recorder: Recorder, limits: Limits) -> tuple[Endin
         cause = crash.diagnose(session)
         place = recorder.place(cause.instruction) if cause.instruction else None
         address = None if cause.address is None else hex(cause.address)
-        return Ending("crash", cause.text, _signal_name(session.stop.number), place, address), 128 + session.stop.number
+        return Ending("crash", cause.text, signal_name(session.stop.number), place, address), 128 + session.stop.number
     was_in_main, stop = session.has_left_main, session.conclude()
     if overrun := session.debuggee.child.overrun:
         return Ending(overrun, _limit(overrun, limits)), None
@@ -198,11 +203,7 @@ def _ending(session: Session, recorder: Recorder, limits: Limits) -> tuple[Endin
     message = f"It was ended by a signal: {signal.strsignal(stop.number)}."
     if was_in_main:
         message = "It crashed after main returned. main may not have restored a callee-saved register, or the stack."
-    return Ending("crash", message, _signal_name(stop.number)), 128 + stop.number
-
-
-def _signal_name(number: int) -> str:
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+    return Ending("crash", message, signal_name(stop.number)), 128 + stop.number
 
 
 def _limit(overrun: str, limits: Limits) -> str:
@@ -238,7 +239,19 @@ def _overrun(session: Session, recorder: Recorder, limits: Limits) -> Ending:
 
 
 def _notes(session: Session, steps: Sequence[Step]) -> Iterator[str]:
+    executable = session.executable
+    for label in executable.labels:
+        if label.name == "main" and executable.linked.shape == "fragment" and label.address != executable.linked.start:
+            yield "main is not global, so it began at the first instruction. Add `global main` (GNU: `.globl main`)."
+    pointer = session.machine.stack_pointer
+    top = session.initial[pointer]
     for step in steps:
+        accesses = executable.instruction_at(int(step.address, 16)).accesses
+        if session.debuggee.is_emulated and top % 16 and any(a.terms[:1] == ((pointer, 1),) for a in accesses):
+            yield f"Line {step.line} uses sp while it is no multiple of 16. qemu allows that, but an Arm CPU crashes."
+        top = int(step.changed[pointer], 16) if pointer in step.changed else top
+        if (data := executable.data_in_code.get(int(step.address, 16))) and session.stop.kind != "signal":
+            yield f"It ran {data.name}, which is declared as data, as instructions. Data belongs in the section .data."
         if step.syscall and step.syscall.error:
             yield f"The system call on line {step.line} failed: {step.syscall}."
         if step.syscall and step.instruction.startswith("int"):

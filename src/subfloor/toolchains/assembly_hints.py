@@ -1,6 +1,7 @@
-"""Mistakes that show in the text of assembly: the wrong syntax, or the wrong CPU."""
+"""Mistakes that show in the text of assembly: the wrong syntax, the wrong CPU, or pasted typography."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ _REGISTER = r"(?:[re]?(?:[abcd]x|[sd]i|[sb]p)|[abcd]l|rip|r(?:[89]|1[0-5])[dwb]?
 _ATT = re.compile(rf"%{_REGISTER}\b|(?:^|,)\s*\$-?\d+\s*,", re.IGNORECASE)
 _INTEL = re.compile(rf"(?:^|[,\[])\s*{_REGISTER}\s*(?:$|[,\]+*-])|\b[a-z]*(?:word|byte) ptr\b", re.IGNORECASE)
 _STATEMENT = re.compile(r"\s*(?:[\w.$]+:\s*)*([a-zA-Z.][\w.]*)\s*(.*)")
+_LOOKALIKE = re.compile(r"[\u00a0\u2000-\u200d\u2010-\u2015\u2018\u2019\u201c\u201d\u202f\u2212\u3000\uff0c]")
 _FAMILIES = {
     "32-bit Arm": r"^\s*(?:\w+:\s*)?(?:bx\s+lr|(?:push|pop)\s*\{|\w+\s+r[0-7]\s*,\s*(?:r[0-7]\b|#|=|\[))",
     "RISC-V or MIPS": r"^\s*(?:\w+:\s*)?(?:ecall\b|(?:li|la|addi|lw|sw)\s+\$?[atsv]\d\s*,)",
@@ -22,11 +24,15 @@ class Slip(NamedTuple):
     advice: str
 
 
+def _bare(text: str, is_nasm: bool, is_x86: bool = True) -> str:
+    """Without comments and strings."""
+    comments = r";.*" if is_nasm else r"/\*(?s:.*?)\*/|//.*" + "|#.*" * is_x86
+    return re.sub(r"\"[^\"\n]*\"|'[^'\n]*'|" + comments, lambda found: "\n" * found[0].count("\n"), text)
+
+
 def _statements(text: str, is_nasm: bool) -> Iterator[tuple[int, str, str]]:
-    """Each with its line, its first word and the rest, without comments and strings."""
-    noise = r"\"[^\"\n]*\"|'[^'\n]*'|" + (r";.*" if is_nasm else r"/\*(?s:.*?)\*/|(?:#|//).*")
-    bare = re.sub(noise, lambda found: "\n" * found[0].count("\n"), text)
-    for number, line in enumerate(bare.split("\n"), 1):
+    """Each with its line, its first word and the rest."""
+    for number, line in enumerate(_bare(text, is_nasm).split("\n"), 1):
         for found in filter(None, map(_STATEMENT.fullmatch, line.rstrip().split(";"))):
             yield number, found[1].lower(), found[2].strip()
 
@@ -56,6 +62,10 @@ def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[Slip]
 
 def hint(text: str, is_nasm: bool, is_x86: bool = True, is_intel: bool = False) -> str:
     """A line to add to an assembler's error, or nothing."""
+    for number, line in enumerate(_bare(text, is_nasm, is_x86).split("\n"), 1):
+        if found := _LOOKALIKE.search(line):
+            name = unicodedata.name(found[0]).lower()
+            return f"\nLine {number} has a character that is not ASCII ({name}), as pasted text may. Type it again."
     for family, signs in _FAMILIES.items():
         if re.search(signs, text, re.IGNORECASE | re.MULTILINE):
             return f"\nThis looks like code for the {family} CPU family. subfloor reads x86-64 and aarch64."

@@ -28,7 +28,10 @@ def _link(command: Sequence[str], output: str) -> None:
                 f"Nothing defines {', '.join(missing)}. Check the spelling, make it global where it is defined, "
                 "or give the file or library that has it."
             )
-        raise CompileError("\n".join(["It does not link. The linker said:", *said.splitlines()[:_MAX_MESSAGE_LINES]]))
+        lines = ["It does not link. The linker said:", *said.splitlines()[:_MAX_MESSAGE_LINES]]
+        if re.search(r"R_AARCH64_(LDST\d+_ABS_LO12|LD_PREL_LO19)", said):
+            lines.append("A load or store by name needs aligned data. Put `.balign 8` (16 for a vector) before it.")
+        raise CompileError("\n".join(lines))
 
 
 def link_alone(objects: Sequence[str], output: str, family: str, flags: Sequence[str] = ()) -> None:
