@@ -181,6 +181,17 @@ def test_a_misaligned_stack_is_pointed_out_under_qemu(lab):
     assert lab("str x0, [sp, #-16]!\nldr x0, [sp], #16\n", *ARM)["notes"] == []
 
 
+def test_a_missing_dollar_is_named(lab):
+    assert "write $5" in lab("mov 5, %rax\n", name="p.s")["ending"]["message"]
+
+
+def test_a_crash_in_another_thread_says_so(lab):
+    text = """#include <pthread.h>
+    void *f(void *p) { return *(void *volatile *)p; }
+    int main(void) { pthread_t t; pthread_create(&t, 0, f, 0); return pthread_join(t, 0); }"""
+    assert "another thread" in lab(text, name="p.c")["ending"]["message"]
+
+
 def test_included_and_common_data_are_shown(lab, write):
     write("table.inc", "section .data\ntable: dd 1.5, 2.5\n")
     report = lab('%include "table.inc"\ncommon total 8:8\nsection .text\nmov dword [table], 0\ninc qword [total]\nret')

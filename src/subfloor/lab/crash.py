@@ -163,6 +163,8 @@ def _memory_fault(session: Session, fault: causes.Fault) -> Cause:
     if address is None:
         return Cause(instruction, "It reached memory that it may not use.")
     verb = "writes" if (faulty.stores if faulty else instruction.flow is Flow.CALL) else "reads"
+    if session.executable.syntax == "att" and faulty and not faulty.terms and address < _NULL_PAGE and verb == "reads":
+        return Cause(instruction, f"It reads address {address:#x}. For the number itself, write ${address}.", address)
     held = listed(f"{name} is {registers[name]:#x}" for name, _ in (faulty.terms if faulty else ()))
     return Cause(instruction, f"It {verb} {_place(session, address, verb)}{f' Here {held}.' if held else ''}", address)
 

@@ -201,6 +201,8 @@ def _ending(session: Session, recorder: Recorder, limits: Limits) -> tuple[Endin
     if stop.kind == "exited":
         return Ending("exit", f"It exited with status {stop.number}."), stop.number
     message = f"It was ended by a signal: {signal.strsignal(stop.number)}."
+    if stop.number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT):
+        message += " That was in another thread, or after the program was replaced or began to exit."
     if was_in_main:
         message = "It crashed after main returned. main may not have restored a callee-saved register, or the stack."
     return Ending("crash", message, signal_name(stop.number)), 128 + stop.number
