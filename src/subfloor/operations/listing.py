@@ -121,7 +121,8 @@ def listing(scope: Scope, syntax: str) -> Iterator[Line]:
             continue
         text = readable(body, instruction)
         if instruction.flow is Flow.JUMP and instruction.targets and instruction.targets[0] in marks.labels:
-            before, found, after = text.rpartition(show_address(instruction.targets[0]))
+            shown = show_address(instruction.targets[0])
+            before, found, after = text.rpartition(shown if shown in text or len(shown) > 3 else shown[2:])
             text = before + marks.labels[instruction.targets[0]] + after if found else text
         frames = body.debug.frames(instruction.address)
         frame = own_frame(body, frames)
