@@ -69,6 +69,12 @@ def test_a_load_that_moves_its_own_pointer_is_no_chain_of_loads(cli, write):
     assert outcome.json["functions"][0]["listing"][3]["text"] == "b.ne .L1"
 
 
+def test_the_remedy_counts_the_accumulators_that_are_there(cli, write):
+    body = "".join(f"mulsd %xmm7, %xmm{n}\n" for n in range(3))
+    (loop,) = loops_of(cli("inspect", write("f.s", f".globl f\nf: {body}dec %rdi\njnz f\nret\n"), "--json"))["f"]
+    assert speed(loop)["advice"].startswith("8 accumulators would hide this 4-cycle chain; it has 3.")
+
+
 def test_a_store_that_cannot_be_forwarded(cli, write):
     source = ".globl f\nf: mov %esi, (%rdi)\nmovups (%rdi), %xmm0\ndec %rsi\njnz f\nret\n"
     (loop,) = loops_of(cli("inspect", write("f.s", source), "--json"))["f"]

@@ -32,9 +32,10 @@ def chain_remedy(code: Sequence[Instruction], chain: Chain, throughput: float) -
         return "Count in a local variable, and make one atomic update after the loop."
     if chain.through != "registers":
         return _BY_WAY[chain.through]
-    ways, length = min(ceil(chain.cycles / throughput), _MAX_WAYS), f"{round(chain.cycles, 1):g}-cycle chain"
+    ways = max(min(ceil(chain.ways * chain.cycles / throughput), _MAX_WAYS), 2 * chain.ways)
+    length = f"{round(chain.cycles, 1):g}-cycle chain" + f"; it has {chain.ways}" * (chain.ways > 1)
     maths = [i for i in instructions if i.form.work is not Work.MOVE]
     if len({i.mnemonic for i in maths}) == 1 and all(map(_accumulates, maths)):
         reason = " The compiler may not reorder floating-point work by itself." * maths[0].form.floating
         return f"{ways} accumulators would hide this {length}.{reason}"
-    return f"Run {ways} independent streams in one loop to hide this {length}, or shorten it."
+    return f"Run {ways} independent streams in one loop to hide this {length}. Or shorten the chain."

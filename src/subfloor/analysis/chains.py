@@ -12,7 +12,7 @@ from subfloor.analysis.values import Values
 from subfloor.model.instruction import Flow, Instruction, Work
 
 MAX_INSTRUCTIONS = 2000
-_TRIPS, _MAX_DISTANCE, _RECENT_STORES = 12, 4, 48
+_TRIPS, _MAX_DISTANCE, _RECENT_STORES, _MAX_ENDS = 12, 4, 48, 200
 
 Site = tuple[int, int]
 """An access: the index of its instruction, and its number there."""
@@ -31,6 +31,7 @@ class Chain(NamedTuple):
     indices: tuple[int, ...]
     cycles: float  # For each trip.
     through: Literal["registers", "memory", "addresses", "divider"]
+    ways: int = 1  # How many chains about as long run side by side, this one included.
 
 
 class Bounds(NamedTuple):
@@ -116,6 +117,11 @@ class _Node(NamedTuple):
     how: str = ""
     after: "_Node | None" = None
 
+    @property
+    def result(self) -> tuple[int, bool]:
+        """A load that moves its own pointer along has two, and only the pointer reaches the next trip."""
+        return self.at, self.how == "step"
+
 
 def _schedule(code: Sequence[Instruction], path: Sequence[int], linked: Sequence[Link]) -> list[dict[int, _Node]]:
     """Several trips on a CPU with as many units as it likes."""
@@ -145,21 +151,33 @@ def _schedule(code: Sequence[Instruction], path: Sequence[int], linked: Sequence
             moved = {a.register: ready.get(a.register) for a in instruction.assigns if a.register in pointers}
             ready.update(dict.fromkeys(instruction.writes, result))
             ready.update(
-                (name, _Node((old.time if old else 0) + 1, index, trip, "", old)) for name, old in moved.items()
+                (name, _Node((old.time if old else 0) + 1, index, trip, "step", old)) for name, old in moved.items()
             )
     return trips
 
 
 def _carried(trips: Sequence[Mapping[int, _Node]]) -> Chain | None:
     last, middle = trips[-1], trips[_TRIPS // 2 - 1]
-    node: _Node | None = max(last.values(), key=lambda node: (node.time - middle[node.at].time, node.time))
-    walked: dict[int, _Node] = {}
-    while node and node.at not in walked:
-        walked[node.at] = node
-        node = node.after
-    if node is None or (later := walked[node.at]).trip == node.trip or later.time == node.time:
+    ends = sorted(last.values(), key=lambda node: (middle[node.at].time - node.time, -node.time))
+    if not (longest := _cycle_behind(ends[0])):
         return None
-    cycle = list(walked.values())[list(walked).index(node.at) :]
+    covered, ways = set(longest.indices), 1
+    for node in ends[:_MAX_ENDS]:
+        other = None if node.at in covered else _cycle_behind(node)
+        if other and other.cycles >= 0.75 * longest.cycles and covered.isdisjoint(other.indices):
+            covered.update(other.indices)
+            ways += 1
+    return longest._replace(ways=ways)
+
+
+def _cycle_behind(node: _Node | None) -> Chain | None:
+    walked: dict[tuple[int, bool], _Node] = {}
+    while node and node.result not in walked:
+        walked[node.result] = node
+        node = node.after
+    if node is None or (later := walked[node.result]).trip == node.trip or later.time == node.time:
+        return None
+    cycle = list(walked.values())[list(walked).index(node.result) :]
     ways = {step.how for step in cycle}
     kinds: tuple[Literal["divider", "memory", "addresses"], ...] = ("divider", "memory", "addresses")
     through = next((kind for kind in kinds if kind in ways), None) or "registers"

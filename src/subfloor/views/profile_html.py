@@ -11,7 +11,6 @@ from subfloor.views.html import page, text
 from subfloor.views.profile import hot_lines, place_of
 
 _CHARTED, _OPEN, _FUNCTIONS = 12, 5, 20
-_LEAST_LABELLED = 0.16  # Of a bar's width.
 _PARTS = {
     "cache-miss": "#ee7f35",
     "late-prefetch": "#f0c648",
@@ -28,7 +27,8 @@ _STYLE = """
 .chart small { display: block; line-height: 1.2 } .number { text-align: right; font-variant-numeric: tabular-nums }
 .bar { display: flex; height: 1.8rem; border-radius: 4px; overflow: hidden; background: var(--panel) }
 .bar span { min-width: 1px; color: #14171c; font-size: 12px; line-height: 1.8rem; white-space: nowrap; overflow: hidden;
-  text-align: center }
+  text-align: center; container-type: inline-size }
+.bar b { display: none; font-weight: 400 } @container (min-width: 7.5rem) { .bar b { display: inline } }
 .legend { display: flex; flex-wrap: wrap; gap: .2rem 1.2rem; margin: .9rem 0 .4rem; font-size: 13px }
 .key { display: inline-block; width: .75em; height: .75em; margin-right: .4em; border-radius: 2px }
 .note, .hazard { margin: .7rem 0; padding: .45rem .9rem; border-left: 4px solid var(--warning);
@@ -60,7 +60,7 @@ def _bar(name: str, detail: str, share: float, parts: dict[str, float]) -> str:
     """`parts` are shares of all samples, so that every bar has the same scale."""
     spans = "".join(
         f'<span style="width:{part:.2%};background:{_PARTS[kind]}" title="{kind}: {part:.1%} of all samples">'
-        f"{f'{kind} {part:.0%}' * (part >= _LEAST_LABELLED)}</span>"
+        f"<b>{kind} {part:.0%}</b></span>"
         for kind, part in parts.items()
         if part >= 0.0005
     )
@@ -140,6 +140,8 @@ def _section(number: int, loop: HotLoop) -> Iterator[str]:
 def _parts(report: ProfileReport, title: str) -> Iterator[str]:
     time = f" in {report.seconds:.2f} s" if report.seconds else ""
     yield f"<h1>{text(title)}</h1>"
+    if report.command[1:]:
+        yield f'<p class="mono">{text(shlex.join(report.command))}</p>'
     yield f'<p class="faint">{plural(report.samples, "sample")} of {plural(report.threads, "thread")}{time}</p>'
     yield from (f'<p class="note">{text(note)}</p>' for note in report.notes)
     if report.samples:
@@ -158,5 +160,5 @@ def _parts(report: ProfileReport, title: str) -> Iterator[str]:
 
 
 def profile_page(report: ProfileReport) -> str:
-    title = f"Profile of {shlex.join(report.command)}"
+    title = f"Profile of {report.command[0]}"
     return page(title, _parts(report, title), _STYLE)
