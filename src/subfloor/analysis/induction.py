@@ -1,11 +1,17 @@
 """How values move from one trip of a loop to the next, and what they are made from."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.values import ENTRY, Symbol, Value, Values, add
 
 _MAX_SLICE = 2000
+
+
+def from_inside(values: Values, loop: Loop, symbol: Symbol) -> set[Value]:
+    """What the loop's own paths bring to a merge. A loop may start its function, and the entry is no such path."""
+    block = values.graph.blocks[-2 - symbol[0]]
+    return {values.at_end(source, symbol[1]) for source in block.predecessors if source in loop.blocks}
 
 
 def next_trip(values: Values, loop: Loop, value: Value) -> Value | None:
@@ -14,7 +20,7 @@ def next_trip(values: Values, loop: Loop, value: Value) -> Value | None:
     for symbol, factor in value[1]:
         later: set[Value] = {(0, ((symbol, 1),))}
         if symbol[0] == -2 - loop.header.number:
-            later = {incoming for source, incoming in values.merged(symbol) if source in loop.blocks}
+            later = from_inside(values, loop, symbol)
         elif values.arises_in(symbol, loop):
             return None
         if len(later) != 1:
@@ -28,6 +34,12 @@ def stride(values: Values, loop: Loop, value: Value) -> Value | None:
     later = next_trip(values, loop, value)
     step = later and add(0, [(later, 1), (value, -1)])
     return step if step and not any(values.arises_in(symbol, loop) for symbol, _ in step[1]) else None
+
+
+def first_trip(values: Values, loop: Loop, value: Value) -> Value:
+    """The value as this loop starts, in terms of the loops around it."""
+    own = tuple(term for term in value[1] if term[0][0] == -2 - loop.header.number)
+    return add(0, [(value, 1), ((0, own), -1), (values.at_first((0, own)), 1)])
 
 
 def ingredients(values: Values, made: Iterable[Value]) -> set[Symbol]:
@@ -48,3 +60,19 @@ def ingredients(values: Values, made: Iterable[Value]) -> set[Symbol]:
                 pending += [value for name, value in operands if name not in pointers]
                 pending += [values.loaded[symbol[0]]] if symbol[0] in values.loaded else []
     return found
+
+
+def chases(values: Values, index: int) -> bool:
+    """Whether a load's address is made from what the same load gave earlier, as in a walk along a list."""
+    return any(where == index for where, _ in ingredients(values, values.addresses.get(index, ())))
+
+
+def resumes(values: Values, loop: Loop, chain: Collection[int]) -> bool:
+    """Whether a loop's chain starts from where its last run ended."""
+    carried = {s for i in chain for value in values.inputs[i] for s, _ in value[1] if s[0] == -2 - loop.header.number}
+    for symbol in carried:
+        starts = {value for source, value in values.merged(symbol) if source not in loop.blocks}
+        ends = from_inside(values, loop, symbol)
+        if all(any(where in chain for where, _ in ingredients(values, side)) for side in (starts, ends)):
+            return True
+    return False

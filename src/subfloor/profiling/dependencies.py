@@ -4,19 +4,32 @@ from collections.abc import Iterator, Sequence
 
 from subfloor.analysis import costs
 from subfloor.analysis.chain_remedy import chain_remedy
-from subfloor.analysis.chains import Bounds
+from subfloor.analysis.chains import Bounds, Chain
+from subfloor.analysis.induction import resumes
 from subfloor.model.instruction import Work
 from subfloor.model.wording import listed
 from subfloor.profiling.hazard import Kind, Suspicion, cycles
 from subfloor.profiling.region import Region
 
-_LEAST_CHAIN, _LEAST_GAIN = 3, 1.5
+_LEAST_CHAIN, _LEAST_GAIN, _CLEAR_GAIN, _MANY_WAYS = 3, 1.6, 2.4, 4
 _OVERLAPPED_TRIPS = 16  # The CPU runs a loop this short side by side with its next run.
 _FEW_PLACES, _HOT = 4, 0.4
 
 
 def _measured(region: Region) -> str:
     return f" A trip takes about {cycles(region.cycles)} cycles." if region.cycles else ""
+
+
+def _least_gain(region: Region, chain: Chain) -> float:
+    """The throughput is a best case. A loop with several chains, or that only counts, has to be far from it."""
+    steps = [region.code[index] for index in chain.indices if region.code[index].form.work is not Work.MOVE]
+    only_counts = chain.cycles <= len(steps) and len({step.mnemonic for step in steps}) == 1
+    return _CLEAR_GAIN if chain.ways >= _MANY_WAYS or only_counts else _LEAST_GAIN
+
+
+def _is_overlapped(region: Region, chain: Chain) -> bool:
+    is_short = region.trips is not None and region.trips < _OVERLAPPED_TRIPS
+    return is_short and not (region.loop and resumes(region.values, region.loop, chain.indices))
 
 
 def chain_hazards(region: Region) -> Iterator[Suspicion]:
@@ -33,9 +46,9 @@ def chain_hazards(region: Region) -> Iterator[Suspicion]:
         yield _blocked(region, load, store, min(share, 1), (link.load, link.store))
         return
     chain, latency = bounds.chain, min(bounds.latency, limit)
-    is_short = region.trips is not None and region.trips < _OVERLAPPED_TRIPS
     has_calls = any(code[index].form.work is Work.CONTROL for index in bounds.unknown)
-    if chain and latency >= max(_LEAST_CHAIN, _LEAST_GAIN * bounds.throughput) and not is_short and not has_calls:
+    is_long = chain and latency >= max(_LEAST_CHAIN, _least_gain(region, chain) * bounds.throughput)
+    if chain and is_long and not has_calls and not _is_overlapped(region, chain):
         yield _chain(region, bounds, (latency - bounds.throughput) / max(latency, region.cycles or 0))
     elif (
         chain

@@ -1,5 +1,6 @@
 """A recording, divided among functions and loops, with the hazards of the hot ones."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -9,7 +10,6 @@ from subfloor.analysis.body import Body
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.sources import Sources
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import Flow
 from subfloor.model.program import Function
 from subfloor.model.recording import Recording
 from subfloor.profiling.dependencies import chain_hazards, distant_blocks
@@ -77,12 +77,20 @@ def _count(places: Places, recording: Recording, regions: Sequence[Region]) -> N
             del region.counts[name]
 
 
+def _may_be_memory(region: Region, suspicion: Suspicion) -> bool:
+    """Without registers, a chain of loads looks like cache misses, and one of atomics like a shared line."""
+    chain = region.bounds and region.bounds.chain
+    if suspicion.kind != "stall" or not chain or any(hit.sample.registers for hit in region.hits):
+        return False
+    return chain.through == "addresses" or any(costs.is_atomic(region.code[index]) for index in chain.indices)
+
+
 def _hazards(region: Region, regions: Sequence[Region], sharing: Sharing) -> list[Suspicion]:
     """The time that goes to waiting for memory hides whatever else is wrong, so the later ones share what is left."""
     found, left = list[Suspicion](), 1.0
     for group in (
         sharing.hazards(region),
-        misses(region),
+        misses(region, regions),
         splits(region),
         chain_hazards(region),
         distant_blocks(region, regions),
@@ -90,7 +98,7 @@ def _hazards(region: Region, regions: Sequence[Region], sharing: Sharing) -> lis
         room = left
         for suspicion in group:
             is_chase = suspicion.kind == "stall" and any(earlier.kind in ("cache-miss", "stall") for earlier in found)
-            if suspicion.share * room >= _LEAST_HAZARD and not is_chase:
+            if suspicion.share * room >= _LEAST_HAZARD and not is_chase and not _may_be_memory(region, suspicion):
                 found.append(suspicion._replace(share=suspicion.share * room))
                 left -= suspicion.share * room
     return sorted(found, key=lambda suspicion: -suspicion.share)
@@ -99,7 +107,7 @@ def _hazards(region: Region, regions: Sequence[Region], sharing: Sharing) -> lis
 def _without_hazards(region: Region) -> tuple[Verdict, str]:
     bounds, measured, counts = region.bounds, region.cycles, region.counts
     if not any(hit.sample.registers for hit in region.hits) and region.sites:
-        return "unknown", "No chain slows it. The samples have no registers, so its memory accesses cannot be judged."
+        return "unknown", "The samples have no registers, so its memory accesses cannot be judged."
     instructions = counts.get("instructions", 0)
     if instructions and counts.get("branch-misses", 0) > instructions / 100:
         rate = 1000 * counts["branch-misses"] / instructions
@@ -116,7 +124,7 @@ def _without_hazards(region: Region) -> tuple[Verdict, str]:
         reason = "it is in no loop" if not region.loop else "it holds other loops" if not bounds else ""
         unknown = reason or f"the cost of `{region.code[bounds.unknown[0]].mnemonic if bounds else ''}` is not known"
         return "unknown", f"No hazard shows in its memory accesses. Its chains were not judged, since {unknown}."
-    forks = sum(region.code[i].flow is Flow.JUMP and region.code[i].conditional for i in region.indices) - 1
+    forks = region.forks
     if measured and is_slow:
         cause = "Mispredicted branches" if forks > 0 else "Denormal numbers, a busy machine or the second-level cache"
         pace = f"a trip takes about {cycles(measured)} cycles where {cycles(bounds.cycles)} would do"
@@ -137,13 +145,18 @@ def study(recording: Recording) -> Study:
                 unread.append((spot, str(reason)))
         elif len(hits) >= least:
             unread.append((spot, spot.module.problem or "it lies outside every function, as a linker's stubs do"))
+        elif spot.function and any(r.body.unit is spot.function.unit and not r.loop for r in regions[:1]):
+            # It may be what calls the hottest code, and so show where that gets its addresses.
+            with contextlib.suppress(Unknown):
+                regions += _regions(Body(spot.function, sources), hits, recording)
+    faint = [region for region in regions if len(region.hits) < least]
     regions = sorted((r for r in regions if len(r.hits) >= least), key=lambda region: -len(region.hits))
     _count(places, recording, regions)
     sharing, loops = Sharing(regions, places.shared), []
     for region in regions:
         if len(region.hits) < ENOUGH:
             loops.append(Diagnosis(region, "unknown", "Too few samples to judge.", []))
-        elif hazards := _hazards(region, regions, sharing):
+        elif hazards := _hazards(region, [*regions, *faint], sharing):
             loops.append(Diagnosis(region, "hazards", "", hazards))
         else:
             loops.append(Diagnosis(region, *_without_hazards(region), []))

@@ -5,8 +5,9 @@ import os
 import resource
 import signal
 import struct
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from subfloor.formats import perf_records as records
@@ -29,7 +30,7 @@ _COUNTERS = {
 _COUNTER_RATE = 200
 _PLACE = records.IP | records.TID | records.TIME | records.CPU
 _MAX_SAMPLES, _BURST = 100_000, 64
-_PAUSE, _PATIENCE = 0.02, 2.0
+_PAUSE, _PATIENCE, _SWEEPS = 0.02, 2.0, 10
 
 
 class Run(NamedTuple):
@@ -82,6 +83,37 @@ class _Collector:
         return sorted(found, key=lambda sample: sample.time)
 
 
+@contextlib.contextmanager
+def _endings_interrupt() -> Iterator[None]:
+    """To be terminated, or to lose the terminal, must not leave the program's processes behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _end_strays(main: _Collector, child: Child) -> int:
+    """One that left the process group is still known by its records. With some lost, an id may be another's."""
+    ended = {child.pid}
+    # One may fork between the reading and the signal.
+    for _ in range(_SWEEPS):
+        main.drain()
+        strays = {process for process, count in main.threads.items() if count > 0} - ended
+        if not strays or main.lost:
+            break
+        for process in strays:
+            with contextlib.suppress(OSError):
+                os.kill(process, signal.SIGKILL)
+        ended |= strays
+        time.sleep(_PAUSE)
+    return len(ended) - 1
+
+
 def _follow(child: Child, collectors: Sequence[_Collector]) -> bool:
     """Whether the user interrupted it."""
     deadline = None
@@ -110,16 +142,12 @@ def record(command: Sequence[str], rate: int, limits: Limits, console: Console) 
                 counters[name] = _Collector(Event(kind, number, _COUNTER_RATE, _PLACE | records.PERIOD))
                 stack.enter_context(counters[name].stream)
         before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-        with Child(command, limits, console) as child:
+        with _endings_interrupt(), Child(command, limits, console) as child:
             was_interrupted = _follow(child, [main, *counters.values()])
             seconds = time.monotonic() - started
             for collector in (main, *counters.values()):
                 collector.drain()
-            # One that left the process group is still known by its records. With some lost, an id may be another's.
-            strays = [process for process, count in main.threads.items() if count > 0 and process != child.pid]
-            for process in () if main.lost else strays:
-                with contextlib.suppress(OSError):
-                    os.kill(process, signal.SIGKILL)
+            left_running = _end_strays(main, child)
             code = child.wait()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     recording = Recording(
@@ -134,5 +162,5 @@ def record(command: Sequence[str], rate: int, limits: Limits, console: Console) 
     )
     times = seconds, after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime
     return Run(
-        recording, code, bytes(child.output), bytes(child.errors), child.overrun, was_interrupted, len(strays), *times
+        recording, code, bytes(child.output), bytes(child.errors), child.overrun, was_interrupted, left_running, *times
     )

@@ -1,8 +1,9 @@
 """One machine loop, or the rest of a function, with its samples and what their registers reveal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property, partial
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from subfloor.analysis.chains import Bounds, Site
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.induction import next_trip, stride
 from subfloor.analysis.values import ENTRY, State, Value, add, opaque
-from subfloor.model.instruction import FLAGS, Access, Flow
+from subfloor.model.instruction import FLAGS, Access, Flow, Terms
 from subfloor.model.recording import Recording
 from subfloor.profiling.places import Hit
 
@@ -22,6 +23,7 @@ _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 16, 1 << 57
 _MAX_EVALUATIONS, _MAX_SITES, _BURST = 300_000, 256, 64
 _SKID = 3
 _FEW = 10
+_TRIPS_PER_NS = 16  # More than any core makes.
 
 
 class Recipe(NamedTuple):
@@ -37,6 +39,15 @@ class Recipe(NamedTuple):
 
 def _signed(value: int) -> int:
     return value - (1 << 64) if value >> 63 else value
+
+
+def _steps(distance: int, step: int) -> int:
+    """How many steps cover a distance. A counter that a hash was folded into wraps around all the time."""
+    if abs(step) < 1 << 32:
+        return distance // step
+    power = step & -step
+    modulus = max((1 << 64) // power, 1)
+    return distance // power * pow(step // power, -1, modulus) % modulus
 
 
 class Region:
@@ -76,6 +87,8 @@ class Region:
     @cached_property
     def blame(self) -> Counter[int]:
         """A sample lands on the instruction after the slow one, so this moves each back."""
+        if self.recording.is_exact:
+            return self.heat
         moved: Counter[int] = Counter()
         for index, count in self.heat.items():
             earlier = self._before(index)
@@ -97,8 +110,14 @@ class Region:
     def _state(self, index: int) -> State:
         if index not in self._states:
             block = self.graph.block_of[index]
-            self._states.update(zip(block.indices, self.values.states(block), strict=True))
+            values = copy(self.values)
+            # Where only pushes and pops touch the stack, its slots were found but never followed.
+            values._slots = values._slots if values._names else {}
+            self._states.update(zip(block.indices, values.states(block), strict=True))
         return self._states[index]
+
+    def held(self, index: int, register: str) -> Value:
+        return self._state(index).get(register) or opaque(ENTRY, register)
 
     def recipe(self, index: int, value: Value, register: str = "") -> Recipe | None:
         """How to get a value from a sample at this instruction. It is looked for first in the given register."""
@@ -118,11 +137,11 @@ class Region:
         constant = value[0] - sum(alone[symbol][1] * factor for symbol, factor in value[1])
         return Recipe(constant, tuple((self._positions[alone[symbol][0]], factor) for symbol, factor in value[1]))
 
-    def _address_recipe(self, index: int, site: Site, is_next: bool) -> Recipe | None:
-        access, state = self.access(site), self._state(site[0])
-        constant, terms = access.offset, list[tuple[int, int]]()
-        for name, factor in access.terms:
-            value: Value | None = state.get(name) or opaque(ENTRY, name)
+    def _sum_recipe(self, index: int, at: int, registers: Terms, constant: int, is_next: bool = False) -> Recipe | None:
+        """For a sum of registers as they are at another instruction."""
+        terms = list[tuple[int, int]]()
+        for name, factor in registers:
+            value: Value | None = self.held(at, name)
             value = next_trip(self.values, self.loop, value) if is_next and self.loop and value else value
             if not (part := value and self.recipe(index, value, name)):
                 return None
@@ -151,9 +170,10 @@ class Region:
         busiest = sorted(self._by_index, key=lambda index: -len(self._by_index[index]))
         for index in busiest[: 20_000 // max(len(self.sites), 1)]:
             for site in self.sites:
-                this = self._address_recipe(index, site, False)
-                if recipe := this or self._address_recipe(index, site, True):
-                    is_absolute = not self.access(site).terms
+                access = self.access(site)
+                this = self._sum_recipe(index, site[0], access.terms, access.offset)
+                if recipe := this or self._sum_recipe(index, site[0], access.terms, access.offset, True):
+                    is_absolute = not access.terms
                     for number in self._by_index[index]:
                         hit = self._studied[number]
                         if _LOWEST_ADDRESS <= (address := recipe(hit) + hit.bias * is_absolute) < _HIGHEST_ADDRESS:
@@ -165,9 +185,12 @@ class Region:
         return [(self._studied[number], seen[0]) for number, seen in sorted(self._seen.get(site, {}).items())]
 
     def evaluate(self, value: Value) -> list[tuple[Hit, int]]:
+        return self._results(partial(self.recipe, value=value))
+
+    def _results(self, recipe_at: Callable[[int], Recipe | None]) -> list[tuple[Hit, int]]:
         found = []
         for index, numbers in self._by_index.items():
-            if recipe := self.recipe(index, value):
+            if recipe := recipe_at(index):
                 found += [(number, _signed(recipe(self._studied[number]))) for number in numbers]
         return [(self._studied[number], result) for number, result in sorted(found)]
 
@@ -190,6 +213,11 @@ class Region:
             return step
         moves = [after - before for (_, before), (_, after) in neighbours(self.addresses(site))]
         return 0 if _dominant(moves) == 0 else None
+
+    @property
+    def forks(self) -> int:
+        """Its conditional branches, less the one that closes it."""
+        return sum(self.code[i].flow is Flow.JUMP and self.code[i].conditional for i in self.indices) - 1
 
     @cached_property
     def path(self) -> list[int]:
@@ -225,7 +253,10 @@ class Region:
             limit = 0 if self.code[test].assigns else self.code[test].compared_with or 0
             distance = add(-limit, list(zip(operands, (1, -1), strict=False)))
             if step := self.typical(stride(self.values, loop, distance)):
-                left = sorted(-result // step for _, result in self.evaluate(distance))
+                # By registers, since a limit may be an address that the loader moved.
+                compared = tuple(zip(self.code[test].reads, (1, -1), strict=False))
+                seen = self._results(partial(self._sum_recipe, at=test, registers=compared, constant=-limit))
+                left = sorted(-result // step for _, result in seen)
                 found += [left[len(left) * 19 // 20] + 1] if len(left) >= _FEW and left[len(left) // 20] >= -1 else []
         return min(found, default=None)
 
@@ -239,15 +270,17 @@ class Region:
         if any(self.code[index].flow is Flow.CALL for index in loop.indices):
             return None
         fixed = [position for name, position in self._positions.items() if name not in written]
-        for name in self._positions.keys() & written:
+        for name in sorted(self._positions.keys() & written):
             counter = opaque(-2 - loop.header.number, name)
             if not (step := self.typical(stride(self.values, loop, counter))):
                 continue
             pairs = list(neighbours(self.evaluate(counter)))
             paces = [
-                (later.sample.time - earlier.sample.time) * step / (after - before)
+                (later.sample.time - earlier.sample.time) / steps
                 for (earlier, before), (later, after) in pairs
-                if (after - before) * step > 0
+                if 0
+                < (steps := _steps(after - before, step))
+                < _TRIPS_PER_NS * (later.sample.time - earlier.sample.time)
                 and all(earlier.sample.registers[at] == later.sample.registers[at] for at in fixed)
             ]
             if len(paces) >= max(_FEW, 0.8 * len(pairs)):
@@ -263,10 +296,10 @@ class Region:
         return len(self.path) * cycles / instructions if cycles and instructions and self.path else None
 
 
-def neighbours(seen: Sequence[tuple[Hit, int]]) -> Iterator[tuple[tuple[Hit, int], tuple[Hit, int]]]:
-    """Pairs of samples that one thread gave one after the other."""
+def neighbours(seen: Sequence[tuple[Hit, int]], reach: int = 1) -> Iterator[tuple[tuple[Hit, int], tuple[Hit, int]]]:
+    """Pairs of samples that one thread gave one after the other, or at most so many samples apart."""
     for first, second in pairwise(sorted(seen, key=lambda pair: (pair[0].sample.thread, pair[0].number))):
-        if (first[0].sample.thread, first[0].number + 1) == (second[0].sample.thread, second[0].number):
+        if first[0].sample.thread == second[0].sample.thread and second[0].number - first[0].number <= reach:
             yield first, second
 
 

@@ -9,7 +9,7 @@ from subfloor.profiling.region import Region
 
 _PAGE = 4096
 _LOAD_CYCLES, _STORE_CYCLES, _PAGE_CYCLES, _ATOMIC_CYCLES = 0.7, 2, 8, 1000  # What a split adds; estimates.
-_FEW, _LEAST_SHARE = 5, 0.07
+_FEW, _LEAST_SHARE, _LEAST_RATE = 5, 0.07, 0.08
 
 
 def splits(region: Region) -> Iterator[Suspicion]:
@@ -19,6 +19,8 @@ def splits(region: Region) -> Iterator[Suspicion]:
         access, addresses = region.access(site), [address for _, address in region.addresses(site)]
         split = [address for address in addresses if address % LINE + access.size > LINE]
         if len(split) < _FEW or access.size > LINE:
+            continue
+        if len(split) < _LEAST_RATE * len(addresses) and not is_atomic(region.code[site[0]]):
             continue
         each = (
             _ATOMIC_CYCLES
@@ -42,8 +44,11 @@ def splits(region: Region) -> Iterator[Suspicion]:
     share = added / max(floor + added, bounds.cycles if bounds and not on_chain else 0)
     if bounds and floor + added <= bounds.latency and not on_chain:
         return
+    _, width, count, total, offset = worst
+    if on_chain:
+        # A split access takes about twice as long, and on a chain nothing hides that.
+        share = max(share, 0.5 * count / total)
     if share >= _LEAST_SHARE:
-        _, width, count, total, offset = worst
         yield Suspicion(
             "misaligned",
             share,
