@@ -25,6 +25,7 @@ LOOPS = {
     "walk": "1: add rax, [rdi+8]; @ mov rdi, [rdi]; dec rcx; jnz 1b",
     "gather": "1: mov edx, [rsi+rcx*4]; add rax, [rdi+rdx*8]; @ dec rcx; jnz 1b",
     "column": "1: add rax, [rdi]; @ add rdi, 8192; dec rcx; jnz 1b",
+    "ring": "1: mov rdx, rcx; and edx, 0xffffff; add eax, [rdi+rdx*4]; @ add rcx, 1040; cmp rcx, rsi; jne 1b",
     "probe": "1: mov rdx, rcx; shr rdx, 40; mov edx, [rdi+rdx*4]; @ add rax, rdx; add rcx, rsi; cmp rcx, r8; jne 1b",
     "rehash": "1: imul rax, rsi; shr rax, 40; mov eax, [rdi+rax*4]; @ dec rcx; jnz 1b",
     "tree": "1: cmp rsi, [rdi+16]; @ seta al; movzx eax, al; mov rdi, [rdi+rax*8]; test rdi, rdi; jnz 1b",
@@ -154,6 +155,13 @@ def test_addresses_known_early_are_a_late_prefetch(made_up):
     column = made_up(("column", lambda n: {"rdi": HEAP + 8192 * (at := row()), "rcx": 4096 - at}))
     assert kinds(column) == ["late-prefetch"]
     assert "steps by 8 KiB" in column.hazards[0].evidence
+
+
+def test_long_steps_that_wrap_around_do_not_pass_for_a_stream(made_up):
+    step = 1040 * 16_400  # Once round, and a little more.
+    held = {"rdi": HEAP, "rsi": 1 << 50}
+    loop = made_up(("ring", lambda n: {**held, "rcx": n * step, "rdx": n * step & 0xFFFFFF}))
+    assert kinds(loop) == ["late-prefetch"]
 
 
 @pytest.mark.parametrize(("cycles", "expected"), [(40, ["late-prefetch"]), (3, [])])

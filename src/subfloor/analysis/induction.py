@@ -36,6 +36,20 @@ def stride(values: Values, loop: Loop, value: Value) -> Value | None:
     return step if step and not any(values.arises_in(symbol, loop) for symbol, _ in step[1]) else None
 
 
+def unmasked(values: Values, value: Value, depth: int = 3) -> Value:
+    """The value without the masks that make it wrap around, as in `table[i * step % size]`."""
+    parts = []
+    for symbol, factor in value[1]:
+        part: Value = (0, ((symbol, 1),))
+        instruction = values.code[symbol[0]] if symbol[0] > ENTRY and depth else None
+        for register, terms, constant, mask in instruction.assigns if instruction else ():
+            if instruction and register == symbol[1] and mask and all(name in instruction.reads for name, _ in terms):
+                whole = add(constant, [(values.read(symbol[0], name), scale) for name, scale in terms])
+                part = unmasked(values, whole, depth - 1)
+        parts.append((part, factor))
+    return add(value[0], parts)
+
+
 def first_trip(values: Values, loop: Loop, value: Value) -> Value:
     """The value as this loop starts, in terms of the loops around it."""
     own = tuple(term for term in value[1] if term[0][0] == -2 - loop.header.number)

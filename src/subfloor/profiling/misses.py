@@ -7,7 +7,7 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from subfloor.analysis.chains import Site
-from subfloor.analysis.induction import chases, first_trip, from_inside, ingredients, stride
+from subfloor.analysis.induction import chases, first_trip, from_inside, ingredients, stride, unmasked
 from subfloor.analysis.values import ENTRY, Value
 from subfloor.model.instruction import Flow
 from subfloor.profiling.hazard import LINE, Basis, Suspicion, cycles, size
@@ -24,6 +24,7 @@ _REACH = 4  # In an unrolled loop, each copy of an access shows in only some of 
 _UNSEEN_SHARE, _LEAST_PART = 0.4, 0.04
 # More than the second-level cache costs a load: where nothing hides it or a branch may be mispredicted, and elsewhere.
 _EXPOSED_CYCLES, _OVERLAPPED_CYCLES = 30, 8
+_LEAST_CHASE_CYCLES, _LEAST_WAIT_CYCLES = 12, 5
 _SHADOW_CYCLES = 2  # The work around a load whose samples it takes even when it hits.
 
 
@@ -83,6 +84,11 @@ def _scatter(region: Region, site: Site) -> Scatter | None:
         # A tile's few lines stay in the cache until the walk comes back for their neighbours.
         held = 64 if step % 4096 == 0 else 512
         return Scatter(max(addresses) - min(addresses), step) if trips is None or trips > held else None
+    if step is None and loop:
+        # From sample to sample, long steps that wrap around can look like a slow stream.
+        wrapping = region.typical(stride(region.values, loop, unmasked(region.values, region.address(site))))
+        if wrapping and _FOLLOWED_STRIDE < abs(wrapping) < footprint(addresses) // 8:
+            return Scatter(footprint(addresses), wrapping)
     if step is not None and loop:
         start = first_trip(region.values, loop, region.address(site))
         is_picked = not loop.parent or stride(region.values, loop.parent, start) is None
@@ -199,6 +205,9 @@ def misses(region: Region, regions: Sequence[Region]) -> Iterator[Suspicion]:
         share = sum(region.waits[index] for index in indices) / total
         # Every instruction of a loop has its part of the samples, even when none of them waits.
         if share < _LEAST_SHARE:
+            continue
+        # A few lines that lie far apart pass for a large footprint, but they are as quick as any hit.
+        if measured and measured * share < (_LEAST_CHASE_CYCLES if sites is chained else _LEAST_WAIT_CYCLES):
             continue
         worst = slow[next(site for site in sites if site[0] == indices[0])]
         evidence = f"{share:.0%} of the samples wait for {_described(worst)}."
