@@ -35,7 +35,7 @@ def language_of(path: str) -> str | None:
     return LANGUAGES.get(suffix) or LANGUAGES.get(suffix.lower())
 
 
-def _dialect(language: str, text: str, cc: str | None) -> str:
+def dialect(language: str, text: str, cc: str | None) -> str:
     """People name assembly files as they please, so the directives decide."""
     if language not in ("nasm", "assembler", "assembler-with-cpp"):
         return language
@@ -50,7 +50,7 @@ def build(given: Input, target: Target | None, meanwhile: Callable[[], object] |
         raise SubfloorError(f"{given.path} is larger than the limit for source, {MAX_TEXT_BYTES >> 20} MiB.")
     data = bytes(raw)
     text = decode_text(data)
-    language = _dialect(language_of(given.path) or "c", text, given.cc)
+    language = dialect(language_of(given.path) or "c", text, given.cc)
     command = find_command(source, given.project)
     cc, notes = given.cc, list[str]()
     if command:

@@ -1,0 +1,72 @@
+"""The files that source text asks its compiler to read."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Reference(NamedTuple):
+    directive: str
+    name: str | None  # None when it is not written out, so that only the compiler could tell.
+    is_source: bool = True  # What it names is compiled in turn.
+
+
+_QUOTED = r"""\s*(?:"([^"\n\\]*)"|<([^>\n\\]*)>|'([^'\n\\]*)')?"""
+_TOKENS = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|/\*.*?\*/|//[^\n]*""", re.DOTALL)
+_GAP = r"(?:[ \t\f\v\0]|/\*(?:[^*]|\*(?!/))*\*/)*"
+_HASH = rf"(?:^|\*/)[ \t\f\v\0]*(?:#|%:|\?\?=){_GAP}"
+_INCLUDE = re.compile(rf"{_HASH}(include_next|include|import|embed)\b{_GAP}{_QUOTED}", re.MULTILINE)
+_LINE = re.compile(rf"{_HASH}(line\b|(?=\d+{_GAP}\")){_GAP}(?:\d+{_GAP}(\n)?)?{_QUOTED}", re.MULTILINE)
+_ASSEMBLER = re.compile(rf"(\bincbin\b|(?<![\w)\]])\.include\b|% *include\b){_QUOTED}", re.IGNORECASE)
+_FILE = re.compile(r"""(?<![\w)\]])(\.file\b|% *line\b)([^\n]*)""", re.IGNORECASE)
+_ENVIRONMENT = re.compile(r"%!|% *(?:ifenv|ifnenv|elifenv|pathsearch)\b", re.IGNORECASE)
+_RUST = re.compile(
+    r"\b(include|include_str|include_bytes|env|option_env)\b\s*(?:!\s*[(\[{]|as\b)\s*(?:\"([^\"\\]*)\")?"
+)
+_RUST_PATH = re.compile(r"#\s*\[(?:[^\]]*[(,])?\s*path\s*=\s*(?:\"([^\"\\]*)\")?")
+
+
+def _name(*choices: str | None) -> str | None:
+    return next((choice for choice in choices if choice is not None), None)
+
+
+def _as_assembler_sees(text: str) -> str:
+    """Inline assembly, with its escapes undone and its neighbouring strings joined."""
+
+    def character(found: re.Match[str]) -> str:
+        if found[1] or found[2]:
+            return chr((int(found[1], 16) if found[1] else int(found[2], 8)) & 0xFF)
+        return {"n": "\n", "t": " "}.get(found[3], found[3])
+
+    joined = re.sub(r'(?<!\\)"\s*"', "", text)
+    return re.sub(r"\\(?:(?:x|u\{?)([0-9a-fA-F]+)\}?|([0-7]{1,3})|(.))", character, joined)
+
+
+def references(text: str, language: str) -> Iterator[Reference]:
+    """It errs on the side of finding one: those under `#if 0`, or in a comment of several lines, count too."""
+    text = re.sub(r"(?:\\|\?\?/)[ \t]*\n", "", text)
+    bare = _TOKENS.sub(lambda found: " " if found[0].startswith("/") else found[0], text)
+    if language == "rust":
+        for view in (text, bare):
+            for found in _RUST.finditer(view):
+                yield Reference(f"{found[1]}!", None if "env" in found[1] else found[2], found[1] == "include")
+            yield from (Reference("#[path]", found[1]) for found in _RUST_PATH.finditer(view))
+        for found in re.finditer(r"\bmod\s+(?:r#)?(\w+)\s*;", bare):
+            yield from (Reference("mod", f"{found[1]}{ending}") for ending in (".rs", "/mod.rs"))
+    else:
+        is_preprocessed = language not in ("assembler", "nasm")
+        for found in _INCLUDE.finditer(text) if is_preprocessed else ():
+            yield Reference(f"#{found[1]}", _name(*found.groups()[1:]), found[1] != "embed")
+        for found in _LINE.finditer(text):
+            if not found[2] and (is_preprocessed or _name(*found.groups()[2:])):
+                yield Reference("#line", _name(*found.groups()[2:]), False)
+    is_assembly = language.startswith(("assembler", "nasm", "ptx"))
+    for view in (text, bare) if is_assembly else (_as_assembler_sees(bare),):
+        for found in _ASSEMBLER.finditer(view):
+            yield Reference(found[1], _name(*found.groups()[1:]), found[1].lower() != "incbin")
+        # Listings show the lines of whatever file the debug information names.
+        for found in _FILE.finditer(view):
+            names = re.findall(r'"([^"]*)"', found[2]) or found[2].split()[1:] * found[1].startswith("%")
+            yield from (Reference(found[1], None if "\\" in name else name, False) for name in names)
+    if language == "nasm":
+        yield from (Reference(found[0], None) for found in _ENVIRONMENT.finditer(text))
