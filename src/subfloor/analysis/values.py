@@ -72,6 +72,8 @@ class Values:
         self._slots = {index: row for index, row in found.items() if any(row)}
         if self._unbalanced or any(not code[index].assigns for index in self._slots):
             self._run()
+        else:
+            self._slots = {}
 
     def slot(self, index: int, number: int) -> Slot | None:
         """The stack slot that an instruction's access reaches, if it is a fixed one."""

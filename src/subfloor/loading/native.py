@@ -79,6 +79,10 @@ class NativeUnit(Unit):
         except DamagedError:  # The code is still there to read; facts that need lines say that there are none.
             return Debug()
 
+    def c_types(self, function: Function) -> list[tuple[str, str | None]] | None:
+        with parsing(self.origin):
+            return self._dwarf.c_types(function.entry)
+
     def read_constant(self, address: int, size: int) -> bytes | None:
         segment, data = self.image.segment_at(address), self.image.read(address, size)
         return data if segment and not segment.writable and len(data) == size else None

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
 from functools import cached_property, partial
 from itertools import pairwise
 from statistics import median
@@ -110,10 +109,7 @@ class Region:
     def _state(self, index: int) -> State:
         if index not in self._states:
             block = self.graph.block_of[index]
-            values = copy(self.values)
-            # Where only pushes and pops touch the stack, its slots were found but never followed.
-            values._slots = values._slots if values._names else {}
-            self._states.update(zip(block.indices, values.states(block), strict=True))
+            self._states.update(zip(block.indices, self.values.states(block), strict=True))
         return self._states[index]
 
     def held(self, index: int, register: str) -> Value:

@@ -24,6 +24,7 @@ _DECL_FILE, _DECL_LINE = 0x3A, 0x3B
 _LINKAGE_NAMES = (0x6E, 0x2007)
 _CALL_SITES, _CALL_ORIGIN, _VECTOR = (0x48, 0x4109), 0x7F, 0x2107
 _OP_REG, _OP_BREG, _OP_FBREG, _OP_CFA = 0x50, 0x70, 0x91, 0x9C
+_RESTRICT, _BOOLEAN, _FLOAT, _SIGNED = 0x37, 2, 4, (5, 6)
 _MAX_HOPS = 32
 
 
@@ -192,6 +193,30 @@ class Dwarf:
                         [kind] if kind.tag == _ARRAY else [e for e in kind.unit.children(kind) if e.tag in _MEMBERS]
                     )
         return "structures" if is_structure else "numbers"
+
+    def _c_type(self, entry: Entry) -> str | None:
+        kinds = self._types(entry)
+        if not kinds:
+            return "void"
+        if kinds[-1].tag in _POINTERS:
+            return "void *" + "restrict " * any(kind.tag == _RESTRICT for kind in kinds)
+        encoding, size = kinds[-1].number(_ENCODING), kinds[-1].number(_BYTE_SIZE) or 0
+        if kinds[-1].tag != _BASE_TYPE or size > 8:
+            return None
+        integer = f"{'u' * (encoding not in _SIGNED)}int{8 * size}_t"
+        return {_BOOLEAN: "bool", _FLOAT: "float" if size == 4 else "double", _COMPLEX: None}.get(
+            encoding or 0, integer
+        )
+
+    def c_types(self, address: int) -> list[tuple[str, str | None]] | None:
+        """The name and type of a function's result, then of each parameter. A structure's type is None."""
+        position = bisect_right(self._spans, address, key=lambda span: span[0])
+        unit = self._unit_holding(self._spans[position - 1][2]) if position else None
+        subprogram = self._subprogram(unit, address) if unit and _BASE_TYPE in unit.tree.tags.values() else None
+        if not (unit and subprogram):
+            return None
+        parameters = [child for child in unit.children(subprogram) if child.tag == _PARAMETER]
+        return [(self._name(entry), self._c_type(entry)) for entry in (subprogram, *parameters)]
 
     def _size(self, entry: Entry) -> int:
         for kind in self._types(entry):

@@ -1,0 +1,101 @@
+"""Whether two small functions are equal on every input. Neither is run."""
+
+from typing import Literal, NamedTuple
+
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Input
+from subfloor.model.wording import listed
+from subfloor.operations.evidence import Compiled, compiled
+from subfloor.operations.straight_line import Read, prototype_of, read, shown_input, shown_output, signature_of
+from subfloor.superopt.contract import Footprint, Signature, footprint
+from subfloor.superopt.lifting import lift
+from subfloor.superopt.proof import Question, of_routine
+
+TESTS = 10_000
+INFERRED = "The prototype was inferred from the code. If it is wrong, or rdx holds a result too, give --prototype."
+
+
+class ProveRequest(NamedTuple):
+    left: Input
+    right: Input
+    left_function: str | None = None
+    right_function: str | None = None
+    prototype: str | None = None
+    seconds: float = 60
+
+
+class Counterexample(NamedTuple):
+    arguments: dict[str, int | str]
+    left: dict[str, int]  # The outputs that differ.
+    right: dict[str, int]
+
+
+class ProveReport(NamedTuple):
+    left: str
+    right: str
+    prototype: str
+    verdict: Literal["equal", "differs", "unknown"]
+    basis: Literal["proved", "tested", "observed"]
+    tested_on: int
+    counterexample: Counterexample | None
+    notes: list[str]
+    builds: list[Compiled]
+
+    @property
+    def status(self) -> int:
+        return {"equal": 0, "differs": 1, "unknown": 3}[self.verdict]
+
+
+def require_defined(function: Read, signature: Signature, memory: Footprint) -> None:
+    """A function that can differ from itself equals nothing."""
+    runner = of_routine(signature, function.code)
+    outcome = Question(signature, memory, runner, runner).prove(5)
+    if outcome.verdict == "differs":
+        given = listed(
+            f"{name} = {value}" for name, value in shown_input(signature, memory, outcome.given, False).items()
+        )
+        raise SubfloorError(
+            f"What {function.function.short_name} computes is undefined{f' for {given}' if given else ''}: "
+            "it depends on a "
+            "register that holds no argument, or on a result that the CPU leaves open, as that of bsr for 0. "
+            "Define that case, or correct the types with --prototype."
+        )
+
+
+def prove(request: ProveRequest) -> ProveReport:
+    """Prove two loop-free x86-64 integer functions equal, or find an input on which they differ."""
+    if not 0 < request.seconds < 1e6:
+        raise SubfloorError("--seconds must be positive.")
+    both = read(request.left, request.left_function), read(request.right, request.right_function)
+    signature, is_inferred = signature_of(both, request.prototype)
+    lifted = [lift(each.code, signature.machine("", True)) for each in both]
+    memory, notes = footprint(signature, lifted), [INFERRED] * is_inferred
+    if not signature.result_bits and not memory.written:
+        raise SubfloorError(
+            "Neither function returns or stores anything, so there is nothing to compare. Check --prototype."
+        )
+    for each in both:
+        require_defined(each, signature, memory)
+    question = Question(signature, memory, *(of_routine(signature, each.code) for each in both))
+    outcome = question.test(300, 0)
+    outcome = question.prove(request.seconds) if outcome.verdict == "unknown" else outcome
+    outcome = question.test(TESTS, 1) if outcome.verdict == "unknown" else outcome
+    if len({frozenset(footprint(signature, [each]).cells) for each in lifted}) > 1:
+        notes.append("One of them touches memory that the other does not, so it may crash where the other does not.")
+    example = None
+    if outcome.verdict == "differs":
+        left, right = (shown_output(signature, memory, values) for values in (outcome.left, outcome.right))
+        sides = ({name: value for name, value in side.items() if left[name] != right[name]} for side in (left, right))
+        example = Counterexample(shown_input(signature, memory, outcome.given, outcome.overlaps), *sides)
+        notes += ["They differ only where the pointers overlap. `restrict` rules that out."] * outcome.overlaps
+    first, second = (each.function.short_name for each in both)
+    report = ProveReport(
+        first, second, prototype_of(first, signature, memory), "equal", "proved", 0, example, notes, []
+    )
+    if outcome.verdict != "proved":
+        report = (
+            report._replace(verdict="differs", basis="observed")
+            if example
+            else report._replace(verdict="unknown", basis="tested", tested_on=TESTS)
+        )
+    return report._replace(builds=list(dict.fromkeys(filter(None, (compiled(each.build) for each in both)))))

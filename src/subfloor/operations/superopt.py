@@ -1,0 +1,184 @@
+"""A shorter or quicker equal of a small function, proved. Both are then run, in a child process."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from subfloor.host.tools import host_family
+from subfloor.isa.host_features import lacking
+from subfloor.isa.x86_forms import form_of
+from subfloor.lab.call import Caller
+from subfloor.lab.call_image import MachineCode, Subject
+from subfloor.lab.call_testing import trial
+from subfloor.lab.prototype import parse_prototype
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Input
+from subfloor.model.target import X86
+from subfloor.operations.bench import BenchRequest, Timed, bench
+from subfloor.operations.evidence import Compiled, compiled
+from subfloor.operations.prove import INFERRED, TESTS, require_defined
+from subfloor.operations.straight_line import Read, prototype_of, read, signature_of
+from subfloor.superopt import assembly
+from subfloor.superopt.contract import Footprint, Signature, footprint, outputs
+from subfloor.superopt.enumeration import whole_function
+from subfloor.superopt.lifting import Routine, lift, mnemonic, routine
+from subfloor.superopt.problem import Problem
+from subfloor.superopt.proof import Question, of_routine, of_steps
+from subfloor.superopt.search import Found, Search, as_seed
+from subfloor.superopt.terms import variables
+
+SECONDS = 30
+_CPU_CASES, _TIMING_SECONDS = 1000, 0.15
+
+
+class SuperoptRequest(NamedTuple):
+    input: Input
+    function: str | None = None
+    prototype: str | None = None
+    seconds: float = SECONDS
+    goal: Literal["length", "latency"] = "length"
+    seed: int = 0
+    syntax: Literal["att", "nasm"] = "att"
+
+
+class Timing(NamedTuple):
+    mode: str
+    before: Timed
+    after: Timed
+
+
+class SuperoptReport(NamedTuple):
+    function: str
+    symbol: str
+    prototype: str
+    goal: str
+    before: int
+    after: int
+    improved: bool
+    basis: Literal["proved", "tested"]
+    tested_on: int  # Random inputs, where there is no proof.
+    ran_on: int  # Inputs on which both were run on this CPU.
+    found_after: float | None  # Seconds.
+    features: list[str]
+    original: list[str]
+    found: list[str]
+    assembly: str  # A file that defines the same symbol.
+    timings: list[Timing]
+    notes: list[str]
+    build: Compiled | None
+
+    @property
+    def status(self) -> int:
+        return 0
+
+
+def _count(code: Routine) -> int:
+    return sum(mnemonic(raw) not in ("ret", "nop", "reservednop") for raw in code.code)
+
+
+def _search(
+    request: SuperoptRequest, original: Read, signature: Signature, memory: Footprint, tick: Callable[[float], None]
+) -> Found:
+    lifted, for_latency = lift(original.code, signature.machine("left ", True)), request.goal == "latency"
+    problem = Problem(signature, memory, lifted, original.features, for_latency, request.seed)
+    seed = None if lifted.steps is None else as_seed(problem, lifted.steps)
+    if for_latency and not seed:
+        raise SubfloorError("The latency of a function with branches depends on its input. Use --goal length.")
+    needed = {term.name for term in variables(outputs(signature, memory, lifted.machine))}
+    to_beat = seed.score if seed and for_latency else _count(original.code) - _is_marked(original.code)
+    search = Search(problem, of_routine(signature, original.code), seed, whole_function(problem, needed), to_beat)
+    return search.run(request.seconds, request.seed, tick)
+
+
+def _is_marked(code: Routine) -> bool:
+    return mnemonic(code.code[0]) == "endbr64"
+
+
+def _require_same(signature: Signature, memory: Footprint, found: Found, code: Routine) -> None:
+    """The proof was of the search's own form of the program, so the bytes have to mean just that."""
+    assert found.steps is not None
+    question = Question(signature, memory, of_steps(signature, found.steps), of_routine(signature, code, False))
+    if question.test(100, 0).verdict == "differs" or question.prove(10).verdict == "differs":
+        raise AssertionError("the assembled code differs from what was proved")
+
+
+def _on_the_cpu(subjects: Sequence[Subject], text: str, seed: int) -> tuple[int, list[Timing]]:
+    caller = Caller(subjects, parse_prototype(text))
+    try:
+        outcome = trial(caller, caller.call, which=1, cases=_CPU_CASES, seed=seed)
+    finally:
+        caller.close()
+    if outcome.counterexample:
+        raise AssertionError(f"the CPU disagrees with the proof: {outcome.counterexample}")
+    timings = []
+    prototype = caller.prototype
+    can_chain = prototype.result.is_integer and any(parameter.is_integer for parameter in prototype.parameters)
+    for is_latency in (False, True)[: 1 + can_chain]:
+        report = bench(BenchRequest(tuple(subjects), text, latency=is_latency, seconds=_TIMING_SECONDS, seed=seed))
+        timings += [Timing(report.mode, *point.functions) for point in report.points]
+    return outcome.cases, timings
+
+
+def _why_not_run(codes: Sequence[Routine], memory: Footprint) -> str:
+    if host_family() != X86:
+        return "this machine is no x86-64"
+    if missing := {name for code in codes for raw in code.code for name in lacking(form_of(raw.code), X86)}:
+        return f"this CPU lacks {min(missing)}"
+    return "it reaches below a pointer" if any(cell.offset < 0 for cell in memory.cells) else ""
+
+
+def superopt(request: SuperoptRequest, tick: Callable[[float], None] = lambda seconds: None) -> SuperoptReport:
+    """Search for a shorter equal of a loop-free x86-64 integer function, prove it, then run and time both."""
+    if not 0 < request.seconds < 1e6:
+        raise SubfloorError("--seconds must be positive.")
+    original = read(request.input, request.function)
+    signature, is_inferred = signature_of([original], request.prototype)
+    memory = footprint(signature, [lift(original.code, signature.machine("", True))])
+    require_defined(original, signature, memory)
+    found, notes = _search(request, original, signature, memory, tick), [INFERRED] * is_inferred
+    name, code, tested, ran, timings = original.function.short_name, original.code, 0, 0, list[Timing]()
+    if found.steps is not None and not found.is_proved:
+        question = Question(signature, memory, of_routine(signature, code), of_steps(signature, found.steps))
+        tested = TESTS
+        if question.test(TESTS, request.seed).verdict == "differs":
+            found, tested = found._replace(steps=None, is_proved=True), 0
+            notes.append("The best program found failed a last test. More --seconds may find another.")
+    if found.steps is not None:
+        data = assembly.machine_code(found.steps, _is_marked(code))
+        code = routine(name, [(data, 0)])
+        _require_same(signature, memory, found, code)
+        if reason := _why_not_run((original.code, code), memory):
+            notes.append(f"They were not run or timed, since {reason}.")
+        else:
+            subjects = [
+                Subject(MachineCode(assembly.as_object(c, "f")), "f", label)
+                for c, label in ((original.code, "before"), (code, "after"))
+            ]
+            ran, timings = _on_the_cpu(subjects, prototype_of("f", signature, memory), request.seed)
+        if lift(original.code, signature.machine("", True)).steps is None and memory.written:
+            notes.append(
+                "It may store a value again where the original stored nothing, which another thread could notice."
+            )
+    if found.was_interrupted:
+        notes.append("The search was interrupted. This is the best so far.")
+    basis: Literal["proved", "tested"] = "proved" if found.is_proved else "tested"
+    comment = f"{name}: {_count(code)} instructions where there were {_count(original.code)}; {basis} equal."
+    return SuperoptReport(
+        original.function.name,
+        original.function.symbol,
+        prototype_of(name, signature, memory),
+        request.goal,
+        _count(original.code),
+        _count(code),
+        found.steps is not None,
+        basis,
+        tested,
+        ran,
+        round(found.seconds, 2) if found.steps is not None else None,
+        sorted(original.features),
+        assembly.listing(original.code, "intel")[0],
+        assembly.listing(code, "intel")[0],
+        assembly.source(code, original.function.symbol, request.syntax, comment),
+        timings,
+        notes,
+        compiled(original.build),
+    )
