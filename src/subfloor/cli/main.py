@@ -24,6 +24,8 @@ COMMANDS = {
     "call": "Call one function with JSON arguments, and check that it keeps the ABI.",
     "bench": "Time functions against each other, with error bars.",
     "profile": "Find a program's hot loops, and say why each is slow. This runs it.",
+    "superopt": "Search for a shorter equal of a small function, and prove it. This runs both.",
+    "prove": "Prove two small functions equal, or show an input on which they differ.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }
