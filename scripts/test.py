@@ -9,10 +9,12 @@ from environment import install_packages, prepare, program, run
 # Each Debian package that the tests need, with a program or file that shows it is there.
 SYSTEM_PACKAGES = {
     "binutils": "objdump",
+    "chromium": "chromium",
     "cmake": "cmake",
     "g++": "g++",
     "gcc": "gcc",
     "libc6-dev": "/usr/include/stdio.h",
+    "libsimde-dev": "/usr/include/simde/x86/avx512.h",
     "linux-perf": "perf",
     "llvm": "llvm-objdump",
     "llvm-19": "llvm-mca-19",

@@ -27,6 +27,9 @@ def _from_lists(values: Any, name: str, code: str) -> Any:
             raise ValueError(f"Row {number} of {name} is not a list of {len(rows[0])}. Give rows of one length.")
         try:
             flat.extend(row)
+            # `array` turns what is too large for float32 into infinity.
+            if sum(map(math.isinf, flat[len(flat) - len(row) :])) != sum(map(math.isinf, row)):
+                raise OverflowError
         except TypeError:
             kind = "numbers" if code == "f" else "integers"
             raise TypeError(f"{name} must be a list of {kind}, or a list of such lists.") from None
@@ -76,7 +79,7 @@ def empty(shape: tuple[int, ...], code: str) -> Array:
 def tiles(shape: tuple[int, ...], block: Any) -> tuple[Tiling, tuple[int, ...]]:
     """The array as a matrix of blocks, and the shape of its scales. Blocks at the edges may be smaller."""
     if block is None:
-        return Tiling(1, math.prod(shape), 1, max(math.prod(shape), 1)), (1,)
+        return Tiling(1, math.prod(shape), 1, max(math.prod(shape), 1)), (min(math.prod(shape), 1),)
     is_tile = isinstance(block, list | tuple)
     sizes = [operator.index(size) for size in (block if is_tile else (1, block))]
     if len(sizes) != 2 or min(sizes) < 1:

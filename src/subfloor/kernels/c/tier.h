@@ -7,7 +7,7 @@
 typedef float f32 __attribute__((aligned(1), may_alias));
 
 // The longest vector that a tier adds up at once. It keeps int8 totals in 32 bits, and float32 rounding errors small.
-#define SPAN 16384
+#define SPAN 65536
 
 typedef enum { E4M3, E5M2, INT8 } Format;
 
@@ -26,6 +26,8 @@ typedef struct {
     size_t count;
 } Rows;
 
+static inline const char *row_at(const Rows *rows, size_t r) { return rows->data + (ptrdiff_t)r * rows->stride; }
+
 // The product of query q and row r goes to out[q * rows->count + r].
 typedef void Scores(const Rows *rows, const Rows *queries, size_t length, double *out);
 
@@ -36,6 +38,7 @@ typedef struct {
     void (*moments_f32)(const f32 *a, const f32 *b, size_t n, double out[3]);  // a.b, a.a and b.b
     int32_t (*dot_i8)(const int8_t *a, const int8_t *b, size_t n);
     int32_t (*sum_i8)(const int8_t *a, size_t n);
+    void (*moments_i8)(const int8_t *a, const int8_t *b, size_t n, int32_t out[3]);
     Scores *scores_f32, *scores_i8;
     float (*largest)(const f32 *a, size_t n);  // Magnitude; NaN if there is one.
     // The largest |a - b|, and the sums of ((a - b) * unit)^2 and of (a * unit)^2. For finite values.
@@ -47,7 +50,7 @@ typedef struct {
 } Tier;
 
 #define TIER_OF_THIS_FILE(name)                                                                                     \
-    {name, dot_f32, sum_f32, moments_f32, dot_i8, sum_i8, scores_f32, scores_i8, largest, deviation, to_fp8, from_fp8, \
+    {name, dot_f32, sum_f32, moments_f32, dot_i8, sum_i8, moments_i8, scores_f32, scores_i8, largest, deviation, to_fp8, from_fp8, \
      to_i8, from_i8}
 
 extern const Tier reference_tier, avx2_tier, avx512_tier, avx512vnni_tier, neon_tier;
