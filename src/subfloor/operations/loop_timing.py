@@ -40,6 +40,7 @@ class Timing(NamedTuple):
     through: str | None
     unknown: tuple[str, ...]
     llvm_mca: Simulation | None = None
+    is_blocked: bool = False  # A load cannot be forwarded from the stores before it, whatever bounds the loop.
     basis: Literal["estimated"] = "estimated"
 
 
@@ -85,6 +86,7 @@ class Trip:
             chain.through if chain else None,
             tuple(show_address(self.code[index].address) for index in bounds.unknown),
             self.simulation,
+            bool(bounds.blocked),
         )
 
     def finding(self) -> Finding:

@@ -1,0 +1,257 @@
+"""Whether an answer to a lesson's exercise is right. It runs the answer, in a child process, and times nothing."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from subfloor.facts.expression import Verdict
+from subfloor.host.files import scratch_folder, write_atomically
+from subfloor.lab.call import Caller
+from subfloor.lab.call_image import Subject
+from subfloor.lab.call_inputs import Domain
+from subfloor.lab.call_testing import Tolerance, trial
+from subfloor.lab.prototype import parse_prototype
+from subfloor.lab.prototype_values import bind, by_name, plain
+from subfloor.model.errors import SubfloorError
+from subfloor.model.limits import Limits
+from subfloor.model.program import Input
+from subfloor.model.wording import listed, plural
+from subfloor.operations.check import CheckRequest, check
+from subfloor.operations.confinement import Confinement
+from subfloor.operations.inspect import FunctionReport, InspectRequest, inspect
+from subfloor.operations.lessons import FOLDER, SUFFIXES, Lesson, lesson_named
+from subfloor.operations.run import RunReport, RunRequest, run
+
+_LIMITS = Limits(seconds=3, memory=512 << 20, output=1 << 16)
+_CASES, _LONGEST, _SHOWN = 150, 300, 160
+_GPU_HEADER = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<(hip/|cuda|mma\.h).*", re.MULTILINE)
+
+_Check = Mapping[str, Any]
+
+
+class Answer(NamedTuple):
+    lesson: str
+    source: str
+
+
+class Steppable(NamedTuple):
+    """A whole program to step through."""
+
+    source: str
+    language: str
+    stdin: str = ""
+    flags: tuple[str, ...] = ()
+
+
+class Mark(NamedTuple):
+    verdict: Verdict
+    message: str
+    program: Steppable | None = None  # The case that failed.
+    title: str = ""
+
+
+class Marks(NamedTuple):
+    passed: bool
+    marks: list[Mark]
+    function: FunctionReport | None  # With its listing, where the lesson is about that.
+
+
+class _Desk(NamedTuple):
+    lesson: Lesson
+    source: str
+    folder: str
+
+    def saved(self, source: str, name: str = "answer", harness: str = "") -> Input:
+        """Lines keep their numbers, since all that is added comes after them."""
+        lesson, is_moved = self.lesson, self.lesson.is_for_gpu and bool(harness)
+        text = "\n".join((_GPU_HEADER.sub("", source) if is_moved else source, lesson.support, harness))
+        path = os.path.join(self.folder, name + (".cpp" if is_moved else SUFFIXES[lesson.language]))
+        write_atomically(path, text.encode(errors="replace"))
+        safe = Confinement(self.folder).input(Input(path, target=None if is_moved else lesson.target))
+        on_cpu = ("-include", os.path.join(FOLDER, "on_cpu.h"), "-w", "-fno-strict-aliasing", "-fno-exceptions")
+        return safe._replace(flags=on_cpu if is_moved else lesson.flags)
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    text = text.strip('"') if value in ("nan", "inf", "-inf") else text
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"
+
+
+def _with_given(source: str, starts: list[str], values: list[str]) -> str:
+    for start, value in zip(starts, values, strict=True):
+        words = r"[ \t]*".join(map(re.escape, re.findall(r"\w+|\S", start)))
+        line = re.search(rf"^[ \t]*{words}[ \t]*([^;\n]*[^;\s])", source, re.MULTILINE | re.IGNORECASE)
+        if not line:
+            raise SubfloorError(f"Keep the given line that starts with `{start}`. The check puts its own values there.")
+        source = source[: line.start(1)] + value + source[line.end(1) :]
+    return source
+
+
+def _fault(case: _Check, report: RunReport) -> str | None:
+    ending = report.ending
+    if ending.kind == "time":
+        return ending.message.replace("; --timeout allows more", "")
+    if ending.kind not in ("exit", "end"):
+        return f"It stopped{f' on line {ending.place.line}' if ending.place else ''}. {ending.message}"
+    if ending.kind == "exit" and "status" not in case:
+        return "It exited. Here, let it run off the end of its code, so that its results can be read."
+    for name, wanted in case.get("registers", {}).items():
+        if name not in report.registers:
+            return "It ended outside its own code, so its registers could not be read."
+        if (got := (int(report.registers[name], 16) + (1 << 63)) % (1 << 64) - (1 << 63)) != wanted:
+            return f"`{name}` ended as {got}, and should be {wanted}."
+    for name, wanted in case.get("data", {}).items():
+        variable = next((variable for variable in report.data if variable.name == name), None)
+        if not variable or variable.after != wanted:
+            how = "is missing" if not variable else f"ended as {variable.after}" if variable.after else "did not change"
+            return f"`{name}` {how}, and should be {wanted}."
+    if report.stdout != case.get("stdout", report.stdout):
+        return " ".join([f"It printed `{_short(report.stdout)}`, not `{_short(case['stdout'])}`.", *report.notes])
+    if "status" in case and ending.kind != "exit":
+        return " ".join([ending.message, *report.notes])
+    if report.exit_code != case.get("status", report.exit_code):
+        return f"It exited with status {report.exit_code}, not {case['status']}."
+    return None
+
+
+def _run(desk: _Desk, wanted: _Check) -> Mark:
+    starts = wanted.get("given", [])
+    for case in wanted["cases"]:
+        values, stdin = case.get("given", []), case.get("stdin", "")
+        source = _with_given(desk.source, starts, values)
+        if fault := _fault(case, run(RunRequest((desk.saved(source),), stdin=stdin.encode(), limits=_LIMITS))):
+            given = listed(f"`{start} {value}`" for start, value in zip(starts, values, strict=True)) if starts else ""
+            setting = given or f"the input `{_short(stdin)}`"
+            return Mark("fails", f"With {setting}: {fault}", Steppable(source, desk.lesson.language, stdin))
+    return Mark("holds", f"Right in {plural(len(wanted['cases']), 'case')}.")
+
+
+def _failed_call(arguments: Mapping[str, Any], reason: str) -> Mark:
+    shown = {name: _short(value) for name, value in arguments.items()}
+    given = ", ".join(f"`{name} = {text}`" for name, text in shown.items() if len(text) <= _SHOWN)
+    return Mark("fails", f"With {given or 'random inputs'}: {reason.replace('; --timeout allows more', '')}")
+
+
+def _example(caller: Caller, example: _Check) -> Mark | None:
+    prototype = caller.prototype
+    given = by_name(prototype, example["arguments"], {})
+    outcome = caller.checked(bind(prototype, given), 0)
+    if outcome.problems:
+        return _failed_call(given, " ".join(map(str, outcome.problems)))
+    if "result" in example and (got := plain(prototype.result, outcome.result)) != example["result"]:
+        return _failed_call(given, f"It returned {_short(got)}, not {_short(example['result'])}.")
+    for p in prototype.parameters:
+        wanted = example.get("changed", {}).get(p.name)
+        if wanted is not None and (got := plain(p, outcome.arrays[p.name])) != wanted:
+            return _failed_call(given, f"It left {p.name} as {_short(got)}, not {_short(wanted)}.")
+    return None
+
+
+def _call(desk: _Desk, wanted: _Check) -> Mark:
+    """The worked examples first, since they are easy to follow; then against the solution, on many inputs."""
+    prototype, harness = parse_prototype(wanted["prototype"]), wanted.get("harness", "")
+    sources = {"answer": desk.source, "solution": desk.lesson.solution}
+    ours, theirs = (
+        Caller([Subject(desk.saved(source, name, harness))], prototype, _LIMITS) for name, source in sources.items()
+    )
+    ranges = {name: (low, high) for name, (low, high) in wanted.get("ranges", {}).items()}
+    domains, cases, tolerance = [Domain(ranges=ranges)], wanted.get("cases", _CASES), Tolerance()
+    if "every" in wanted:
+        domains = [Domain({prototype.parameters[0].name: value}) for value in range(wanted["every"])]
+        cases, tolerance = 1, Tolerance(0, 0)
+    try:
+        for example in wanted.get("examples", ()):
+            if mark := _example(ours, example):
+                return mark
+        for domain in domains:
+            if found := trial(ours, theirs.call, domain, tolerance, cases=cases, longest=_LONGEST).counterexample:
+                return _failed_call(found.arguments, found.reason)
+    finally:
+        ours.close()
+        theirs.close()
+    return Mark("holds", f"Right on {f'all {len(domains)}' if 'every' in wanted else f'{cases} random'} inputs.")
+
+
+def _facts(desk: _Desk, wanted: _Check) -> Mark:
+    results = check(CheckRequest(desk.saved(desk.source), (wanted["expect"],), (wanted["function"],))).results
+    result = next((result for result in results if result.verdict != "holds"), results[0])
+    if result.verdict == "holds":
+        return Mark("holds", f"`{result.expectation}` holds.")
+    sentences = []
+    for evidence in result.evidence:
+        sentences.append(evidence.summary)
+        # A count has no culprit, and a broken convention names its own lines.
+        if evidence.instructions and evidence.fact not in ("instructions", "abi_ok"):
+            first = evidence.instructions[0]
+            sentences.append(f"See `{first.text}`{f' on line {first.line}' * bool(first.line)}.")
+    return Mark(result.verdict, " ".join(dict.fromkeys(sentences)))
+
+
+def _stalls(desk: _Desk, wanted: _Check) -> Mark:
+    function = inspect(InspectRequest(desk.saved(desk.source), (wanted["function"],))).functions[0]
+    timings = [loop.timing for loop in function.loops if loop.timing]
+    if not timings or any(timing.cycles is None for timing in timings):
+        return Mark("unknown", "No loop's cost could be worked out. Keep a plain loop, with no calls in it.")
+    for timing in timings:
+        faults = ["A load needs bytes from more than one store, and has to wait."] * timing.is_blocked
+        if timing.through not in (None, "registers"):
+            faults.append(f"Each trip waits about {timing.latency:g} cycles for the last, through {timing.through}.")
+        if faults:
+            return Mark("fails", " ".join([*faults, f"A trip takes about {timing.cycles:g} cycles, by estimate."]))
+    return Mark("holds", f"A trip takes about {timings[0].cycles:g} cycles, by estimate.")
+
+
+def _prove(desk: _Desk, wanted: _Check) -> Mark:
+    from subfloor.operations.prove import ProveRequest, prove
+
+    sides, name = (desk.saved(desk.source), desk.saved(desk.lesson.start, "original")), wanted["function"]
+    report = prove(ProveRequest(*sides, name, name, wanted["prototype"], seconds=20))
+    if example := report.counterexample:
+        given, ours, theirs = (", ".join(f"`{key} = {value}`" for key, value in side.items()) for side in example)
+        return Mark("fails", f"With {given}: It leaves {ours}, where the original leaves {theirs}.")
+    if report.verdict == "equal":
+        return Mark("holds", "Proved.")
+    return Mark("unknown", f"It agrees on {report.tested_on:,} random inputs, but the solver found no proof.")
+
+
+_KINDS: dict[str, Callable[[_Desk, _Check], Mark]] = {
+    "run": _run,
+    "call": _call,
+    "facts": _facts,
+    "stalls": _stalls,
+    "prove": _prove,
+}
+
+
+def mark(answer: Answer) -> Marks:
+    """Build an answer, and put it through its lesson's checks. One that does not build is an error."""
+    lesson, marks, function = lesson_named(answer.lesson), list[Mark](), None
+    with scratch_folder() as folder:
+        desk = _Desk(lesson, answer.source, folder)
+        try:
+            if lesson.listed:
+                request = InspectRequest(desk.saved(answer.source), (lesson.listed,), syntax="intel", explain=True)
+                function = inspect(request).functions[0]
+            for wanted in lesson.checks:
+                try:
+                    found = _KINDS[wanted["kind"]](desk, wanted)
+                except SubfloorError as error:
+                    if not (marks or function):
+                        raise
+                    found = Mark("unknown", str(error).replace(folder + os.sep, ""))
+                marks.append(found._replace(title=wanted["title"]))
+        except SubfloorError as error:
+            raise type(error)(str(error).replace(folder + os.sep, "")) from None
+    return Marks(all(found.verdict == "holds" for found in marks), marks, function)
+
+
+def steppable(answer: Answer) -> Steppable:
+    """The answer, with a caller after it if it is a function."""
+    lesson = lesson_named(answer.lesson)
+    if lesson.is_for_gpu:
+        raise SubfloorError("GPU code cannot be stepped through. Check it, and read its listing.")
+    parts = [part.rstrip("\n") + "\n" for part in (answer.source, lesson.support, lesson.driver) if part]
+    return Steppable("\n".join(parts), lesson.language, lesson.stdin, lesson.flags)

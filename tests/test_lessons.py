@@ -1,0 +1,106 @@
+"""The lessons: each solution passes, each starting point fails, and near misses get the right feedback."""
+
+import platform
+
+import pytest
+
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.lesson_checks import Answer, mark
+from subfloor.operations.lessons import Block, blocks, course, lessons
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the exercises run x86-64 code")
+
+
+def edited(name, *pairs, side="solution"):
+    source = getattr(lessons()[name], side)
+    for old, new in pairs:
+        assert old in source
+        source = source.replace(old, new)
+    return mark(Answer(name, source))
+
+
+def failures(marks) -> str:
+    assert not marks.passed
+    return " ".join(found.message for found in marks.marks if found.verdict == "fails")
+
+
+@pytest.mark.parametrize("name", lessons())
+def test_the_solution_passes_and_the_start_fails(name):
+    solved = edited(name)
+    assert solved.passed, solved.marks
+    assert bool(solved.function and solved.function.listing) == bool(lessons()[name].listed)
+    assert failures(edited(name, side="start"))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "feedback"),
+    [
+        ("registers", "imul rax, rbx", "mov rax, 40", "`rax` ended as 40, and should be 23"),
+        ("registers", "imul rax, rbx", "imul eax, ebx", "should be -77"),
+        ("memory", "add rax, rbx", "add eax, ebx", "should be -11"),
+        ("memory", "mov [total], rax", "", "`total` did not change"),
+        ("memory", "lea rsi, [values]", "mov rsi, 0", "It stopped on line 9"),
+        ("jumps", "shr rdi, 1", "nop", "may never end"),
+        ("stack", "    pop  rbx\n", "    add rsp, 8\n", "rbx is not restored"),
+        ("system-calls", "mov rdx, rbx", "mov rdx, 4", "Grace"),
+        ("system-calls", "mov rax, 60", "mov rax, 39", "never exits"),
+        ("calling-from-c", "cmp  [rdi + rcx*4], edx", "movsxd r8, dword [rdi + rcx*4]\ncmp r8, rdx", "limit"),
+        ("simd", "paddusb", "paddb", "It left pixels["),
+        ("simd", "cmp    rsi, 16", "cmp    rsi, 15", "past the end"),
+        ("compiler-output", "i < size;", "i < size / 16 * 16;", "It left pixels"),
+        (
+            "hazards",
+            "add   rax, r8",
+            "mov [rsp-8], r8b\nmov [rsp-7], r9b\nmov r9w, [rsp-8]\nadd rax, r8",
+            "more than one",
+        ),
+        ("ptx-and-sass", "0.9f * p.w", "p.w", "It left pixels[3]"),
+        ("fp8", "e == 15 && m == 7", "byte == 0x7f", "`byte = 255`"),
+        ("shorter-sorts", "cmovge", "cmovg", "where the original leaves"),
+    ],
+)
+def test_a_near_miss_is_caught_and_explained(name, old, new, feedback):
+    assert feedback in failures(edited(name, (old, new)))
+
+
+def test_a_failed_case_can_be_stepped_through():
+    (found,) = edited("registers", ("imul rax, rbx", "mov rax, 40")).marks
+    assert found.program.source.startswith("mov rdi, 12      ; given\nmov rsi, 11      ; given\n")
+
+
+def test_the_given_lines_may_be_respaced_but_not_removed():
+    assert edited("registers", ("mov rdi, 7", "\tMOV\tRDI,7"), ("\n", "\r\n")).passed
+    with pytest.raises(SubfloorError, match="Keep the given line that starts with `mov rsi,`"):
+        edited("registers", ("mov rsi, 3", ""))
+
+
+def test_an_answer_that_does_not_build_is_an_error_on_its_own_line():
+    with pytest.raises(SubfloorError, match=r"^(?s:[^/]*)answer\.asm:8: error"):
+        edited("registers", ("imul rax, rbx", "imul rax, rbx, rcx"))
+    with pytest.raises(SubfloorError, match="There is no lesson"):
+        mark(Answer("../on_cpu", ""))
+
+
+def test_an_answer_cannot_include_a_file_from_elsewhere(write):
+    other = write("other.inc", "nop\n")
+    with pytest.raises(SubfloorError, match="not in the working folder"):
+        edited("registers", ("imul rax, rbx", f'%include "{other}"'))
+
+
+def test_text_becomes_blocks():
+    assert blocks("One\ntwo.\n\n## Head\n\n```\na\n\n  b\n```\n\n- x\n- y\n\n| | B |\n| 1 | 2 |\n") == [
+        Block("paragraph", "One two."),
+        Block("heading", "Head"),
+        Block("code", "a\n\n  b"),
+        Block("list", rows=(("x", "y"),)),
+        Block("table", rows=(("", "B"), ("1", "2"))),
+    ]
+
+
+def test_every_text_is_well_formed():
+    found = course()
+    assert len(found.lessons) == 14
+    for block in (*found.cheat_sheet, *(block for lesson in found.lessons for block in lesson.text)):
+        assert len({len(row) for row in block.rows}) <= 1, block
+        for text in (block.text, *(cell for row in block.rows for cell in row)):
+            assert block.kind == "code" or text.count("`") % 2 == text.count("**") % 2 == 0, text
