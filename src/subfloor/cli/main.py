@@ -26,6 +26,9 @@ COMMANDS = {
     "profile": "Find a program's hot loops, and say why each is slow. This runs it.",
     "superopt": "Search for a shorter equal of a small function, and prove it. This runs both.",
     "prove": "Prove two small functions equal, or show an input on which they differ.",
+    "serve": "Open the live page, on loopback: edit, compare, step and learn.",
+    "agent": "Answer a question with a language model that has these commands as tools.",
+    "mcp": "Serve the same tools to a coding agent, over MCP on standard input and output.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
 }

@@ -87,7 +87,7 @@ def demand(selector: Selector, expectations: Sequence[Expectation], names: Seque
     return Demand(expectations, functions, line, selector.is_open(names, functions))
 
 
-def _from_comments(selector: Selector) -> Iterator[Demand]:
+def from_comments(selector: Selector) -> Iterator[Demand]:
     from subfloor.operations import comments
 
     build = selector.program.build
@@ -113,7 +113,7 @@ def _configured(request: CheckRequest, entries: list["Entry"]) -> Iterator[tuple
         own = list({entry[:4]: entry for entry in entries if entry.input == source}.values())
         with at(own[0].where if own else ""):
             selector = Selector(load(source))
-        demands = list(_from_comments(selector)) if given or not all(entry.expectations for entry in own) else []
+        demands = list(from_comments(selector)) if given or not all(entry.expectations for entry in own) else []
         for entry in own:
             with at(entry.where):
                 if entry.expectations:

@@ -99,6 +99,11 @@ def describe(selector: Selector, scope: Scope, syntax: str | None = None, explai
     return _function_report(scope, loops, syntax, explain)
 
 
+def describe_quickly(selector: Selector, scope: Scope, syntax: str) -> FunctionReport:
+    """With an explained listing, and without llvm-mca, which takes longer to start than a small file to compile."""
+    return _function_report(scope, _loops(selector, scope), syntax, True)
+
+
 def _function_report(scope: Scope, loops: _Loops, syntax: str | None, explain: bool) -> FunctionReport:
     body, function = scope.body, scope.function
     findings = [] if scope.line else about_function(scope, any(loop.main for loop, _ in loops))

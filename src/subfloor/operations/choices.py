@@ -1,0 +1,89 @@
+"""What there is to choose from here: files, compilers, targets and facts."""
+
+import contextlib
+import os
+from collections import deque
+from typing import NamedTuple
+
+from subfloor.host.tools import host_family, on_path, system_cuda
+from subfloor.loading import is_built
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.drafts import SUFFIXES, Workspace
+from subfloor.operations.vocabulary import Definition, vocabulary
+from subfloor.toolchains import bundled_clang, language_of
+from subfloor.version import __version__
+
+_CPUS = (
+    "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "native", "skylake", "icelake-server", "sapphirerapids",
+    "znver3", "znver4", "aarch64", "neoverse-n1", "neoverse-v1",
+)  # fmt: skip
+_NVIDIA = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_120")
+_AMD = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
+_TARGETS = {"cuda": _NVIDIA, "ptx": _NVIDIA, "hip": _AMD, "triton": _NVIDIA + _AMD, "nasm": ()}
+_MAX_SEEN = 20_000
+_SKIPPED = ("node_modules", "__pycache__", "CMakeFiles")
+
+
+class Language(NamedTuple):
+    name: str
+    compilers: list[str]
+    targets: tuple[str, ...]
+
+
+class Choices(NamedTuple):
+    version: str
+    folder: str
+    named: str | None
+    is_named_built: bool
+    processor: str
+    languages: list[Language]
+    facts: list[Definition]
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    language: str | None  # None for a built file.
+
+
+class Listed(NamedTuple):
+    files: list[File]
+    is_complete: bool
+
+
+def _compilers(language: str) -> list[str]:
+    if language in ("cuda", "ptx"):
+        return ["nvcc"] * bool(system_cuda("nvcc")) + ["bundled"]
+    if language in ("rust", "nasm", "triton"):
+        return []
+    versions = [f"{name}-{number}" for name in ("gcc", "clang") for number in range(9, 30)]
+    names = ["hipcc"] if language == "hip" else ["gcc", "clang", *versions]
+    return [*filter(on_path, names), *["bundled"] * bool(bundled_clang.find())]
+
+
+def choices(workspace: Workspace) -> Choices:
+    languages = [Language(name, _compilers(name), _TARGETS.get(name, _CPUS)) for name in SUFFIXES]
+    named = workspace.named
+    is_named_built = bool(named and is_built(workspace.file(named)))
+    return Choices(__version__, workspace.folder, named, is_named_built, host_family(), languages, vocabulary().facts)
+
+
+def files_in(folder: str) -> Listed:
+    """Source and built files, the nearest first. Links are left out, since they may lead anywhere."""
+    files, pending, seen = [], deque([folder]), 0
+    while pending and seen < _MAX_SEEN:
+        try:
+            entries = sorted(os.scandir(pending.popleft()), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            seen += 1
+            if entry.name.startswith(".") or entry.name in _SKIPPED:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+            elif entry.is_file(follow_symlinks=False):
+                with contextlib.suppress(OSError, SubfloorError):
+                    if (language := language_of(entry.name)) or is_built(entry.path):
+                        files.append(File(os.path.relpath(entry.path, folder), entry.stat().st_size, language))
+    return Listed(files, not pending)

@@ -1,0 +1,161 @@
+"""Source as a page holds it, perhaps unsaved, turned into an input that is safe to load."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subfloor.host.files import MAX_TEXT_BYTES, read_text
+from subfloor.loading import is_built
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Input
+from subfloor.operations.allowed_flags import allowed_compiler, allowed_flags
+from subfloor.operations.confinement import Confinement, is_within
+from subfloor.toolchains import language_of
+from subfloor.toolchains.job import without
+from subfloor.toolchains.project import NAME, Command, find_command
+
+SUFFIXES = {
+    "c": ".c", "c++": ".cpp", "rust": ".rs", "cuda": ".cu", "hip": ".hip", "triton": ".py", "ptx": ".ptx",
+    "nasm": ".asm", "assembler": ".s", "assembler-with-cpp": ".S",
+}  # fmt: skip
+_USUAL = re.compile(
+    r"-O([0-3sgz]|fast)?|-g|-W(all|extra)|-(march|mtune|mcpu|std)=[\w+.-]+|-m(no-)?(avx|sse|fma|bmi)[\w.]*"
+    r"|-f(no-)?(fast-math|unroll-loops|tree-vectorize|vectorize|openmp-simd|inline)|--use_fast_math|-Copt-level=\w"
+)
+_KEPT_COPIES = 64
+
+
+class NeedsClick(SubfloorError):
+    """A link may not ask for this. A person has to."""
+
+
+class Draft(NamedTuple):
+    text: str | None = None  # None takes the file as it is saved.
+    path: str | None = None  # The file in the folder that it is, or is an edit of.
+    language: str = "c"  # A key of SUFFIXES. With a path, the file's name decides.
+    cc: str | None = None
+    target: str | None = None
+    flags: str = ""
+    project: bool = True  # Whether compile_commands.json has a say.
+    is_typed: bool = False  # A person typed these flags, and they did not come with a link.
+
+
+class Workspace(NamedTuple):
+    folder: str  # All that may be read.
+    scratch: str  # All that may be written.
+    named: str | None = None  # The file that the user named when starting, within the folder.
+    is_clicked: bool = False  # A person asked for this, and not a link.
+
+    @property
+    def guard(self) -> Confinement:
+        return Confinement(self.folder, self.is_clicked, self.scratch)
+
+    def file(self, path: str) -> str:
+        found = Confinement(self.folder).path(path)
+        if not os.path.isfile(found):
+            raise SubfloorError(f"There is no file {path} in {self.folder}. Choose another.")
+        return found
+
+    def text(self, path: str) -> str:
+        found = self.file(path)
+        if not language_of(found) or os.path.getsize(found) > MAX_TEXT_BYTES or is_built(found):
+            raise SubfloorError(f"{path} is not source that subfloor compiles. Open a built file in Library.")
+        return read_text(found) or ""
+
+    def input(self, draft: Draft) -> Input:
+        """Text is written to the scratch folder; no file of the user's is ever changed."""
+        try:
+            flags = tuple(shlex.split(draft.flags))
+        except ValueError as error:
+            raise SubfloorError(f"The flags cannot be split: {str(error).lower()}.") from None
+        original = self.file(draft.path) if draft.path else None
+        if original and (draft.text is None or draft.text == self.text(draft.path or "")):
+            path = original
+        else:
+            path = self._copy(draft, original)
+        if language_of(path) == "triton" and not self.is_clicked:
+            raise NeedsClick("Triton compiles a kernel by importing its file, which runs that file.")
+        given = self.guard.input(Input(path, draft.cc or None, draft.target or None, flags))
+        unusual = [flag for flag in flags if not _USUAL.fullmatch(flag)]
+        if unusual and not (self.is_clicked or draft.is_typed):
+            raise NeedsClick(f"This link compiles with unusual flags: {shlex.join(unusual)}")
+        command = self._command(original) if original and draft.project else None
+        return given._replace(project=self._database(command, path)) if command else given
+
+    def _command(self, source: str) -> Command | None:
+        command = find_command(source, None)
+        if not command or not is_within(os.path.realpath(command.database), self.folder):
+            return None
+        if self.is_clicked or (self.named and source == self.file(self.named)):
+            return command
+        flags = without(command.flags, r"-c|-M[MDP]*", r"-o|-M[FTQ]")
+        try:
+            name = os.path.basename(command.compiler or "gcc")
+            allowed_compiler({"cc": "gcc", "c++": "g++"}.get(name, name))
+            if command.compiler and is_within(os.path.realpath(shutil.which(command.compiler) or "/"), self.folder):
+                raise SubfloorError("The compiler is the project's own.")
+            driver = name if name in ("nvcc", "nasm") else "cc"
+            allowed_flags(flags, driver, lambda folder: self.guard.path(os.path.join(command.folder, folder)))
+        except SubfloorError:
+            words = shlex.join([command.compiler or "cc", *flags])
+            raise NeedsClick(f"The project compiles this file with an unusual command: {words}") from None
+        return command
+
+    def _database(self, command: Command, path: str) -> str:
+        """The project's own, or for a copy one that says the same about it."""
+        if not is_within(path, self.scratch):
+            return command.database
+        entry = {"directory": command.folder, "file": path, "arguments": [command.compiler or "?", *command.flags]}
+        return os.path.join(self._folder_with(NAME, json.dumps([entry])), NAME)
+
+    def _copy(self, draft: Draft, original: str | None) -> str:
+        if not original and draft.language not in SUFFIXES:
+            raise SubfloorError(f"There is no language '{draft.language:.40}'. Choose one of {', '.join(SUFFIXES)}.")
+        name = os.path.relpath(original, self.folder) if original else "source" + SUFFIXES[draft.language]
+        text = draft.text or ""
+        root = self._folder_with(name, text if text.endswith("\n") else text + "\n")
+        if original:
+            self._link_neighbours(root, name.split(os.sep))
+        return os.path.join(root, name)
+
+    def _folder_with(self, name: str, text: str) -> str:
+        """The same text gets the same path, so that undoing an edit finds its build in the cache."""
+        data = text.encode(errors="replace")
+        root = os.path.join(self.scratch, "draft-" + hashlib.sha256(os.fsencode(name) + b"\0" + data).hexdigest()[:16])
+        if os.path.isdir(root):
+            os.utime(root)
+            return root
+        staged = tempfile.mkdtemp(dir=self.scratch)
+        os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
+        with open(os.path.join(staged, name), "wb") as file:
+            file.write(data)
+        with contextlib.suppress(OSError):  # Another worker may be doing the same.
+            os.rename(staged, root)
+            copies = [entry for entry in os.scandir(self.scratch) if entry.name.startswith("draft-")]
+            if len(copies) > 2 * _KEPT_COPIES:
+                for entry in sorted(copies, key=lambda entry: entry.stat().st_mtime)[:-_KEPT_COPIES]:
+                    shutil.rmtree(entry.path, ignore_errors=True)
+        return root
+
+    def _link_neighbours(self, root: str, parts: Sequence[str]) -> None:
+        """A copy then finds the headers and modules that the original would, `../` included."""
+        for depth in range(len(parts)):
+            real, mirror = (os.path.join(top, *parts[:depth]) for top in (self.folder, root))
+            for name in set(os.listdir(real)) - set(os.listdir(mirror)):
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(os.path.join(real, name), os.path.join(mirror, name))
+
+
+def workspace_root(path: str) -> str:
+    """The folder that goes with a file: its own, or its project's when a compile_commands.json there builds it."""
+    folder = os.path.dirname(path)
+    command = find_command(path, None) if language_of(path) else None
+    root = os.path.commonpath([folder, os.path.realpath(command.database)]) if command else folder
+    return folder if root in (os.sep, os.path.realpath(os.path.expanduser("~"))) else root

@@ -1,0 +1,132 @@
+"""All that an editor shows beside some source, from one compile."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from subfloor.facts.expression import Expectation
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Function, Input, Unread
+from subfloor.operations.assembly_findings import about_file
+from subfloor.operations.check import Judge, Result, demand, from_comments
+from subfloor.operations.evidence import Compiled, compiled, shown_path
+from subfloor.operations.finding import Finding
+from subfloor.operations.inspect import FunctionReport, describe_quickly
+from subfloor.operations.listing import Line, explained, listing
+from subfloor.toolchains.job import CompileError
+
+_MAX_FUNCTIONS = 60
+# gcc, clang, as and nasm; nvcc; ptxas.
+_PLACED = re.compile(
+    r"(?:ptxas )?(?P<file>.+?)(?::|\(|, line )(?P<line>\d+)(?::(?P<column>\d+))?[);:]+ *"
+    r"(?:fatal |catastrophic )?(?P<level>error|warning|fatal)[^:]*: *(?P<message>.*)",
+    re.IGNORECASE,
+)
+_RUST = re.compile(
+    r"^(?P<level>error|warning)\S*: (?P<message>.*)\n *--> (?P<file>.+):(?P<line>\d+):(?P<column>\d+)", re.M
+)
+_PYTHON = re.compile(r'File "(?P<file>.+)", line (?P<line>\d+)')
+
+
+class StudyRequest(NamedTuple):
+    input: Input
+    functions: tuple[str, ...] = ()
+    expectation: str = ""  # Beside those in the source's comments.
+    syntax: str = "intel"
+
+
+class Diagnostic(NamedTuple):
+    line: int
+    column: int | None
+    level: str
+    message: str
+
+
+class Study(NamedTuple):
+    file: str  # What findings and listings call the source.
+    failure: str | None  # What the compiler said, if it refused.
+    diagnostics: Sequence[Diagnostic]
+    build: Compiled | None = None
+    functions: Sequence[FunctionReport] = ()
+    ptx: Sequence[Sequence[Line]] = ()  # For each function; empty where it was not made from PTX.
+    left_out: int = 0  # Further functions.
+    results: Sequence[Result] = ()
+    problems: Sequence[str] = ()  # Expectations that could not be asked.
+    findings: Sequence[Finding] = ()
+    unread: Sequence[Unread] = ()
+
+
+def diagnostics(said: str, source: str) -> list[Diagnostic]:
+    """The compiler's messages that are about lines of this source."""
+
+    def is_ours(file: str) -> bool:
+        return os.path.realpath(file) == os.path.realpath(source)
+
+    matches = [*filter(None, map(_PLACED.match, said.splitlines())), *_RUST.finditer(said)]
+    found = [
+        Diagnostic(
+            int(match["line"]),
+            int(match["column"]) if match["column"] else None,
+            "warning" if match["level"].lower() == "warning" else "error",
+            match["message"],
+        )
+        for match in matches
+        if is_ours(match["file"])
+    ]
+    frames = [match for match in _PYTHON.finditer(said) if is_ours(match["file"])]
+    found += [Diagnostic(int(match["line"]), None, "error", said.splitlines()[-1]) for match in frames[-1:]]
+    return list(dict.fromkeys(found))
+
+
+def portable_listing(selector: Selector, function: Function) -> list[Line]:
+    portable = function.unit.portable(function)
+    if not portable:
+        return []
+    scope = selector.scope(portable)
+    return explained(list(listing(scope, "intel")), scope)
+
+
+def _judge(judge: Judge, selector: Selector, request: StudyRequest) -> Iterator[str]:
+    """A mistake in an expectation is told, and does not cost the listing."""
+    try:
+        for wanted in from_comments(selector):
+            judge.add(selector, wanted)
+    except SubfloorError as error:
+        yield str(error)
+    try:
+        if request.expectation.strip():
+            judge.add(selector, demand(selector, [Expectation(request.expectation)], request.functions, None))
+    except SubfloorError as error:
+        yield str(error)
+
+
+def study(request: StudyRequest) -> Study:
+    """Compile source, and give its listing, findings and verdicts, or the compiler's errors by line."""
+    path = request.input.path
+    file = shown_path(os.path.realpath(path))
+    try:
+        program = load(request.input)
+    except CompileError as error:
+        return Study(file, str(error), diagnostics(str(error), path))
+    selector, judge = Selector(program), Judge()
+    functions = selector.functions(request.functions) if program.functions else []
+    shown = functions[:_MAX_FUNCTIONS]
+    reports = [describe_quickly(selector, scopes[0], request.syntax) for scopes in selector.scopes(shown, None)]
+    problems = list(_judge(judge, selector, request))
+    astray = (re.match(re.escape(path) + r":(\d+): (.*)", problem, re.DOTALL) for problem in problems)
+    return Study(
+        file,
+        None,
+        [Diagnostic(int(match[1]), None, "error", match[2]) for match in astray if match],
+        compiled(program.build),
+        reports,
+        [portable_listing(selector, function) for function in shown],
+        len(functions) - len(shown),
+        judge.report.results,
+        problems,
+        about_file(program, selector.sources),
+        program.unread,
+    )

@@ -1,0 +1,1 @@
+"""The live page: a server on loopback, and the files that a browser loads from it."""

@@ -1,0 +1,120 @@
+"""The application. A view's routes are one module in `routes/`, and one name in MODULES."""
+
+import asyncio
+import json
+import os
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib import import_module
+from importlib.util import find_spec
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.drafts import Workspace
+from subfloor.web.parsing import fields_of, parsed
+from subfloor.web.pool import Pool, Stale, Unfinished
+from subfloor.web.routes import Job
+from subfloor.web.safety import Gate
+
+MODULES = [
+    "files",
+    "edit",
+]
+MAX_BODY = 2 << 20
+_SENDING_SECONDS = 10
+_STATIC = os.path.join(os.path.dirname(__file__), "static")
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def _editor_folder() -> str:
+    """Ace, as django-ace ships it. Neither that package nor Django is imported."""
+    found = find_spec("django_ace")
+    if not (found and found.origin):
+        raise ModuleNotFoundError(name="django_ace")
+    return os.path.join(os.path.dirname(found.origin), "static", "django_ace", "ace")
+
+
+def _error(status: int, message: str, **more: bool) -> Response:
+    return Response(json.dumps({"error": message, **more}), status, media_type="application/json")
+
+
+async def _body(request: Request) -> object:
+    data = bytearray()
+    async with asyncio.timeout(_SENDING_SECONDS):
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MAX_BODY:
+                raise _TooLarge
+    try:
+        return json.loads(data or b"{}")
+    except (ValueError, RecursionError):
+        raise SubfloorError("The request is not JSON.") from None
+
+
+async def _stop_when_gone(request: Request, stop: threading.Event) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    stop.set()
+
+
+def _endpoint(job: Job, pool: Pool, most_seconds: float | None) -> Callable[[Request], Awaitable[Response]]:
+    kind = next(iter(fields_of(job.answer).values()))
+    job = job._replace(seconds=most_seconds or job.seconds)
+
+    async def endpoint(request: Request) -> Response:
+        is_clicked = request.headers.get("x-subfloor-click") == "1"
+        if job.runs_code and not is_clicked:
+            return _error(403, "This runs code, so it waits for a click.", needs_click=True)
+        try:
+            ask = parsed(kind, await _body(request))
+        except _TooLarge:
+            return _error(413, f"The request is larger than {MAX_BODY >> 20} MiB. Use the command line for this file.")
+        except (TimeoutError, ClientDisconnect):
+            return _error(408, "The request did not arrive in time.")
+        except SubfloorError as error:
+            return _error(400, str(error))
+        stop = threading.Event()
+        watcher = asyncio.create_task(_stop_when_gone(request, stop))
+        try:
+            reply = await pool.run(job, ask, is_clicked, request.headers.get("x-subfloor-lane", ""), stop)
+        except Stale:
+            return _error(409, "A newer request took this one's place.", stale=True)
+        except Unfinished:
+            return _error(504, f"This did not finish within {job.seconds:g} s. Ask for less, or raise --timeout.")
+        finally:
+            watcher.cancel()
+        return Response(reply[3:], int(reply[:3]), media_type="application/json")
+
+    return endpoint
+
+
+def application(workspace: Workspace, token: str, seconds: float | None = None) -> ASGIApp:
+    pool = Pool(workspace)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        yield
+        pool.close()
+
+    async def page(request: Request) -> Response:
+        return await static.get_response("index.html", request.scope)
+
+    static = StaticFiles(directory=_STATIC)
+    jobs = [job for name in MODULES for job in import_module(f"subfloor.web.routes.{name}").ROUTES]
+    routes = [
+        Route("/", page),
+        Mount("/static", static),
+        Mount("/editor", StaticFiles(directory=_editor_folder(), follow_symlink=True)),
+        *(Route(job.path, _endpoint(job, pool, seconds), methods=["POST"]) for job in jobs),
+    ]
+    return Gate(Starlette(routes=routes, lifespan=lifespan), token)

@@ -1,0 +1,27 @@
+"""One module for each view of the page. It has a list `ROUTES`, and is named in `subfloor.web.app.MODULES`.
+
+    class Ask(NamedTuple):  # The JSON body. Fields may be str, int, float, bool, records, tuples, or None.
+        draft: Draft
+
+    def answer(ask: Ask, workspace: Workspace) -> Report:  # It runs in a worker process, in the served folder.
+        return operation(Request(workspace.input(ask.draft)))
+
+    ROUTES = [Job("/api/name", answer)]
+
+Every path that comes from the page goes through `workspace.input`, `workspace.file` or `workspace.guard`. A job may
+read the served folder and write `workspace.scratch`. Its result, a record or a dict, is sent as JSON, and a
+SubfloorError as `{"error": ...}`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from subfloor.operations.drafts import Workspace
+
+
+class Job(NamedTuple):
+    path: str
+    answer: Callable[[Any, Workspace], object]
+    seconds: float = 60
+    runs_code: bool = False  # It is refused unless a person asked for it.
+    keeps_state: bool = False  # All such jobs share one worker, and are not stopped for newer ones.

@@ -1,0 +1,26 @@
+"""The Edit view."""
+
+from typing import Literal, NamedTuple
+
+from subfloor.operations.drafts import Draft, Workspace
+from subfloor.operations.explain import ExplainReport, ExplainRequest, explain
+from subfloor.operations.study import Study, StudyRequest, study
+from subfloor.web.routes import Job
+
+
+class StudyAsk(NamedTuple):
+    draft: Draft
+    functions: tuple[str, ...] = ()
+    expectation: str = ""
+    syntax: Literal["intel", "att"] = "intel"
+
+
+def studied(ask: StudyAsk, workspace: Workspace) -> Study:
+    return study(StudyRequest(workspace.input(ask.draft), ask.functions, ask.expectation, ask.syntax))
+
+
+def explained(ask: ExplainRequest, workspace: Workspace) -> ExplainReport:
+    return explain(ask)
+
+
+ROUTES = [Job("/api/study", studied), Job("/api/explain", explained)]

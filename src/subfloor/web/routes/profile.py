@@ -1,0 +1,57 @@
+"""The Profile view."""
+
+import os
+import shlex
+from typing import NamedTuple
+
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.drafts import Workspace
+from subfloor.operations.perf_file import is_perf_file, profile_from
+from subfloor.operations.profilable import Profilable, profilable_in
+from subfloor.operations.profile import LIMITS, ProfileReport, ProfileRequest, profile
+from subfloor.web.routes import Job
+from subfloor.web.routes.files import Nothing
+
+_MAX_SECONDS = 60
+
+
+class RunAsk(NamedTuple):
+    program: str
+    arguments: str = ""
+    seconds: float = 10
+
+
+class RecordingAsk(NamedTuple):
+    path: str
+
+
+def choices(ask: Nothing, workspace: Workspace) -> Profilable:
+    return profilable_in(workspace.folder)
+
+
+def ran(ask: RunAsk, workspace: Workspace) -> ProfileReport:
+    if not 0 < ask.seconds <= _MAX_SECONDS:
+        raise SubfloorError(
+            f"The page runs a program for {_MAX_SECONDS} s at most. For longer, use `subfloor profile`."
+        )
+    try:
+        arguments = shlex.split(ask.arguments)
+    except ValueError as error:
+        raise SubfloorError(f"The arguments cannot be split: {str(error).lower()}.") from None
+    path = os.path.join(os.curdir, os.path.relpath(workspace.file(ask.program), workspace.folder))
+    report = profile(ProfileRequest((path, *arguments), limits=LIMITS._replace(seconds=ask.seconds, output=1 << 20)))
+    return report._replace(notes=[note.replace("; --timeout allows more", "") for note in report.notes])
+
+
+def opened(ask: RecordingAsk, workspace: Workspace) -> ProfileReport:
+    path = workspace.guard.built(ask.path)
+    if not is_perf_file(path):
+        raise SubfloorError(f"There is no perf.data file at {ask.path}. Choose one that `perf record` wrote.")
+    return profile_from(path)._replace(command=[ask.path])
+
+
+ROUTES = [
+    Job("/api/profile/choices", choices),
+    Job("/api/profile/run", ran, seconds=_MAX_SECONDS + 120, runs_code=True),
+    Job("/api/profile/open", opened, seconds=180),
+]

@@ -1,0 +1,32 @@
+"""The Step view."""
+
+from typing import NamedTuple
+
+from subfloor.model.limits import Limits
+from subfloor.operations.drafts import Draft, Workspace
+from subfloor.operations.evidence import shown_path
+from subfloor.operations.run import RunReport, RunRequest, trace
+from subfloor.web.routes import Job
+
+_STEPS = 10_000
+_LIMITS = Limits(seconds=10, memory=1 << 30, output=1 << 20, file=64 << 20)
+
+
+class TraceAsk(NamedTuple):
+    draft: Draft
+    stdin: str = ""
+
+
+class Traced(NamedTuple):
+    file: str  # As the steps name it. Others are in what it includes.
+    trace: RunReport
+
+
+def traced(ask: TraceAsk, workspace: Workspace) -> Traced:
+    given = workspace.input(ask.draft)
+    report = trace(RunRequest((given,), stdin=ask.stdin.encode(errors="replace"), limits=_LIMITS), _STEPS)
+    message = report.ending.message.replace("; --timeout allows more", "")
+    return Traced(shown_path(given.path), report._replace(ending=report.ending._replace(message=message)))
+
+
+ROUTES = [Job("/api/trace", traced, runs_code=True)]

@@ -1,0 +1,53 @@
+// Choosing a file of the served folder.
+//
+//   const file = await pickFile((file) => !file.language);   A built one: { path, size, language }, or null.
+
+import { ask } from "./api.js";
+import { h, number, textBox } from "./dom.js";
+import { Rows } from "./rows.js";
+
+export const sizeText = (bytes) =>
+  bytes < 1e6 ? `${number(Math.ceil(bytes / 1e3))} kB` : `${number(Math.round(bytes / 1e5) / 10)} MB`;
+
+export function pickFile(isWanted = () => true) {
+  let all = [];
+  let matching = [];
+  let chosen = null;
+  const choose = (file) => ((chosen = file ?? null), dialog.close());
+  const search = textBox("Find a file", { placeholder: "Type a part of a name, or a whole path", oninput: narrow });
+  const dialog = h("dialog.picker", { "aria-label": "Open a file" }, search);
+  const draw = (index) => {
+    const file = matching[index];
+    const about = `${file.language ?? "built"} · ${sizeText(file.size)}`;
+    return h("div.file", { onclick: () => choose(file) }, h("span.mono.clip", file.path), h("span.faint", about));
+  };
+  const rows = new Rows(dialog, { label: "Files", height: 28, draw, onEnter: (index) => choose(matching[index]) });
+  const status = dialog.appendChild(h("div.status", "Looking…"));
+
+  function narrow() {
+    const words = search.value.toLowerCase().split(/\s+/);
+    matching = all.filter((file) => words.every((word) => file.path.toLowerCase().includes(word)));
+    rows.setCount(matching.length);
+    if (matching.length) rows.moveTo(0);
+  }
+
+  const listed = ask("/api/files").then(
+    ({ files, is_complete }) => {
+      all = files.filter(isWanted);
+      status.textContent = is_complete ? `${number(all.length)} to choose from` : "Not all are listed. Type a path.";
+      narrow();
+    },
+    (error) => (status.textContent = error.message),
+  );
+  search.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step && matching.length) rows.moveTo(rows.cursor + step);
+    else if (event.key !== "Enter") return;
+    else listed.then(() => choose(matching[rows.cursor] ?? (search.value ? { path: search.value } : null)));
+    event.preventDefault();
+  };
+  dialog.onclick = (event) => event.target === dialog && dialog.close();
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => (dialog.remove(), resolve(chosen))));
+}

@@ -1,0 +1,74 @@
+// Verdicts, findings and compiler errors in one shape, for a list and for the editor's margin.
+
+import { h, mark, prose } from "./dom.js";
+
+const VERDICTS = { holds: "good", fails: "bad", unknown: "unknown" };
+const ORDER = ["bad", "warning", "unknown", "good", "note"];
+const shortName = (name) => name.replace(/\(.*/s, "");
+
+function ofFinding(finding, place, owner) {
+  const cited = place.line ? place : (finding.instructions[0] ?? place);
+  const message = finding.basis === "estimated" ? `~ ${finding.message}` : finding.message;
+  return { ...finding, message, label: message.replaceAll("`", ""), file: cited.file, line: cited.line, owner };
+}
+
+export function findingsOf(owner) {
+  const own = owner.findings.map((finding) => {
+    const cited = finding.tone === "warning" && finding.instructions.find(({ file }) => file === owner.file);
+    return ofFinding(finding, cited || owner, owner.name);
+  });
+  return [...own, ...owner.loops.flatMap((loop) => loop.findings.map((f) => ofFinding(f, loop, owner.name)))];
+}
+
+function ofResult(result) {
+  return {
+    ...result,
+    tone: VERDICTS[result.verdict],
+    label: `${result.verdict}: ${result.expectation}`,
+    message: result.evidence.map(({ summary }) => summary).join(" "),
+    advice: result.verdict === "holds" ? "" : result.evidence.map(({ advice }) => advice).join(" "),
+    instructions: result.evidence.flatMap(({ instructions }) => instructions),
+    owner: result.function,
+  };
+}
+
+export const inOrder = (remarks) =>
+  remarks.toSorted((a, b) => !a.verdict - !b.verdict || ORDER.indexOf(a.tone) - ORDER.indexOf(b.tone));
+
+/** From the answer of /api/study. */
+export function remarksOf(study) {
+  const { file } = study;
+  const errors = study.diagnostics.map((found) => {
+    return { ...found, file, tone: found.level === "error" ? "bad" : "warning", label: found.message };
+  });
+  const problems = study.problems.filter((problem) => !errors.some(({ message }) => problem.endsWith(message)));
+  const verdicts = study.results.map(ofResult);
+  const isSaid = (remark) => verdicts.some(({ line, message }) => line === remark.line && message === remark.message);
+  return [
+    ...errors,
+    ...problems.map((message) => ({ tone: "bad", message })),
+    ...inOrder([
+      ...verdicts,
+      ...study.findings.map((finding) => ofFinding(finding, {})),
+      ...study.functions.flatMap(findingsOf).filter((remark) => !isSaid(remark)),
+      ...study.unread.map(({ where, reason }) => ({ tone: "unknown", message: `Not read: ${where}: ${reason}` })),
+    ]),
+  ];
+}
+
+export const remarkText = ({ verdict, expectation, message, advice }) => [
+  verdict && h("p", h("b", verdict), " ", h("code", expectation)),
+  h("p", prose(message)),
+  advice?.trim() && h("p.faint", prose(advice)),
+];
+
+export function remarkRow(remark, onclick) {
+  const place = [remark.owner && shortName(remark.owner), remark.line].filter(Boolean).join(":");
+  return h(
+    `${onclick ? "button" : "div"}.remark`,
+    onclick ? { onclick: () => onclick(remark) } : {},
+    mark(remark.tone),
+    h("div", remarkText(remark)),
+    h("span.place.clip", place),
+  );
+}

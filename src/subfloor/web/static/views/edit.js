@@ -1,0 +1,208 @@
+// Edit: source on the left, what it became on the right.
+
+import { ask } from "../api.js";
+import { go } from "../app.js";
+import { debounced, field, fill, h, plural, setOptions, splitter, textBox } from "../dom.js";
+import { buildControls, Draft, rememberTyped } from "../draft.js";
+import { Editor } from "../editor.js";
+import { LANGUAGES } from "../examples.js";
+import { bandsOf, Listing } from "../listing.js";
+import { pickFile } from "../picker.js";
+import { remarkRow, remarksOf, remarkText } from "../remarks.js";
+import { state } from "../state.js";
+
+const TYPING_MILLISECONDS = 90;
+const NO_SETTINGS = { cc: null, target: null, flags: null, fn: null, expect: null, project: null };
+
+export function mount(section, choices) {
+  const draft = new Draft(choices);
+  const typedFor = new Map(); // What was typed in each language, for coming back to it.
+  const soon = debounced(compile, TYPING_MILLISECONDS);
+  const change = (changes) => (draft.change(changes), soon());
+  let study = null; // The last that compiled.
+  let hovered = null;
+
+  const language = h("select", { "aria-label": "Language", onchange: changeLanguage });
+  const controls = buildControls(choices, change);
+  const syntax = h("select", { "aria-label": "Syntax", onchange: () => change({ syntax: syntax.value }) });
+  const project = h("input", { type: "checkbox", onchange: () => change({ project: project.checked ? null : "no" }) });
+  const projectField = field("Project flags", project);
+  const names = textBox("Functions", { placeholder: "all functions", oninput: () => change({ fn: names.value }) });
+  const expectation = textBox("Expectation", {
+    class: "spacer",
+    placeholder: "Expect something of each function: not spills and calls == 0",
+    oninput: () => change({ expect: expectation.value }),
+  });
+  const banner = h("div.banner", { role: "alert", hidden: true });
+  const fileName = h("span.mono.clip");
+  const fileState = h("span.faint.clip");
+  const revert = h("button", { onclick: () => (draft.change({ src: null }), show()) }, "Back to saved");
+  const remarks = h("div.scroll.remarks");
+  const tally = h("span.tally", { role: "status" });
+  const listingTitle = h("h2", "Listing");
+  const oldNote = h("span.chip.warning", { hidden: true }, h("span", "from the last good build"));
+  const [command, timing] = [h("span.clip.mono.spacer"), h("span")];
+
+  const open = h("button", { onclick: openFile, title: "Ctrl+O" }, "Open…");
+  const sourcePane = h("div.pane", h("div.pane-title", h("h2", "Source"), fileName, fileState, h("span.spacer"), revert));
+  const remarksPane = h("div.pane", h("div.pane-title", h("h2", "Findings"), tally, expectation), remarks);
+  const ptxPane = h("div.pane", { hidden: true }, h("div.pane-title", h("h2", "PTX")));
+  const listingPane = h("div.pane", h("div.pane-title", listingTitle, oldNote, h("span.spacer"), names, syntax));
+  const outputs = h("div.across", ptxPane, listingPane);
+  const body = h("div.across", h("div.down", sourcePane, splitter(false), remarksPane), splitter(), outputs);
+  sourcePane.style.flexGrow = 1.25;
+  fill(
+    section,
+    h("div.toolbar", open, field("Language", language), controls.fields, projectField),
+    banner,
+    body,
+    h("div.status", command, timing),
+  );
+
+  const editor = new Editor(sourcePane, {
+    onChange: (text) => (change({ src: draft.path && text === draft.saved?.text ? null : text }), showFile()),
+    onCursor: (line) => light(line, { reveal: true }),
+    onHover: (line) => line !== hovered && light((hovered = line)),
+  });
+  const ownLine = (line) => (line?.file === study?.file ? line?.line : null);
+  const listingIn = (pane, label) => {
+    const listing = new Listing(pane, {
+      label,
+      onHover: (line) => ownLine(line) !== hovered && light((hovered = ownLine(line))),
+      onPick: (line) => light(ownLine(line), { reveal: true, from: listing }),
+      onEnter: (line) => ownLine(line) && editor.goTo(line.line),
+    });
+    return listing;
+  };
+  const [ptx, listing] = [listingIn(ptxPane, "PTX"), listingIn(listingPane, "Listing")];
+
+  function light(number, { reveal = false, from = null } = {}) {
+    const isLit = number ? (line) => ownLine(line) === number : null;
+    editor.highlight(study?.bands.has(number) ? number : null, reveal);
+    for (const each of [ptx, listing]) each.highlight(isLit, reveal && each !== from);
+  }
+
+  function goToRemark(remark) {
+    if (remark.line && remark.file === (remark.level ? remark.file : study.file)) editor.goTo(remark.line, remark.column ?? 1);
+    const cited = new Set(remark.instructions?.map(({ address }) => address));
+    const isCited = (line, owner) => cited.has(line.address) && (!remark.owner || owner.name === remark.owner);
+    if (cited.size) listing.highlight(isCited, true);
+  }
+
+  function showRemarks(answer) {
+    const all = answer ? remarksOf(answer) : [];
+    const placed = all.filter((remark) => remark.line && remark.file === answer.file);
+    editor.setNotes(placed.map((remark) => ({ ...remark, detail: remarkText(remark) })));
+    editor.setErrors(placed.filter((remark) => remark.level === "error"));
+    const hint = "Nothing to report. Write a comment such as “subfloor: not spills” above a function or a loop.";
+    fill(
+      remarks,
+      all.map((remark) => remarkRow(remark, goToRemark)),
+      answer?.failure ? h("pre.said", answer.failure) : answer && !all.length && h("p.empty", hint),
+    );
+    const count = (verdict) => all.filter((remark) => remark.verdict === verdict).length;
+    const words = (verdict) => (count(verdict) === 1 ? verdict : verdict.replace(/s$/, ""));
+    const chips = Object.entries({ fails: "bad", unknown: "unknown", holds: "good" }).map(
+      ([verdict, tone]) => count(verdict) > 0 && h(`span.chip.${tone}`, `${count(verdict)} ${words(verdict)}`),
+    );
+    fill(tally, chips);
+  }
+
+  function setOld(isOld) {
+    oldNote.hidden = !(isOld && study);
+    for (const each of [ptx, listing]) each.element.classList.toggle("is-old", isOld);
+    if (isOld) editor.setBands([]), editor.highlight(null);
+    if (isOld && study) study.bands = new Map();
+  }
+
+  function showStudy(answer) {
+    const options = { home: answer.file, bands: bandsOf(answer.functions, answer.file) };
+    study = { file: answer.file, bands: options.bands };
+    const portable = answer.functions.map(({ name }, n) => ({ name, target: "ptx", listing: answer.ptx[n] }));
+    const target = answer.functions[0]?.target ?? "";
+    ptxPane.hidden = !answer.ptx.some((lines) => lines.length);
+    outputs.style.flexGrow = ptxPane.hidden ? 1.05 : 1.9;
+    listingTitle.textContent = target.startsWith("sm_") ? "SASS" : "Listing";
+    syntax.hidden = /^(sm_|gfx|compute_|aarch64|arm|neoverse|cortex|apple)/.test(target);
+    ptx.show(ptxPane.hidden ? [] : portable, options);
+    listing.show(answer.functions, options);
+    editor.setBands(options.bands);
+    const { compiler, version, flags, notes } = answer.build;
+    const more = answer.left_out ? [`${plural(answer.left_out, "more function")} not shown: name the ones you want.`] : [];
+    const none = answer.functions.length ? [] : ["No functions: static and inline ones have code only where used."];
+    command.title = command.textContent = [...more, ...none, [compiler, version, ...flags].join(" "), ...notes].join("  ·  ");
+  }
+
+  async function compile() {
+    const started = performance.now();
+    const request = {
+      draft: draft.request(),
+      functions: state.get("fn").split(/\s+/).filter(Boolean),
+      expectation: state.get("expect"),
+      syntax: state.get("syntax") === "att" ? "att" : "intel",
+    };
+    body.classList.add("is-busy");
+    try {
+      const answer = await ask("/api/study", request, { lane: "edit", clicked: draft.isClicked });
+      banner.hidden = true;
+      if (!answer.failure) showStudy(answer);
+      setOld(!!answer.failure);
+      showRemarks(answer);
+      timing.textContent = `${Math.round(performance.now() - started)} ms`;
+    } catch (error) {
+      if (error.isStale) return;
+      refuse(error);
+    }
+    body.classList.remove("is-busy");
+  }
+
+  function refuse(error) {
+    draft.explain(banner, error, compile);
+    setOld(true);
+    showRemarks(null);
+  }
+
+  function changeLanguage() {
+    if (!draft.path) typedFor.set(draft.language, draft.edited);
+    state.set({ ...NO_SETTINGS, lang: language.value, file: null, src: typedFor.get(language.value) });
+    rememberTyped(draft.flags);
+    show();
+  }
+
+  async function openFile() {
+    const file = await pickFile();
+    if (file?.language === null) go("library", { "library.file": file.path, "library.fn": null });
+    else if (file) go("edit", { ...NO_SETTINGS, file: file.path, lang: null, src: null });
+  }
+
+  function showFile() {
+    fileName.textContent = draft.path;
+    revert.hidden = !draft.path || draft.edited == null;
+    fileState.textContent = !draft.path ? "" : revert.hidden ? "follows your saves" : "edited here; the file is untouched";
+    projectField.hidden = !draft.path;
+  }
+
+  function showText() {
+    editor.setLanguage(draft.language);
+    editor.setText(draft.text);
+    showFile();
+  }
+
+  async function show() {
+    draft.follow(() => (showText(), compile()));
+    const unread = await draft.read().then(() => null, (error) => error);
+    setOptions(language, Object.entries(LANGUAGES).map(([name, { title }]) => [name, title]), draft.language);
+    setOptions(syntax, [["intel", "Intel"], ["att", "AT&T"]], state.get("syntax", "intel"));
+    controls.show(draft.language, draft.settings);
+    [names.value, expectation.value, project.checked] = [state.get("fn"), state.get("expect"), !state.get("project")];
+    showText();
+    if (unread) refuse(unread);
+    else compile();
+  }
+
+  addEventListener("keydown", (event) => {
+    const action = !section.hidden && (event.ctrlKey || event.metaKey) && { o: openFile, Enter: compile }[event.key];
+    if (action && !document.querySelector("dialog[open]")) event.preventDefault(), action();
+  });
+  return { show, hide: () => draft.unfollow() };
+}
