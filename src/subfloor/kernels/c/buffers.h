@@ -21,26 +21,39 @@ static inline void release(Input *input) {
 static inline Types type_of(const Py_buffer *view) {
     const char *format = view->format ? view->format : "B";
     int is_native = 1;
-    if (*format == '<' || *format == '>' || *format == '!') is_native = (*format++ == '<') == PY_LITTLE_ENDIAN;
-    else if (*format == '=' || *format == '@') format++;
+    if (*format == '<' || *format == '>' || *format == '!')
+        is_native = (*format++ == '<') == PY_LITTLE_ENDIAN;
+    else if (*format == '=' || *format == '@')
+        format++;
     if (!format[0] || format[1]) return 0;
     if (*format == 'f' && view->itemsize == 4 && is_native) return FLOATS;
     return view->itemsize != 1 ? 0 : *format == 'b' ? SIGNED_BYTES : *format == 'B' ? UNSIGNED_BYTES : 0;
 }
 
 static const char *type_names(Types types) {
-    return types == FLOATS ? "float32" : types == SIGNED_BYTES ? "int8" : types == UNSIGNED_BYTES ? "uint8" : "float32 or int8";
+    return types == FLOATS           ? "float32"
+           : types == SIGNED_BYTES   ? "int8"
+           : types == UNSIGNED_BYTES ? "uint8"
+                                     : "float32 or int8";
 }
 
 static void refuse_type(const Py_buffer *view, const char *name, Types types) {
-    static const char *const known[][2] = {{"d", "float64"}, {"f", "float32"}, {"e", "float16"}, {"b", "int8"}, {"B", "uint8"},
-        {"h", "int16"}, {"i", "int32"}, {"q", "int64"}, {"l", sizeof(long) == 8 ? "int64" : "int32"}, {"?", "bool"},
-        {">f", "big-endian float32"}};
+    static const char *const known[][2] = {{"d", "float64"},
+                                           {"f", "float32"},
+                                           {"e", "float16"},
+                                           {"b", "int8"},
+                                           {"B", "uint8"},
+                                           {"h", "int16"},
+                                           {"i", "int32"},
+                                           {"q", "int64"},
+                                           {"l", sizeof(long) == 8 ? "int64" : "int32"},
+                                           {"?", "bool"},
+                                           {">f", "big-endian float32"}};
     const char *format = view->format ? view->format : "B", *found = "another type";
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (!strcmp(format, known[i][0])) found = known[i][1];
-    PyErr_Format(PyExc_TypeError, "%s holds %s (format '%s'), but must hold %s. Convert it, as with astype('%s').", name, found,
-                 format, type_names(types), type_names(types & FLOATS ? FLOATS : types));
+    PyErr_Format(PyExc_TypeError, "%s holds %s (format '%s'), but must hold %s. Convert it, as with astype('%s').",
+                 name, found, format, type_names(types), type_names(types & FLOATS ? FLOATS : types));
 }
 
 // `input` is to be released even if this fails.
@@ -62,7 +75,8 @@ static inline int take(Input *input, PyObject *object, const char *name, Types t
 // Only an array with gaps, or in another order, is copied.
 static inline int flatten(Input *input) {
     Py_buffer *view = &input->view;
-    if (!view->strides || (view->ndim == 1 && view->strides[0] == view->itemsize) || PyBuffer_IsContiguous(view, 'C')) return 1;
+    if (!view->strides || (view->ndim == 1 && view->strides[0] == view->itemsize) || PyBuffer_IsContiguous(view, 'C'))
+        return 1;
     if (!(input->data = input->copy = PyMem_Malloc(view->len))) return PyErr_NoMemory(), 0;
     return !PyBuffer_ToContiguous(input->copy, view, view->len, 'C');
 }

@@ -56,7 +56,8 @@ static Deviation deviation_of(const Tier *tier, const f32 *a, const f32 *b, size
     double out[3], square = (double)unit * unit;
     tier->deviation(a, b, n, unit, out);
     // Beside a far larger value, small ones may have been lost.
-    if (isinf(out[0]) || (out[0] && out[1] < 0x1p-90) || (most && out[2] < 0x1p-90)) reference_tier.deviation(a, b, n, unit, out);
+    if (isinf(out[0]) || (out[0] && out[1] < 0x1p-90) || (most && out[2] < 0x1p-90))
+        reference_tier.deviation(a, b, n, unit, out);
     return (Deviation){out[0], out[1] / square, out[2] / square};
 }
 
@@ -92,7 +93,8 @@ typedef struct {
 static Block block_at(Tiling t, size_t number) {
     size_t across = parts_of(t.columns, t.block_columns);
     size_t row = number / across * t.block_rows, column = number % across * t.block_columns;
-    return (Block){row * t.columns + column, least(t.block_rows, t.rows - row), least(t.block_columns, t.columns - column)};
+    return (Block){row * t.columns + column, least(t.block_rows, t.rows - row),
+                   least(t.block_columns, t.columns - column)};
 }
 
 static Deviation quantize_block(const Job *job, size_t number) {
@@ -152,6 +154,7 @@ Deviation quantize_blocks(Engine engine, const f32 *a, Tiling tiling, Format for
 }
 
 void dequantize_blocks(Engine engine, const uint8_t *codes, Tiling tiling, Format format, const f32 *scales, f32 *out) {
-    Job job = {engine.tier, format, .values = out, .scales = (f32 *)scales, .codes = (uint8_t *)codes, .tiling = tiling};
+    Job job = {engine.tier,     format, .values = out, .scales = (f32 *)scales, .codes = (uint8_t *)codes,
+               .tiling = tiling};
     run_blocks(engine, dequantize_part, &job);
 }

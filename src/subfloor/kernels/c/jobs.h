@@ -21,7 +21,8 @@ typedef enum { SUM_F32, DOT_F32, COSINE_F32, SUM_I8, DOT_I8, COSINE_I8 } Reducti
 double reduce_all(Engine engine, Reduction kind, const void *a, const void *b, size_t n);
 
 // Returns 0 when out of memory. `scores` are float32 for float rows, and otherwise int64.
-int find_top(Engine engine, int is_float, Rows rows, Rows queries, size_t length, size_t k, int64_t *indices, void *scores);
+int find_top(Engine engine, int is_float, Rows rows, Rows queries, size_t length, size_t k, int64_t *indices,
+             void *scores);
 
 typedef struct {
     size_t rows, columns, block_rows, block_columns;

@@ -3,7 +3,9 @@
 typedef enum { SUM, SUM_BOTH, DOT, MOMENTS } Work;
 
 INLINE void add_terms(Work work, F x, F y, F totals[3][8], int j) {
-    totals[0][j] = work == SUM ? totals[0][j] + x : work == SUM_BOTH ? totals[0][j] + (x + y) : multiply_add(x, y, totals[0][j]);
+    totals[0][j] = work == SUM        ? totals[0][j] + x
+                   : work == SUM_BOTH ? totals[0][j] + (x + y)
+                                      : multiply_add(x, y, totals[0][j]);
     if (work == MOMENTS) {
         totals[1][j] = multiply_add(x, x, totals[1][j]);
         totals[2][j] = multiply_add(y, y, totals[2][j]);
@@ -22,7 +24,8 @@ INLINE void reduce(Work work, const int ways, const f32 *a, const f32 *b, size_t
     a = (const f32 *)((uintptr_t)a - 4 * skip);
     b = (const f32 *)((uintptr_t)b - 4 * skip);
     F totals[3][8];
-    EACH(k, 3) EACH(j, 8) totals[k][j] = (F){0};
+    EACH(k, 3)
+        EACH(j, 8) totals[k][j] = (F){0};
 
     size_t first = least(left, LANES);
     add_terms(work, load_lanes(a, skip, first), load_lanes(b, skip, first), totals, ways - 1);
@@ -31,16 +34,19 @@ INLINE void reduce(Work work, const int ways, const f32 *a, const f32 *b, size_t
         if (work == SUM_BOTH || work == MOMENTS) fetch_both(a, b, ways * sizeof(F));
         EACH(j, ways) add_terms(work, load(a + j * LANES), load(b + j * LANES), totals, j);
     }
-    EACH(j, ways) if (left > (size_t)j * LANES) {
-        int count = least(left - j * LANES, LANES);
-        add_terms(work, load_lanes(a + j * LANES, 0, count), load_lanes(b + j * LANES, 0, count), totals, j);
-    }
+    EACH(j, ways)
+        if (left > (size_t)j * LANES) {
+            int count = least(left - j * LANES, LANES);
+            add_terms(work, load_lanes(a + j * LANES, 0, count), load_lanes(b + j * LANES, 0, count), totals, j);
+        }
 
-    EACH(k, 3) if (k == 0 || work == MOMENTS) {
-        F *t = totals[k];
-        if (ways == 8) EACH(j, 4) t[j] += t[j + 4];
-        out[k] = total_of((t[0] + t[2]) + (t[1] + t[3]));
-    }
+    EACH(k, 3)
+        if (k == 0 || work == MOMENTS) {
+            F *t = totals[k];
+            if (ways == 8)
+                EACH(j, 4) t[j] += t[j + 4];
+            out[k] = total_of((t[0] + t[2]) + (t[1] + t[3]));
+        }
 }
 
 KERNEL double sum_f32(const f32 *a, size_t n) {
@@ -91,11 +97,14 @@ INLINE void reduce_bytes(Work work, const int8_t *a, const int8_t *b, size_t n, 
     size_t i = 0;
     for (; i + 2 * LINE <= n; i += 2 * LINE) {
         fetch_both(a + i, b + i, 2 * LINE);
-        EACH(j, 2 * LINE / BYTES) add_bytes(work, load_bytes(a + i + j * BYTES), load_bytes(b + i + j * BYTES), totals, biases, j % 2);
+        EACH(j, 2 * LINE / BYTES)
+            add_bytes(work, load_bytes(a + i + j * BYTES), load_bytes(b + i + j * BYTES), totals, biases, j % 2);
     }
     for (; i + BYTES <= n; i += BYTES) add_bytes(work, load_bytes(a + i), load_bytes(b + i), totals, biases, 0);
     if (i < n) add_bytes(work, first_bytes(a + i, n - i), first_bytes(b + i, n - i), totals, biases, 1);
-    EACH(k, 3) if (k == 0 || work != DOT) out[k] = int_total_of(totals[k][0] + totals[k][1] - biases[k / 2][0] - biases[k / 2][1]);
+    EACH(k, 3)
+        if (k == 0 || work != DOT)
+            out[k] = int_total_of(totals[k][0] + totals[k][1] - biases[k / 2][0] - biases[k / 2][1]);
 }
 
 KERNEL int32_t dot_i8(const int8_t *a, const int8_t *b, size_t n) {
@@ -110,7 +119,9 @@ KERNEL int32_t sum_i8(const int8_t *a, size_t n) {
     return totals[0] + totals[1] + (n % 2 ? a[n - 1] : 0);
 }
 
-KERNEL void moments_i8(const int8_t *a, const int8_t *b, size_t n, int32_t out[3]) { reduce_bytes(MOMENTS, a, b, n, out); }
+KERNEL void moments_i8(const int8_t *a, const int8_t *b, size_t n, int32_t out[3]) {
+    reduce_bytes(MOMENTS, a, b, n, out);
+}
 
 // As integers, magnitudes keep their order, and NaN is above infinity.
 INLINE I magnitude(F x) { return (I)x & 0x7fffffff; }
@@ -124,7 +135,8 @@ INLINE float highest_of(I x) {
 KERNEL float largest(const f32 *a, size_t n) {
     I most[2] = {{0}, {0}};
     size_t i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) EACH(j, 2) most[j] = higher(most[j], magnitude(load(a + i + j * LANES)));
+    for (; i + 2 * LANES <= n; i += 2 * LANES)
+        EACH(j, 2) most[j] = higher(most[j], magnitude(load(a + i + j * LANES)));
     for (; i < n; i += LANES) most[0] = higher(most[0], magnitude(load_lanes(a + i, 0, least(n - i, LANES))));
     return highest_of(higher(most[0], most[1]));
 }

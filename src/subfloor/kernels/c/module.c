@@ -9,12 +9,12 @@
 // Below this, giving up the GIL and waiting to get it back costs more than the work.
 #define GIL_BYTES (256 << 10)
 
-#define RUN(bytes, work)                                                       \
-    do {                                                                       \
-        Engine engine = settings;                                              \
+#define RUN(bytes, work)                                                          \
+    do {                                                                          \
+        Engine engine = settings;                                                 \
         PyThreadState *saved = (bytes) >= GIL_BYTES ? PyEval_SaveThread() : NULL; \
-        work;                                                                  \
-        if (saved) PyEval_RestoreThread(saved);                                \
+        work;                                                                     \
+        if (saved) PyEval_RestoreThread(saved);                                   \
     } while (0)
 
 #define REFUSE(...) (PyErr_Format(PyExc_ValueError, __VA_ARGS__), 0)
@@ -24,12 +24,14 @@ static const Tier *usable[MAX_TIERS];
 static int usable_count;
 
 static inline int is_vector(const Input *input, const char *name) {
-    return input->view.ndim == 1 || REFUSE("%s has %d dimensions, but must be a vector. Flatten it first.", name, input->view.ndim);
+    return input->view.ndim == 1 ||
+           REFUSE("%s has %d dimensions, but must be a vector. Flatten it first.", name, input->view.ndim);
 }
 
 static inline int have_one_type(const Input *a, const Input *b, const char *names) {
     if (a->type == b->type) return 1;
-    PyErr_Format(PyExc_TypeError, "%s hold %s and %s. Give both the same type.", names, type_names(a->type), type_names(b->type));
+    PyErr_Format(PyExc_TypeError, "%s hold %s and %s. Give both the same type.", names, type_names(a->type),
+                 type_names(b->type));
     return 0;
 }
 
@@ -44,9 +46,10 @@ static inline PyObject *of_two(Reduction kind, PyObject *const *args, Py_ssize_t
     Input a, b;
     PyObject *result = NULL;
     if (take_flat(&a, args[0], "a", FLOATS | SIGNED_BYTES)) {
-        if (take_flat(&b, args[1], "b", FLOATS | SIGNED_BYTES) && have_one_type(&a, &b, "a and b") && is_vector(&a, "a") &&
-            is_vector(&b, "b") &&
-            (a.count == b.count || REFUSE("a has length %zu and b has length %zu. Give vectors of one length.", a.count, b.count)))
+        if (take_flat(&b, args[1], "b", FLOATS | SIGNED_BYTES) && have_one_type(&a, &b, "a and b") &&
+            is_vector(&a, "a") && is_vector(&b, "b") &&
+            (a.count == b.count ||
+             REFUSE("a has length %zu and b has length %zu. Give vectors of one length.", a.count, b.count)))
             result = reduction(kind, a.type == FLOATS, a.data, b.data, a.count);
         if (result) learn_dtype(args[0], &a);
         release(&b);
@@ -56,12 +59,15 @@ static inline PyObject *of_two(Reduction kind, PyObject *const *args, Py_ssize_t
 }
 
 static PyObject *dot(PyObject *module, PyObject *const *args, Py_ssize_t count) { return of_two(DOT_F32, args, count); }
-static PyObject *cosine(PyObject *module, PyObject *const *args, Py_ssize_t count) { return of_two(COSINE_F32, args, count); }
+static PyObject *cosine(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    return of_two(COSINE_F32, args, count);
+}
 
 static PyObject *sum(PyObject *module, PyObject *object) {
     Input a;
     // Order does not matter to a sum, so a transposed matrix is read in place.
-    int is_read = take(&a, object, "a", FLOATS | SIGNED_BYTES) && ((a.view.ndim > 1 && PyBuffer_IsContiguous(&a.view, 'F')) || flatten(&a));
+    int is_read = take(&a, object, "a", FLOATS | SIGNED_BYTES) &&
+                  ((a.view.ndim > 1 && PyBuffer_IsContiguous(&a.view, 'F')) || flatten(&a));
     PyObject *result = is_read ? reduction(SUM_F32, a.type == FLOATS, a.data, a.data, a.count) : NULL;
     if (result) learn_dtype(object, &a);
     release(&a);
@@ -81,19 +87,21 @@ static PyObject *pass_on(PyObject *function, PyObject *const *args, Py_ssize_t c
 }
 
 // A shortcut is bound to the Python function that it stands in for, which gets lists, keywords and wrong counts.
-static inline PyObject *quick(Reduction kind, PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static inline PyObject *quick(Reduction kind, PyObject *function, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords) {
     Py_ssize_t last = kind != SUM_F32;
     if (count != last + 1 || keywords) return pass_on(function, args, count, keywords);
     const Ndarray *a = short_vector(args[0]), *b = short_vector(args[last]);
     if (a && b && a->dtype == b->dtype && a->shape[0] == b->shape[0])
         return reduction(kind, a->dtype == float_dtype, a->data, b->data, a->shape[0]);
-    if (!PyObject_CheckBuffer(args[0]) || !PyObject_CheckBuffer(args[last])) return pass_on(function, args, count, NULL);
+    if (!PyObject_CheckBuffer(args[0]) || !PyObject_CheckBuffer(args[last]))
+        return pass_on(function, args, count, NULL);
     return kind == SUM_F32 ? sum(NULL, args[0]) : of_two(kind, args, 2);
 }
 
-#define QUICK(name, kind) \
+#define QUICK(name, kind)                                                                                    \
     static PyObject *name(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords) { \
-        return quick(kind, function, args, count, keywords); \
+        return quick(kind, function, args, count, keywords);                                                 \
     }
 QUICK(quick_dot, DOT_F32)
 QUICK(quick_cosine, COSINE_F32)
@@ -128,15 +136,17 @@ static PyObject *top_k(PyObject *module, PyObject *args) {
     Py_ssize_t k;
     if (!PyArg_ParseTuple(args, "OOnOO", &objects[0], &objects[1], &k, &objects[2], &objects[3])) return NULL;
     Input in[4] = {0}, *matrix = &in[0], *query = &in[1];
-    if (!take(matrix, objects[0], "matrix", FLOATS | SIGNED_BYTES) || !take(query, objects[1], "query", FLOATS | SIGNED_BYTES) ||
-        !have_one_type(matrix, query, "matrix and query"))
+    if (!take(matrix, objects[0], "matrix", FLOATS | SIGNED_BYTES) ||
+        !take(query, objects[1], "query", FLOATS | SIGNED_BYTES) || !have_one_type(matrix, query, "matrix and query"))
         return finish(NULL, in, 4);
     const Py_buffer *m = &matrix->view, *q = &query->view;
-    int fits = m->ndim == 2 && (q->ndim == 1 || q->ndim == 2) && q->shape[q->ndim - 1] == m->shape[1] && k >= 0 && k <= m->shape[0];
+    int fits = m->ndim == 2 && (q->ndim == 1 || q->ndim == 2) && q->shape[q->ndim - 1] == m->shape[1] && k >= 0 &&
+               k <= m->shape[0];
     int is_float = matrix->type == FLOATS, is_done;
     Rows rows, queries;
-    if (!(fits || REFUSE("The matrix, the query and k do not fit together.")) || !as_rows(matrix, &rows) || !as_rows(query, &queries) ||
-        !take_output(&in[2], objects[2], queries.count * k, 8) || !take_output(&in[3], objects[3], queries.count * k, is_float ? 4 : 8))
+    if (!(fits || REFUSE("The matrix, the query and k do not fit together.")) || !as_rows(matrix, &rows) ||
+        !as_rows(query, &queries) || !take_output(&in[2], objects[2], queries.count * k, 8) ||
+        !take_output(&in[3], objects[3], queries.count * k, is_float ? 4 : 8))
         return finish(NULL, in, 4);
     RUN((double)m->len * queries.count,
         is_done = find_top(engine, is_float, rows, queries, m->shape[1], k, in[2].view.buf, in[3].view.buf));
@@ -160,7 +170,8 @@ static PyObject *from_fp8(PyObject *module, PyObject *args) {
     int format;
     if (!PyArg_ParseTuple(args, "OiO", &data, &format, &values)) return NULL;
     Input in[2] = {0};
-    if (!take_flat(&in[0], data, "data", UNSIGNED_BYTES) || !take_output(&in[1], values, in[0].count, 4)) return finish(NULL, in, 2);
+    if (!take_flat(&in[0], data, "data", UNSIGNED_BYTES) || !take_output(&in[1], values, in[0].count, 4))
+        return finish(NULL, in, 2);
     RUN(in[1].view.len, cast_from_fp8(engine, (const uint8_t *)in[0].data, in[0].count, format, in[1].view.buf));
     return finish(Py_NewRef(Py_None), in, 2);
 }
@@ -173,14 +184,17 @@ static PyObject *error_of(Deviation d, size_t count) {
 // Both block functions take an array, a format, a tiling and two more arrays.
 static int parse_blocks(PyObject *args, PyObject *objects[3], int *format, Tiling *t, size_t *blocks) {
     Py_ssize_t n[4];
-    if (!PyArg_ParseTuple(args, "OinnnnOO", &objects[0], format, &n[0], &n[1], &n[2], &n[3], &objects[1], &objects[2])) return 0;
+    if (!PyArg_ParseTuple(args, "OinnnnOO", &objects[0], format, &n[0], &n[1], &n[2], &n[3], &objects[1], &objects[2]))
+        return 0;
     if (n[0] < 0 || n[1] < 0 || n[2] < 1 || n[3] < 1) return REFUSE("Blocks must have a size.");
     *t = (Tiling){n[0], n[1], n[2], n[3]};
     *blocks = parts_of(t->rows, t->block_rows) * parts_of(t->columns, t->block_columns);
     return 1;
 }
 
-static int has_count(const Input *input, size_t count) { return input->count == count || REFUSE("The blocks do not fit the array."); }
+static int has_count(const Input *input, size_t count) {
+    return input->count == count || REFUSE("The blocks do not fit the array.");
+}
 
 static PyObject *quantize(PyObject *module, PyObject *args) {
     PyObject *objects[3];
@@ -193,8 +207,10 @@ static PyObject *quantize(PyObject *module, PyObject *args) {
         !take_output(&in[2], objects[2], blocks, 4))
         return finish(NULL, in, 3);
     Deviation d;
-    RUN(in[0].view.len, d = quantize_blocks(engine, (const f32 *)in[0].data, t, format, in[1].view.buf, in[2].view.buf));
-    if (isnan(d.largest)) PyErr_SetString(PyExc_ValueError, "a holds NaN or infinity, which no scale fits. Replace those values first.");
+    RUN(in[0].view.len,
+        d = quantize_blocks(engine, (const f32 *)in[0].data, t, format, in[1].view.buf, in[2].view.buf));
+    if (isnan(d.largest))
+        PyErr_SetString(PyExc_ValueError, "a holds NaN or infinity, which no scale fits. Replace those values first.");
     return finish(isnan(d.largest) ? NULL : error_of(d, in[0].count), in, 3);
 }
 
@@ -205,10 +221,12 @@ static PyObject *dequantize(PyObject *module, PyObject *args) {
     Tiling t;
     size_t blocks;
     if (!parse_blocks(args, objects, &format, &t, &blocks) ||
-        !take_flat(&in[0], objects[0], "data", format == INT8 ? SIGNED_BYTES : UNSIGNED_BYTES) || !has_count(&in[0], t.rows * t.columns) ||
-        !take_flat(&in[1], objects[1], "scales", FLOATS) || !has_count(&in[1], blocks) || !take_output(&in[2], objects[2], in[0].count, 4))
+        !take_flat(&in[0], objects[0], "data", format == INT8 ? SIGNED_BYTES : UNSIGNED_BYTES) ||
+        !has_count(&in[0], t.rows * t.columns) || !take_flat(&in[1], objects[1], "scales", FLOATS) ||
+        !has_count(&in[1], blocks) || !take_output(&in[2], objects[2], in[0].count, 4))
         return finish(NULL, in, 3);
-    RUN(in[2].view.len, dequantize_blocks(engine, (const uint8_t *)in[0].data, t, format, (const f32 *)in[1].data, in[2].view.buf));
+    RUN(in[2].view.len,
+        dequantize_blocks(engine, (const uint8_t *)in[0].data, t, format, (const f32 *)in[1].data, in[2].view.buf));
     return finish(Py_NewRef(Py_None), in, 3);
 }
 
@@ -217,7 +235,8 @@ static PyObject *error(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OO", &original, &restored)) return NULL;
     Input in[2] = {0};
     if (!take_flat(&in[0], original, "original", FLOATS) || !take_flat(&in[1], restored, "restored", FLOATS) ||
-        !(in[0].count == in[1].count || REFUSE("original has %zu values and restored has %zu. Give as many of each.", in[0].count, in[1].count)))
+        !(in[0].count == in[1].count ||
+          REFUSE("original has %zu values and restored has %zu. Give as many of each.", in[0].count, in[1].count)))
         return finish(NULL, in, 2);
     Deviation d;
     RUN(in[0].view.len, d = compare(engine, (const f32 *)in[0].data, (const f32 *)in[1].data, in[0].count));
@@ -254,11 +273,21 @@ static PyObject *set_threads(PyObject *module, PyObject *object) {
 
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
-        PLAIN(dot, METH_FASTCALL),     PLAIN(cosine, METH_FASTCALL),    PLAIN(sum, METH_O),
-        PLAIN(shortcut, METH_VARARGS), PLAIN(top_k, METH_VARARGS),      PLAIN(to_fp8, METH_VARARGS),
-        PLAIN(from_fp8, METH_VARARGS), PLAIN(quantize, METH_VARARGS),   PLAIN(dequantize, METH_VARARGS),
-        PLAIN(error, METH_VARARGS),    PLAIN(tiers, METH_NOARGS),       PLAIN(tier, METH_NOARGS),
-        PLAIN(threads, METH_NOARGS),   PLAIN(set_tier, METH_O),         PLAIN(set_threads, METH_O),
+        PLAIN(dot, METH_FASTCALL),
+        PLAIN(cosine, METH_FASTCALL),
+        PLAIN(sum, METH_O),
+        PLAIN(shortcut, METH_VARARGS),
+        PLAIN(top_k, METH_VARARGS),
+        PLAIN(to_fp8, METH_VARARGS),
+        PLAIN(from_fp8, METH_VARARGS),
+        PLAIN(quantize, METH_VARARGS),
+        PLAIN(dequantize, METH_VARARGS),
+        PLAIN(error, METH_VARARGS),
+        PLAIN(tiers, METH_NOARGS),
+        PLAIN(tier, METH_NOARGS),
+        PLAIN(threads, METH_NOARGS),
+        PLAIN(set_tier, METH_O),
+        PLAIN(set_threads, METH_O),
         {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "subfloor.kernels._native", .m_methods = methods};

@@ -28,7 +28,8 @@ static int is_ndarray(PyObject *object) {
 static void learn_dtype(PyObject *object, const Input *input) {
     if (input->view.ndim != 1 || input->count < 2 || input->view.len >= SPAN * 4 || !is_ndarray(object)) return;
     const Ndarray *array = (const Ndarray *)object;
-    PyObject *dtype = PyObject_GetAttrString(object, "dtype"), **known = input->type == FLOATS ? &float_dtype : &byte_dtype;
+    PyObject *dtype = PyObject_GetAttrString(object, "dtype"),
+             **known = input->type == FLOATS ? &float_dtype : &byte_dtype;
     if (dtype && array->dtype == dtype && array->data == input->view.buf && array->ndim == 1 &&
         array->shape[0] == input->view.shape[0] && array->strides[0] == input->view.strides[0]) {
         PyObject *old = *known;

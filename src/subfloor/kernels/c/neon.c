@@ -44,7 +44,9 @@ INLINE int16x8_t high_words(I a, I b) { return vuzp2q_s16((int16x8_t)a, (int16x8
 INLINE int8x16_t low_bytes(int16x8_t a, int16x8_t b) { return vuzp1q_s8((int8x16_t)a, (int8x16_t)b); }
 INLINE int8x16_t high_bytes(int16x8_t a, int16x8_t b) { return vuzp2q_s8((int8x16_t)a, (int8x16_t)b); }
 
-INLINE void store_i8(int8_t *out, const I x[4]) { vst1q_s8(out, low_bytes(low_words(x[0], x[1]), low_words(x[2], x[3]))); }
+INLINE void store_i8(int8_t *out, const I x[4]) {
+    vst1q_s8(out, low_bytes(low_words(x[0], x[1]), low_words(x[2], x[3])));
+}
 
 INLINE void store_fp8(uint8_t *out, const I sums[4], const F signs[4], int mantissa_bits) {
     int16x8_t codes[2];

@@ -16,7 +16,8 @@ typedef struct {
 // Whether float32 held this sum of squares, with no overflow and no loss to underflow.
 static int is_in_range(double squares) { return squares > 0x1p-90 && squares < 0x1p126; }
 
-static inline void add_span(const Tier *tier, Reduction kind, const void *a, const void *b, size_t at, size_t n, double totals[3]) {
+static inline void add_span(const Tier *tier, Reduction kind, const void *a, const void *b, size_t at, size_t n,
+                            double totals[3]) {
     if (kind >= SUM_I8) {
         const int8_t *x = (const int8_t *)a + at, *y = (const int8_t *)b + at;
         int32_t moments[3] = {0};
@@ -42,11 +43,13 @@ static void add_part(void *argument, size_t part, int worker) {
     Job *job = argument;
     double totals[3] = {0};
     size_t start = part * job->part_length, end = least(start + job->part_length, job->n);
-    for (size_t at = start; at < end; at += SPAN) add_span(job->tier, job->kind, job->a, job->b, at, least(SPAN, end - at), totals);
+    for (size_t at = start; at < end; at += SPAN)
+        add_span(job->tier, job->kind, job->a, job->b, at, least(SPAN, end - at), totals);
     memcpy(job->totals[part], totals, sizeof totals);
 }
 
-__attribute__((noinline)) static void add_parts(Engine engine, Reduction kind, const void *a, const void *b, size_t n, double totals[3]) {
+__attribute__((noinline)) static void add_parts(Engine engine, Reduction kind, const void *a, const void *b, size_t n,
+                                                double totals[3]) {
     Job job = {engine.tier, kind, a, b, n, parts_of(parts_of(n, SPAN), MAX_PARTS) * SPAN, {{0}}};
     size_t parts = parts_of(n, job.part_length);
     run_parts(add_part, &job, parts, workers_for(engine, (double)n * (kind >= SUM_I8 ? 1 : 4) * (a == b ? 1 : 2)));

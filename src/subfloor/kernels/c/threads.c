@@ -28,7 +28,8 @@ int workers_for(Engine engine, double bytes) {
 static void *take_parts(void *argument) {
     Worker *worker = argument;
     Queue *queue = worker->queue;
-    for (size_t part; (part = atomic_fetch_add(&queue->next, 1)) < queue->parts;) queue->work(queue->job, part, worker->number);
+    for (size_t part; (part = atomic_fetch_add(&queue->next, 1)) < queue->parts;)
+        queue->work(queue->job, part, worker->number);
     return NULL;
 }
 

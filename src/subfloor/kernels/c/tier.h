@@ -49,9 +49,9 @@ typedef struct {
     void (*from_i8)(const int8_t *codes, size_t n, float scale, f32 *out);
 } Tier;
 
-#define TIER_OF_THIS_FILE(name)                                                                                     \
-    {name, dot_f32, sum_f32, moments_f32, dot_i8, sum_i8, moments_i8, scores_f32, scores_i8, largest, deviation, to_fp8, from_fp8, \
-     to_i8, from_i8}
+#define TIER_OF_THIS_FILE(name)                                                            \
+    {name,      dot_f32, sum_f32,   moments_f32, dot_i8,   sum_i8, moments_i8, scores_f32, \
+     scores_i8, largest, deviation, to_fp8,      from_fp8, to_i8,  from_i8}
 
 extern const Tier reference_tier, avx2_tier, avx512_tier, avx512vnni_tier, neon_tier;
 

@@ -4,7 +4,7 @@
 
 #include "jobs.h"
 
-#define GROUP 4               // Queries that are scored together.
+#define GROUP 4  // Queries that are scored together.
 #define MAX_TILE_ROWS 4096
 #define BATCH_TILE (128 << 10)  // Bytes of rows that stay in L2 while every query passes over them.
 #define SINGLE_TILE (2 << 20)   // With no second pass, long streams matter more.
@@ -79,14 +79,23 @@ static void search_tile(void *argument, size_t tile, int worker) {
     }
 }
 
-int find_top(Engine engine, int is_float, Rows rows, Rows queries, size_t length, size_t k, int64_t *indices, void *scores) {
+int find_top(Engine engine, int is_float, Rows rows, Rows queries, size_t length, size_t k, int64_t *indices,
+             void *scores) {
     if (!k || !queries.count) return 1;
     size_t row_bytes = length * (is_float ? 4 : 1), results = queries.count * k;
     size_t fitting = (queries.count > GROUP ? BATCH_TILE : SINGLE_TILE) / (row_bytes + 1);
-    size_t tile_rows = least(least(fitting / 4 * 4 + 4, MAX_TILE_ROWS), rows.count), tiles = parts_of(rows.count, tile_rows);
+    size_t tile_rows = least(least(fitting / 4 * 4 + 4, MAX_TILE_ROWS), rows.count),
+           tiles = parts_of(rows.count, tile_rows);
     int workers = least(workers_for(engine, (double)rows.count * row_bytes * parts_of(queries.count, 2)), tiles);
-    Job job = {engine.tier, is_float, rows, queries, length, k, tile_rows,
-               calloc(results, workers * sizeof(Match)), malloc(workers * GROUP * tile_rows * sizeof(double))};
+    Job job = {engine.tier,
+               is_float,
+               rows,
+               queries,
+               length,
+               k,
+               tile_rows,
+               calloc(results, workers * sizeof(Match)),
+               malloc(workers * GROUP * tile_rows * sizeof(double))};
     int has_memory = job.heaps && job.scores;
     if (has_memory) {
         for (size_t i = 0; i < workers * results; i++) job.heaps[i] = NO_MATCH;

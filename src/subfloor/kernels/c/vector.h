@@ -9,7 +9,8 @@
 //   store_i8(out, I[4])
 //   store_fp8(out, I sums[4], F signs[4], mantissa_bits)    see `encode` in loops_convert.h
 //   B load_bytes(p), first_bytes(p, n), every_byte(value)   BYTES int8 values; `first_bytes` may reorder them
-//   I multiply_bytes(total, as_row(B), B)                   the first is unsigned if there is a ROW_BIAS, which `as_row` adds
+//   I multiply_bytes(total, as_row(B), B)                   the first is unsigned if there is a ROW_BIAS, which
+//   `as_row` adds
 #include "tier.h"
 
 typedef float F __attribute__((vector_size(4 * LANES)));
@@ -27,7 +28,8 @@ typedef uint32_t U __attribute__((vector_size(4 * LANES)));
 #ifdef __clang__
 #define EACH(j, count) _Pragma("unroll") for (int j = 0; j < (count); j++)
 #else
-#define EACH(j, count) _Pragma("GCC unroll 16") for (int j = 0; j < (count); j++)
+// gcc hands the pragma of a loop of one trip to the loop around it, so each has two at least.
+#define EACH(j, count) _Pragma("GCC unroll 16") for (int j = 0; j < (count) + ((count) == 1); j++) if (j < (count))
 #endif
 
 INLINE F load(const f32 *p) {
