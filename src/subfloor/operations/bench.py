@@ -152,6 +152,7 @@ def _sizes(prototype: Prototype, given: Mapping[str, Any], request: BenchRequest
 
 
 def bench(request: BenchRequest, progress: Progress = lambda done, total: None) -> BenchReport:
+    """Check that functions of one prototype agree, and time them against each other, with error bars."""
     prototype = parse_prototype(request.prototype)
     given = by_name(prototype, request.positional, request.named)
     sizes = _sizes(prototype, given, request)

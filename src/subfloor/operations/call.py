@@ -44,6 +44,7 @@ def arguments_schema(prototype: str) -> dict[str, Any]:
 
 
 def call(request: CallRequest) -> CallReport:
+    """Call one function with the given arguments, and check that it keeps the ABI and stays inside its arrays."""
     prototype = parse_prototype(request.prototype)
     given = by_name(prototype, request.positional, request.named)
     caller = Caller(

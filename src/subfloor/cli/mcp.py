@@ -1,0 +1,30 @@
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import NoReturn
+
+from subfloor.cli.toolbox import add_tools, rules_of
+from subfloor.host.files import scratch_folder
+from subfloor.host.tools import install_extra
+from subfloor.model.errors import SubfloorError
+from subfloor.operations.evidence import Progress
+from subfloor.tools.secrets import Secrets
+from subfloor.tools.toolbox import Toolbox
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_tools(parser)
+
+
+def answer(arguments: Namespace, progress: Progress) -> NoReturn:
+    try:
+        from subfloor.tools.mcp_server import serve
+    except ImportError:
+        raise SubfloorError(f"`mcp` needs version 2 of the mcp package. To get it: {install_extra('mcp')}.") from None
+    rules = rules_of(arguments)
+    with scratch_folder() as scratch:
+        toolbox = Toolbox(rules, scratch, Secrets([os.environ.get("OPENAI_API_KEY", "").strip()]))
+        if sys.stdin.isatty():
+            print("Waiting for an MCP client on standard input. Ctrl-D ends it.", file=sys.stderr)
+        serve(toolbox)
+    sys.exit(0)  # Standard output is the protocol's, so there is no report.

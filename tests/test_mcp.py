@@ -1,0 +1,81 @@
+"""The official client drives every tool."""
+
+import asyncio
+import json
+import os
+import random
+import sys
+
+import jsonschema
+from mcp import Client, StdioServerParameters
+
+from subfloor.operations.call import arguments_schema
+from subfloor.tools.validation import faults
+
+TWICE = {"source": "int twice(int x) { return 2 * x; }", "language": "c"}
+FRAGMENT = {"source": "mov rax, 42", "language": "nasm"}
+CALLS = {
+    "inspect": ({**TWICE, "syntax": "intel"}, "ret"),
+    "check": ({"path": "own.c", "expectations": ["calls == 1"]}, "Status 1"),
+    "diff": ({"left": TWICE, "right": {"flags": ["-O0"]}}, "the code differs"),
+    "audit": ({"path": "program"}, "program"),
+    "explain": ({"name": "vaddps", "target": "x86"}, "vaddps"),
+    "facts": ({}, "Page 1 of"),
+    "doctor": ({}, "gcc"),
+    "prove": ({"left": TWICE, "right": {"source": "int twice(int x) { return x + x; }"}}, "equal"),
+    "run": ({"inputs": [FRAGMENT]}, "42"),
+    "trace": ({"inputs": [FRAGMENT]}, "1 step"),
+    "call": ({**TWICE, "prototype": "int twice(int x)", "named": {"x": 21}}, "42"),
+    "bench": ({"subjects": [TWICE], "prototype": "int twice(int x)", "seconds": 0.05}, "twice"),
+    "profile": ({"command": ["program"]}, "hello"),
+    "superopt": ({**TWICE, "seconds": 0.2}, "twice"),
+    "dot": ({"a": [1, 2], "b": [3, 4]}, "11.0"),
+    "sum": ({"a": [1, 2]}, "3.0"),
+    "cosine": ({"a": [2, 0], "b": [1, 0]}, "1.0"),
+    "top_k": ({"matrix": [[1], [3], [2]], "query": [1], "k": 2}, '"indices": [1, 2]'),
+    "to_fp8": ({"a": [1]}, "[56]"),
+    "from_fp8": ({"data": [56]}, "[1.0]"),
+    "quantize": ({"a": [1, -1]}, "[127, -127]"),
+    "own": ({"x": 6}, "36"),
+    "more": ({"result": 1, "page": 2}, "Page 2 of"),
+}
+
+
+def test_every_tool(tmp_path, write, run):
+    write("own.c", "int own(int x) { return x * x; }\n")
+    run("gcc", write("main.c", '#include <stdio.h>\nint main(void) { puts("hello"); }\n'), "-o", "program")
+    words = ["-m", "subfloor", "mcp", "--allow-run", "--tool-timeout", "300", "--native", "own.c", "int own(int x)"]
+    server = StdioServerParameters(command=sys.executable, args=words, cwd=tmp_path, env=dict(os.environ))
+
+    async def drive():
+        async with Client(server) as client:
+            tools = (await client.list_tools()).tools
+            names = [name for name in CALLS if name != "more"]
+            results = await asyncio.gather(*(client.call_tool(name, CALLS[name][0]) for name in names))
+            results = dict(zip(names, results, strict=True))
+            following = json.loads("{" + results["facts"].content[0].text.rpartition("{")[2].rstrip(".]"))
+            results["more"] = await client.call_tool("more", following)
+            return tools, results, await client.call_tool("inspect", {"path": "../elsewhere.c"})
+
+    tools, results, refused = asyncio.run(drive())
+    assert {tool.name for tool in tools} == set(CALLS)
+    for tool in tools:
+        jsonschema.validate(CALLS[tool.name][0], tool.input_schema)
+    texts = {name: "error" * result.is_error + result.content[0].text for name, result in results.items()}
+    assert not {n: text for n, text in texts.items() if text.startswith("error") or CALLS[n][1] not in text}
+    assert refused.is_error and "outside" in refused.content[0].text
+
+
+def test_code_is_not_run_unless_allowed(cli):
+    assert "--allow-run" in cli("mcp", "--tools", "call").err
+
+
+def test_validation_agrees_with_jsonschema():
+    schema, chance = arguments_schema("void f(const signed char a[2], float *b)"), random.Random(1)
+    values = [1, 1.0, 1.5, 300, True, None, "1", [1], {"out": 1}, {"out": -1}]
+    oracle, verdicts = jsonschema.Draft202012Validator(schema), set()
+    for _ in range(2000):
+        given = {name: chance.choice([chance.choices(values[:5], k=2), chance.choice(values)]) for name in "ab"}
+        verdicts.add(is_valid := oracle.is_valid(given))
+        assert is_valid == (not list(faults(schema, given)))
+    assert verdicts == {True, False}
