@@ -9,6 +9,7 @@ from subfloor.facts.expression import Expectation
 from subfloor.facts.selection import Selector
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError
+from subfloor.model.instruction import Flow, show_address
 from subfloor.model.program import Function, Input, Unread
 from subfloor.operations.assembly_findings import about_file
 from subfloor.operations.check import Judge, Result, demand, from_comments
@@ -86,7 +87,14 @@ def portable_listing(selector: Selector, function: Function) -> list[Line]:
     if not portable:
         return []
     scope = selector.scope(portable)
-    return explained(list(listing(scope, "intel")), scope)
+    lines = explained(list(listing(scope, "intel")), scope)
+    # A branch in PTX names its label as the compiler wrote it, so the label goes by that name too.
+    names = {
+        show_address(jump.targets[0]): jump.text.split()[-1]
+        for jump in scope.body.code
+        if jump.flow is Flow.JUMP and len(jump.targets) == 1
+    }
+    return [line._replace(label=names.get(line.address, line.label)) for line in lines]
 
 
 def _judge(judge: Judge, selector: Selector, request: StudyRequest) -> Iterator[str]:

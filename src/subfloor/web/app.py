@@ -26,6 +26,11 @@ from subfloor.web.safety import Gate
 MODULES = [
     "files",
     "edit",
+    "compare",
+    "library",
+    "step",
+    "profile",
+    "learn",
 ]
 MAX_BODY = 2 << 20
 _SENDING_SECONDS = 10

@@ -13,16 +13,20 @@ const VIEWS = [
   ["edit", "Edit"],
   ["compare", "Compare"],
   ["library", "Library"],
+  ["step", "Step"],
+  ["profile", "Profile"],
+  ["learn", "Learn"],
 ];
 const KEYS = [
   [`Alt+1 to ${VIEWS.length}`, "Go to a view"],
   ["Ctrl+O", "Open a file of the folder"],
-  ["Ctrl+Enter", "Compile now"],
+  ["Ctrl+Enter", "Compile, run or check now"],
   ["Esc, then Tab", "Leave the editor; Enter goes back in"],
   ["Ctrl+F, Ctrl+/", "Find, or comment out, in the editor"],
   ["↑ ↓ Page Home End", "Move through a listing or table"],
   ["Enter", "Go to an instruction's source line"],
   ["/", "Search a library"],
+  ["← →", "Step back or forward"],
   ["?", "Show these keys"],
 ];
 

@@ -138,7 +138,9 @@ export class Editor {
       const { row } = anchor.getPosition();
       const end = this.#ace.renderer.textToScreenCoordinates(row, this.#ace.session.getLine(row).length);
       chip.style.top = `${end.pageY - box.top + 1}px`;
-      chip.style.maxWidth = `${Math.max(22, box.right - end.pageX - 30)}px`;
+      const room = Math.min(300, box.right - end.pageX - 30);
+      chip.style.maxWidth = `${Math.max(22, room)}px`;
+      chip.classList.toggle("is-small", room < 84);
     }
   }
 }

@@ -8,8 +8,9 @@ const shortName = (name) => name.replace(/\(.*/s, "");
 
 function ofFinding(finding, place, owner) {
   const cited = place.line ? place : (finding.instructions[0] ?? place);
-  const message = finding.basis === "estimated" ? `~ ${finding.message}` : finding.message;
-  return { ...finding, message, label: message.replaceAll("`", ""), file: cited.file, line: cited.line, owner };
+  const topic = finding.basis === "estimated" ? `${finding.topic} (estimate)` : finding.topic;
+  const label = `${topic}: ${finding.message.replaceAll("`", "")}`;
+  return { ...finding, topic, label, file: cited.file, line: cited.line, owner };
 }
 
 export function findingsOf(owner) {
@@ -56,9 +57,9 @@ export function remarksOf(study) {
   ];
 }
 
-export const remarkText = ({ verdict, expectation, message, advice }) => [
+export const remarkText = ({ verdict, expectation, topic, message, advice }) => [
   verdict && h("p", h("b", verdict), " ", h("code", expectation)),
-  h("p", prose(message)),
+  h("p", topic && h("span.topic", `${topic}: `), prose(message)),
   advice?.trim() && h("p.faint", prose(advice)),
 ];
 

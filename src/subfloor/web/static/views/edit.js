@@ -13,6 +13,7 @@ import { state } from "../state.js";
 
 const TYPING_MILLISECONDS = 90;
 const NO_SETTINGS = { cc: null, target: null, flags: null, fn: null, expect: null, project: null };
+for (const key of ["cc", "target", "flags"]) NO_SETTINGS[`compare.${key}`] = null;
 
 export function mount(section, choices) {
   const draft = new Draft(choices);
@@ -30,7 +31,7 @@ export function mount(section, choices) {
   const names = textBox("Functions", { placeholder: "all functions", oninput: () => change({ fn: names.value }) });
   const expectation = textBox("Expectation", {
     class: "spacer",
-    placeholder: "Expect something of each function: not spills and calls == 0",
+    placeholder: "Expect, such as: not spills",
     oninput: () => change({ expect: expectation.value }),
   });
   const banner = h("div.banner", { role: "alert", hidden: true });

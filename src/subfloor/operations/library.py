@@ -1,0 +1,99 @@
+"""A built file held open to be browsed. Facts are worked out a slice at a time, so that every answer is quick."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from subfloor.facts.expression import Expectation
+from subfloor.facts.registry import Value
+from subfloor.facts.selection import Selector
+from subfloor.loading import is_built, load
+from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Function, Input, Unread
+from subfloor.operations.inspect import FunctionReport, describe_quickly
+
+_SLICE_SECONDS = 0.25
+
+
+class Catalogue(NamedTuple):
+    """In columns, which for a large library is a fraction of the size."""
+
+    stamp: str
+    names: list[str]
+    symbols: list[str]  # Empty where it is the name.
+    sizes: list[int]
+    units: list[int]  # Each function's place in `origins` and `targets`.
+    origins: list[str]
+    targets: list[str]
+    counts: dict[str, int]  # Functions for each target.
+    gpus: list[str]
+    unread: Sequence[Unread]
+
+
+class Values(NamedTuple):
+    values: list[Value | None]  # For the first functions that were asked about: at least one, and not always all.
+
+
+def _stamp(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+
+
+@lru_cache(maxsize=1)
+def _opened(path: str, stamp: str) -> tuple[Selector, list[Function]]:
+    if not is_built(path):
+        raise SubfloorError(f"{os.path.basename(path)} is not a built file. Open a library, wheel or GPU binary.")
+    program = load(Input(path))
+    return Selector(program), program.functions
+
+
+def _chosen(path: str, stamp: str, numbers: Sequence[int]) -> tuple[Selector, list[Function]]:
+    if stamp != _stamp(path):
+        raise SubfloorError(f"{os.path.basename(path)} has changed since it was opened. Reload the page.")
+    selector, functions = _opened(path, stamp)
+    if not all(0 <= number < len(functions) for number in numbers):
+        raise SubfloorError(f"{os.path.basename(path)} has only {len(functions)} functions.")
+    return selector, [functions[number] for number in numbers]
+
+
+def catalogue(path: str) -> Catalogue:
+    """List the functions of a built file, for every target, without decoding any."""
+    stamp = _stamp(path)
+    selector, functions = _opened(path, stamp)
+    units = {unit: number for number, unit in enumerate(selector.program.units)}
+    names = [function.name for function in functions]
+    counts = Counter(function.target for function in functions)
+    return Catalogue(
+        stamp,
+        names,
+        ["" if function.symbol == name else function.symbol for function, name in zip(functions, names, strict=True)],
+        [function.size for function in functions],
+        [units[function.unit] for function in functions],
+        [unit.origin.removeprefix(os.path.dirname(path) + os.sep) for unit in units],
+        [unit.target.name for unit in units],
+        {target.name: counts[target] for target in sorted(counts, key=lambda t: (t.family, len(t.name), t.name))},
+        [target.name for target in counts if target.is_gpu],
+        selector.program.unread,
+    )
+
+
+def measure(path: str, stamp: str, numbers: Sequence[int], fact: str) -> Values:
+    """A fact, or any expression of facts, of functions given by their places in the catalogue."""
+    expression = Expectation(fact)
+    selector, functions = _chosen(path, stamp, numbers)
+    selector.foresee(functions)
+    values, deadline = [], time.monotonic() + _SLICE_SECONDS
+    for function in functions:
+        values.append(expression.evaluate(selector.scope(function)).value)
+        if time.monotonic() > deadline:
+            break
+    return Values(values)
+
+
+def one_function(path: str, stamp: str, number: int) -> FunctionReport:
+    selector, functions = _chosen(path, stamp, [number])
+    selector.foresee(functions)
+    return describe_quickly(selector, selector.scope(functions[0]), "intel")

@@ -1,0 +1,71 @@
+// The audit of the file that Library has open, against the CPU and GPUs that are promised.
+
+import { ask } from "./api.js";
+import { field, fill, h, mark, plural, prose, shown, textBox } from "./dom.js";
+import { state } from "./state.js";
+
+const TONES = { fails: "bad", unknown: "unknown", note: "note" };
+const CENSUS = ["target", "kernels", "launchable", "tensor", "local_memory", "spills"];
+
+function findingRow({ level, path, message, advice, chain }) {
+  const steps = chain.length > 0 && h("pre.said", chain.join("\n→ "));
+  const text = [h("p", prose(message)), steps, advice && level !== "note" && h("p.faint", prose(advice))];
+  return h("div.remark", mark(TONES[level]), h("div", path && h("p.mono.faint", path), text));
+}
+
+function censusOf({ path, census, ptx }) {
+  const cells = (row) => CENSUS.map((key) => h("td", key === "target" ? row.target : shown(row[key])));
+  const head = h("tr", CENSUS.map((key) => h("th", key.replace("_", " "))));
+  return h(
+    "div.census",
+    h("p.mono", path),
+    census.length > 0 && h("table", head, census.map((row) => h("tr", cells(row)))),
+    ptx.length > 0 && h("p.faint", `PTX: ${ptx.join(", ")}`),
+  );
+}
+
+function verdictOf({ findings, files, baselines, gpus }) {
+  const count = (level) => findings.filter((finding) => finding.level === level).length;
+  const told = ["fails", "unknown"].filter(count).map((level) => `${count(level)} ${level}`);
+  const promises = [...baselines, ...gpus];
+  const against = promises.length ? `against ${promises.join(", ")}` : "with no CPU or GPU promised";
+  const tone = count("fails") ? "bad" : count("unknown") ? "unknown" : "good";
+  const sentence = [h("b", `${told.join(", ") || "Nothing fails"}.`), ` ${plural(files.length, "built file")} audited ${against}.`];
+  return h(`div.banner.verdict.${tone}`, { role: "status" }, mark(tone), h("span", sentence));
+}
+
+export function mountAudit(path) {
+  const promise = (key, label, placeholder) => {
+    const box = textBox(label, { placeholder, onchange: () => (state.set({ [key]: box.value }), show()) });
+    const labelled = field(label, box);
+    labelled.classList.add("wide");
+    return { labelled, read: () => (box.value = state.get(key)).split(/[\s,]+/).filter(Boolean) };
+  };
+  const baseline = promise("library.baseline", "Oldest CPU", "such as x86-64-v2");
+  const gpus = promise("library.gpus", "GPUs", "such as sm_80, gfx942");
+  const result = h("div.scroll");
+  const element = h("div.down.audit", h("div.toolbar", baseline.labelled, gpus.labelled), result);
+  let asked;
+
+  async function show() {
+    const request = { path: path(), baselines: baseline.read(), gpus: gpus.read() };
+    if (asked === JSON.stringify(request)) return;
+    asked = JSON.stringify(request);
+    element.classList.add("is-busy");
+    fill(result, h("p.empty", "Auditing…"));
+    try {
+      const report = await ask("/api/audit", request, { lane: "audit" });
+      const named = (item) => ({ ...item, path: item.path === report.input ? "" : item.path });
+      const withKernels = report.files.filter(({ census, ptx }) => census.length + ptx.length);
+      const parts = [report.findings.map(named).map(findingRow), withKernels.map(named).map(censusOf)];
+      fill(result, verdictOf(report), parts, h("p.faint.limits", report.limits));
+    } catch (error) {
+      if (error.isStale) return;
+      asked = null;
+      fill(result, h("div.banner.bad", error.message));
+    }
+    element.classList.remove("is-busy");
+  }
+
+  return { element, show };
+}

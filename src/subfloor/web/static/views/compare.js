@@ -1,0 +1,156 @@
+// Compare: the source of Edit built two ways, with the changed facts above the aligned listings.
+
+import { ask } from "../api.js";
+import { go } from "../app.js";
+import { addStyles, debounced, fill, h, mark, plural, shown, textBox } from "../dom.js";
+import { buildControls, Draft } from "../draft.js";
+import { LANGUAGES } from "../examples.js";
+import { instruction } from "../listing.js";
+import { Rows } from "../rows.js";
+import { state } from "../state.js";
+
+const TONES = { worse: "bad", better: "good", changed: "note", unknown: "unknown" };
+const STATUSES = {
+  same: "The same code.",
+  renamed: "The same code, under another name.",
+  added: "Only in B.",
+  removed: "Only in A.",
+  unknown: "It could not be compared.",
+};
+const SIGNS = { same: "", registers: "≈", changed: "≠", removed: "−", added: "+" };
+const OTHER_TARGETS = { cuda: "sm_90", ptx: "sm_90", triton: "sm_90", hip: "gfx1100" };
+
+function rowsOf(owner) {
+  const labelled = ({ left, right }) => (left?.label || right?.label ? [{ labels: [left?.label, right?.label] }] : []);
+  return [{ owner }, ...owner.listing.flatMap((row) => [...labelled(row), row]), {}];
+}
+
+function drawRow({ owner, labels, mark: kind, left, right }) {
+  if (owner) {
+    const targets = new Set([owner.target, owner.right_target ?? owner.target]);
+    return h("div.row.function", h("b", owner.name), h("span", [...targets].join(" → ")));
+  }
+  const label = (name) => h("div.half", h("span.address"), name && h("span.label", `${name}:`));
+  if (labels) return h("div.row", label(labels[0]), h("span.sign"), label(labels[1]));
+  if (!kind) return h("div.row");
+  const half = (cell, side) =>
+    h(`div.half.${cell ? side : "absent"}`, cell && [h("span.address", String(cell.line ?? "")), instruction(cell.text)]);
+  return h(`div.row.pair.${kind}`, half(left, "left"), h("span.sign", SIGNS[kind]), half(right, "right"));
+}
+
+function card(owner, onclick) {
+  const sentence = (change, place = "") => h("li", mark(TONES[change.tone]), h("span", place, change.message));
+  const placeOf = ({ lines, addresses }) => {
+    const line = lines[1] ?? lines[0];
+    return h("span.faint", line ? `loop at line ${line}: ` : `loop at ${addresses[1] ?? addresses[0]}: `);
+  };
+  const sentences = [
+    ...owner.changes.filter(({ fact, tone }) => tone !== "changed" || !(fact in owner.changed)).map((c) => sentence(c)),
+    ...owner.loops.flatMap((loop) => loop.changes.map((change) => sentence(change, placeOf(loop)))),
+  ];
+  const fact = ([name, [a, b]]) => h("span.fact", h("span.faint", name), ` ${shown(a)} → `, h("b", shown(b)));
+  const rest = STATUSES[owner.status] ?? (!sentences.length && "The instructions differ, and the facts do not.");
+  return h(
+    "article.card",
+    h("button.quiet.clip", { onclick, title: owner.name }, owner.name),
+    h("div.facts", Object.entries(owner.changed).map(fact)),
+    h("ul", sentences, rest && h("li.faint", rest)),
+  );
+}
+
+export async function mount(section, choices) {
+  await addStyles("/static/views/compare.css");
+  const draft = new Draft(choices);
+  const soon = debounced(compare, 90);
+  let listed = [];
+
+  /** B starts as A with one telling difference. */
+  function rightSettings() {
+    const left = draft.settings;
+    const isLevelled = ["c", "c++"].includes(draft.language);
+    const other = {
+      ...left,
+      ...(isLevelled && { flags: /-O3/.test(left.flags) ? left.flags.replace("-O3", "-O2") : `${left.flags} -O3`.trim() }),
+      ...(draft.language === "rust" && { flags: "-Copt-level=1" }),
+      ...(OTHER_TARGETS[draft.language] && { target: OTHER_TARGETS[draft.language] }),
+    };
+    return Object.fromEntries(Object.entries(other).map(([key, value]) => [key, state.get(`compare.${key}`, value)]));
+  }
+
+  function set(left, right) {
+    draft.change({ ...left, ...Object.fromEntries(Object.entries(right).map(([key, v]) => [`compare.${key}`, v])) });
+    soon();
+  }
+
+  const sides = [
+    buildControls(choices, (change) => set(change, rightSettings()), "Left"),
+    buildControls(choices, (change) => set({}, { ...rightSettings(), ...change }), "Right"),
+  ];
+  const names = textBox("Functions", { placeholder: "all functions", oninput: () => set({ fn: names.value }, {}) });
+  const swap = h("button", { onclick: () => (set(rightSettings(), draft.settings), showControls()) }, "Swap");
+  const source = h("button", { onclick: () => go("edit") });
+  const banner = h("div.banner", { role: "alert", hidden: true });
+  const [cards, counts] = [h("div.scroll.cards"), h("span.faint.clip.counts", { role: "status" })];
+  const builds = [h("span.clip.mono.faint"), h("span.clip.mono.faint")];
+  const listings = h("div.pane", h("div.halves.builds", builds.map((build, n) => h("div", h("b.side", "AB"[n]), build))));
+  const rows = new Rows(listings, { label: "Both listings", height: 20, draw: (index) => drawRow(listed[index]) });
+  rows.element.classList.add("listing");
+  const title = h("div.pane-title", h("h2", "What changed from A to B"), counts, h("span.spacer"), names, swap, source);
+  const body = h("div.down", h("div.pane.summary", title, cards), listings);
+  const toolbars = sides.map((side, n) => h("div.toolbar", h("b.side", "AB"[n]), side.fields));
+  const legend = "≈ other registers    ≠ changed    − only in A    + only in B    Numbers in the margin are source lines.";
+  fill(section, h("div.halves", toolbars), banner, body, h("div.status.legend", legend));
+
+  function showReport(report) {
+    listed = report.functions.filter(({ listing }) => listing).flatMap(rowsOf);
+    const jump = (owner) => () => {
+      const index = listed.findIndex((row) => row.owner === owner);
+      if (index >= 0) rows.element.scrollTop = index * rows.height;
+    };
+    const isLeftOut = report.counts.changed > 0 && !listed.length;
+    fill(
+      cards,
+      report.functions.slice(0, 200).map((owner) => card(owner, jump(owner))),
+      report.unread.map(({ where, reason }) => h("article.card", mark("unknown"), `Not read: ${where}: ${reason}`)),
+    );
+    const tally = Object.entries(report.counts).filter(([, count]) => count);
+    counts.textContent =
+      tally.map(([status, count]) => `${plural(count, "function")} ${status === "same" ? "the same" : status}`).join(", ") +
+      (isLeftOut ? ". Name some to see their listings." : "");
+    [report.left, report.right].forEach(({ build }, n) => {
+      builds[n].title = builds[n].textContent = build ? [build.compiler, build.version, ...build.flags].join(" ") : "";
+    });
+    rows.setCount(listed.length);
+  }
+
+  async function compare() {
+    const functions = state.get("fn").split(/\s+/).filter(Boolean);
+    const request = { left: draft.request(), right: draft.request(rightSettings()), functions };
+    body.classList.add("is-busy");
+    try {
+      showReport(await ask("/api/compare", request, { lane: "compare", clicked: draft.isClicked }));
+      banner.hidden = true;
+    } catch (error) {
+      if (error.isStale) return;
+      draft.explain(banner, error, compare);
+    }
+    body.classList.remove("is-busy");
+    body.classList.toggle("is-old", !banner.hidden);
+  }
+
+  function showControls() {
+    sides[0].show(draft.language, draft.settings);
+    sides[1].show(draft.language, rightSettings());
+    names.value = state.get("fn");
+    source.textContent = `Edit ${draft.path.split("/").pop() || `the ${LANGUAGES[draft.language]?.title ?? ""} source`}`;
+  }
+
+  async function show() {
+    draft.follow(compare);
+    await draft.read().catch(() => null); // The comparison gives the same error.
+    showControls();
+    compare();
+  }
+
+  return { show, hide: () => draft.unfollow() };
+}

@@ -1,0 +1,251 @@
+// Library: the functions of a built file on the left; one of them, or the audit, on the right.
+
+import { ask } from "../api.js";
+import { mountAudit } from "../audit.js";
+import { addStyles, debounced, field, fill, h, mark, number, plural, setOptions, shown, splitter, textBox } from "../dom.js";
+import { Listing } from "../listing.js";
+import { pickFile } from "../picker.js";
+import { findingsOf, inOrder, remarkRow } from "../remarks.js";
+import { Rows } from "../rows.js";
+import { state } from "../state.js";
+import { Table } from "../table.js";
+
+const MAX_FACTS = 3;
+const get = (key, otherwise) => state.get(`library.${key}`, otherwise);
+const set = (changes) => state.set(Object.fromEntries(Object.entries(changes).map(([k, v]) => [`library.${k}`, v])));
+
+export async function mount(section, choices) {
+  await addStyles("/static/views/library.css");
+  let table = null;
+  let opening = null; // The path that `table` is, or is going to be, of.
+  let isFilling = false;
+  const refused = new Set();
+
+  const path = () => get("file", choices.is_named_built ? choices.named : "");
+  const sortedBy = () => get("sort", "bytes");
+  const isRising = () => get("order") === "rising";
+  const hasTargets = () => Object.keys(table.counts).length > 1;
+  const chosen = () => (table?.names[get("fn", -1)] === undefined ? -1 : Number(get("fn")));
+  function facts() {
+    const usual = table.gpus.length ? "registers\nshared_bytes" : "instructions\nvector_bits";
+    const all = [...get("facts", usual).split("\n"), sortedBy()];
+    return [...new Set(all)].filter((name) => name && !["name", "target", "bytes"].includes(name)).slice(-MAX_FACTS);
+  }
+  const columns = () => ["name", ...(hasTargets() ? ["target"] : []), "bytes", ...facts()];
+
+  const search = textBox("Search", { placeholder: "words of a name; * for anything", oninput: () => narrow({ search: search.value }) });
+  const target = h("select", { "aria-label": "Target", onchange: () => narrow({ target: target.value }) });
+  const sort = h("select", { "aria-label": "Sort by", onchange: chooseSort });
+  const custom = textBox("Fact", { hidden: true, onchange: () => custom.value.trim() && sortBy(custom.value.trim()) });
+  const fileName = h("b.mono.clip.file-name");
+  const banner = h("div.banner.bad", { role: "alert", hidden: true });
+  const [count, progress] = [h("span.count", { role: "status" }), h("span.progress")];
+  const header = h("div.entry.header", { role: "row" });
+  const functions = h("div.pane");
+  const rows = new Rows(functions, {
+    label: "Functions",
+    height: 26,
+    header,
+    draw: drawEntry,
+    onMove: (index) => (set({ fn: table.order[index], tab: null }), showDetailSoon()),
+    onEnter: () => listing.element.focus(),
+  });
+  rows.element.addEventListener("scroll", debounced(fillIn, 60));
+
+  const tab = (name, title) => h("button.quiet", { "data-tab": name, onclick: () => (set({ tab: name }), showDetail()) }, title);
+  const tabs = [tab("function", "Function"), tab("audit", "Audit")];
+  const about = h("div.scroll.about");
+  const detail = h("div.down", about);
+  const listing = new Listing(detail);
+  const audit = mountAudit(path);
+  const side = h("div.pane.side", h("div.pane-title", tabs), detail, audit.element);
+  functions.style.flexGrow = 1.15;
+  const body = h("div.across", functions, splitter(), side);
+  const welcome = h("div.empty");
+  const controls = [field("Search", search), field("Target", target), field("Sort by", sort)];
+  controls[0].classList.add("wide");
+  const open = h("button", { onclick: openFile, title: "Ctrl+O" }, "Open…");
+  fill(section, h("div.toolbar", open, fileName, controls, custom), banner, welcome, body, h("div.status", count, progress));
+
+  function complain(error) {
+    if (!error.isStale) fill(banner, h("span.mono", error.message)).hidden = false;
+  }
+
+  function drawEntry(index) {
+    const cell = (column) => {
+      const value = table.value(column, table.order[index]);
+      if (typeof value === "string") return h(`span.clip.${column}`, { role: "gridcell", title: value }, value);
+      return h(`span.${value ? "" : "faint"}`, { role: "gridcell" }, value === undefined ? "·" : shown(value));
+    };
+    return h("div.entry", columns().map(cell));
+  }
+
+  function drawHeader() {
+    const cell = (column) => {
+      const direction = column === sortedBy() && (isRising() ? "ascending" : "descending");
+      const title = choices.facts.find(({ name }) => column.startsWith(name))?.meaning;
+      const more = { role: "columnheader", "aria-sort": direction, title, onclick: () => sortBy(column, true) };
+      return h(`button.clip.${["name", "target"].includes(column) ? column : ""}`, more, column);
+    };
+    const focused = [...header.children].indexOf(document.activeElement);
+    fill(header, columns().map(cell)).children[focused]?.focus();
+    const kinds = [null, table.gpus.length && "GPU", table.gpus.length < Object.keys(table.counts).length && "CPU"];
+    const known = choices.facts.filter(({ processor }) => kinds.includes(processor)).map(({ usage }) => usage);
+    setOptions(sort, ["name", "bytes", ...known, ["", "an expression…"]], sortedBy());
+    custom.hidden = !/\W/.test(sortedBy());
+    custom.value = sortedBy();
+  }
+
+  function arrange() {
+    table.sort(sortedBy(), isRising());
+    rows.cursor = table.order.indexOf(chosen());
+    rows.setCount(table.order.length);
+  }
+
+  function narrow(changes = {}) {
+    set(changes);
+    if (!table) return;
+    table.narrow(get("search"), get("target"));
+    const all = plural(table.all.length, "function");
+    const unread = table.unread.length ? `; ${plural(table.unread.length, "part")} not read` : "";
+    count.textContent = (table.order.length < table.all.length ? `${number(table.order.length)} of ${all}` : all) + unread;
+    count.title = table.unread.slice(0, 20).map(({ where, reason }) => `${where}: ${reason}`).join("\n");
+    rows.element.scrollTop = 0;
+    arrange();
+    fillIn();
+  }
+
+  function chooseSort() {
+    if (sort.value) return sortBy(sort.value);
+    Object.assign(custom, { hidden: false, value: "", placeholder: "spills and loops > 0" }).focus();
+  }
+
+  function sortBy(column, mayTurn = false) {
+    const rises = mayTurn && column === sortedBy() ? !isRising() : ["name", "target"].includes(column);
+    set({ facts: facts().filter((name) => !refused.has(name)).join("\n"), sort: column, order: rises ? "rising" : null });
+    refused.delete(column);
+    banner.hidden = true;
+    drawHeader();
+    narrow();
+  }
+
+  /** The column that sorts comes first, for every match, since the rows in sight change until it is whole. */
+  function wanted() {
+    const inSight = [...rows.window.children].map((row) => table.order[row.dataset.index]);
+    const jobs = [[sortedBy(), table.order], ...facts().map((column) => [column, inSight])];
+    return jobs.map(([column, numbers]) => [column, refused.has(column) ? [] : table.missing(column, numbers)]).find(([, n]) => n.length);
+  }
+
+  async function fillIn() {
+    if (isFilling) return;
+    isFilling = true;
+    for (let job; table && !section.hidden && (job = wanted()); ) {
+      const [column, numbers] = job;
+      const isSorting = column === sortedBy();
+      const done = `${number(table.order.length - numbers.length)} of ${number(table.order.length)}`;
+      progress.textContent = isSorting ? `Working out ${column}: ${done}. The order is not final; a search makes this quicker.` : "";
+      functions.classList.toggle("is-busy", isSorting);
+      await table.fetch(column, numbers).catch((error) => (refused.add(column), complain(error)));
+      if (table) isSorting ? arrange() : rows.redraw();
+    }
+    progress.textContent = "";
+    functions.classList.remove("is-busy");
+    isFilling = false;
+  }
+
+  function showFunction(report, origin) {
+    const kind = table.gpus.includes(report.target) ? "GPU" : "CPU";
+    const own = choices.facts.filter(({ name, processor }) => name in report.facts && (processor ?? kind) === kind);
+    const fact = ({ name, meaning }) => h("span.fact", { title: meaning }, h("span.faint", name), " ", h("b", shown(report.facts[name])));
+    const reveal = (remark) => listing.highlight((line) => remark.instructions.some((cited) => cited.address === line.address), true);
+    fill(
+      about,
+      h("header", h("h3.mono", report.name), h("p.faint.clip", origin), h("div.facts", own.map(fact))),
+      inOrder(findingsOf(report)).map((remark) => remarkRow({ ...remark, owner: null }, reveal)),
+    );
+    listing.element.hidden = false;
+    listing.highlight(null);
+    listing.show([report], { withSource: true });
+    listing.element.scrollTop = about.scrollTop = 0;
+  }
+
+  const showDetailSoon = debounced(showDetail, 40);
+  async function showDetail() {
+    const isAudit = get("tab") === "audit";
+    for (const each of tabs) each.ariaPressed = (each.dataset.tab === "audit") === isAudit;
+    [detail.hidden, audit.element.hidden] = [isAudit, !isAudit];
+    if (isAudit) return audit.show();
+    const [asked, number] = [table, chosen()];
+    if (number < 0) {
+      listing.element.hidden = true;
+      return fill(about, h("p.empty", "Choose a function to see its facts and its listing."));
+    }
+    detail.classList.add("is-busy");
+    try {
+      const report = await ask("/api/library/function", { path: table.path, stamp: table.stamp, number }, { lane: "function" });
+      if (asked === table) showFunction(report, table.origins[table.units[number]]);
+    } catch (error) {
+      if (error.isStale) return;
+      listing.element.hidden = true;
+      fill(about, h("p.empty", mark("bad"), " ", error.message));
+    }
+    detail.classList.remove("is-busy");
+  }
+
+  async function openFile() {
+    const file = await pickFile(({ language }) => !language);
+    if (!file) return;
+    set({ file: file.path, search: null, target: null, sort: null, order: null, facts: null, fn: null });
+    opening = null;
+    show();
+  }
+
+  async function load() {
+    opening = path();
+    table = null;
+    refused.clear();
+    rows.setCount(0);
+    fileName.textContent = opening;
+    count.textContent = "";
+    body.hidden = banner.hidden = true;
+    for (const control of [...controls, custom]) control.hidden = true;
+    const invitation = [
+      h("h3", "Open a library or a wheel"),
+      h("p", "Search its functions and GPU kernels, sort them by any fact, and see whether it runs where it should."),
+      h("button.primary", { onclick: openFile }, "Choose a file"),
+    ];
+    fill(welcome, opening ? h("p.is-busy", `Reading ${opening}…`) : invitation).hidden = false;
+    if (!opening) return;
+    try {
+      table = new Table(opening, await ask("/api/library", { path: opening }, { lane: "library" }));
+    } catch (error) {
+      if (!error.isStale) complain(error), fill(welcome, invitation);
+    }
+  }
+
+  async function show() {
+    if (path() !== opening) await load();
+    if (!table) return;
+    [fill(welcome).hidden, body.hidden] = [true, false];
+    for (const control of controls) control.hidden = control.contains(target) && !hasTargets();
+    const targets = Object.entries(table.counts).map(([name, many]) => [name, `${name} (${number(many)})`]);
+    setOptions(target, [["", "all"], ...targets], get("target"));
+    search.value = get("search");
+    drawHeader();
+    narrow();
+    if (rows.cursor >= 0) rows.reveal(rows.cursor);
+    showDetail();
+  }
+
+  search.onkeydown = (event) => {
+    if (["ArrowDown", "Enter"].includes(event.key) && rows.count) event.preventDefault(), rows.element.focus(), rows.moveTo(0);
+  };
+  addEventListener("keydown", (event) => {
+    if (section.hidden || document.querySelector("dialog[open]")) return;
+    if (event.key === "o" && (event.ctrlKey || event.metaKey)) openFile();
+    else if (event.key === "/" && !event.target.matches("input")) search.select(), search.focus();
+    else return;
+    event.preventDefault();
+  });
+  return { show };
+}
