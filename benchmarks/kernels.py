@@ -6,6 +6,7 @@ pip install faiss-cpu ml_dtypes numkong
 import argparse
 import os
 import sys
+import time
 import timeit
 
 # Libraries read these as they load. A forced OpenBLAS core would slow NumPy down.
@@ -31,7 +32,11 @@ def floats(*shape: int) -> np.ndarray:
 
 def race(statements: dict[str, str], names: dict, seconds: float) -> dict[str, float]:
     """Seconds a call, the least of many runs. The entrants take turns, so that a busy moment slows them all."""
-    timers = {name: timeit.Timer(code, globals={**globals(), **names}) for name, code in statements.items()}
+    # CPU time, since a pass over memory outlasts a time slice when other programs are running.
+    timers = {
+        name: timeit.Timer(code, timer=time.process_time, globals={**globals(), **names})
+        for name, code in statements.items()
+    }
     once = {name: min(timer.repeat(3, 1)) for name, timer in timers.items()}
     calls = {name: max(1, int(2e-4 / once[name])) for name in timers}
     # One that is far behind keeps its time, and leaves the turns to the close ones.
@@ -39,7 +44,7 @@ def race(statements: dict[str, str], names: dict, seconds: float) -> dict[str, f
     least, end = dict(once), timeit.default_timer() + seconds
     while timeit.default_timer() < end:
         for name in close:
-            least[name] = min(least[name], *(time / calls[name] for time in timers[name].repeat(2, calls[name])))
+            least[name] = min(least[name], *(run / calls[name] for run in timers[name].repeat(2, calls[name])))
     return least
 
 
@@ -176,7 +181,8 @@ def main() -> int:
     print(f"{machine()}\ntier {kernels.tier()}; {peers}\n")
     if options.exhaustive:
         return not all(exhaustive())
-    return not all([met for part in (small, cast, search, reading) for met in part(options.seconds)])
+    results = [met for part in (small, cast, search, reading) for met in part(options.seconds)]
+    return not all(results)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,7 @@ static void check_floats(const f32 *a, const f32 *b) {
     plain->moments_f32(a, b, n, wanted);
     double size = wanted[1] + wanted[2];
     CHECK(is_near(tier->sum_f32(a, n), plain->sum_f32(a, n), n));
+    CHECK(is_near(tier->sum_both_f32(a, b, n), plain->sum_both_f32(a, b, n), n));
     CHECK(is_near(tier->dot_f32(a, b, n), wanted[0], size));
     tier->moments_f32(a, b, n, got);
     for (int k = 0; k < 3; k++) CHECK(is_near(got[k], wanted[k], k ? wanted[k] : size));
@@ -68,7 +69,7 @@ static void check_bytes(const int8_t *a, const int8_t *b) {
     tier->moments_i8(a, b, n, got), plain->moments_i8(a, b, n, wanted);
     CHECK(!memcmp(got, wanted, sizeof got));
     CHECK(tier->dot_i8(a, b, n) == wanted[0]);
-    CHECK(tier->sum_i8(a, n) == plain->sum_i8(a, n));
+    CHECK(tier->sum_both_i8(a, b, n) == plain->sum_both_i8(a, b, n));
 }
 
 static void check_encoding(const f32 *a, float scale, Format format, int saturate) {

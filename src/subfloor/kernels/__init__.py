@@ -1,8 +1,8 @@
 """Fast native maths on float32 and int8, with the best instructions that this CPU has.
 
 An input is any buffer (NumPy, `array`, `memoryview`, ctypes), or a list of numbers, which becomes float32. A wrong type
-raises TypeError, and a wrong shape or value ValueError. Arrays come back as NumPy's where it is installed, and otherwise
-as memoryviews; both have `tolist()`.
+raises TypeError, and a wrong shape or value ValueError. Arrays come back as NumPy's where it is installed, and
+otherwise as memoryviews; both have `tolist()`.
 """
 
 import operator

@@ -12,10 +12,6 @@ INLINE void add_terms(Work work, F x, F y, F totals[3][8], int j) {
     }
 }
 
-INLINE void fetch_both(const void *a, const void *b, const int bytes) {
-    EACH(j, bytes / LINE) fetch_ahead(a, AHEAD + j * LINE), fetch_ahead(b, AHEAD + j * LINE);
-}
-
 // A load that crosses a cache line costs two, so the first one is masked and the rest of `a`'s are aligned. That only
 // rotates the ring of lanes that the totals form. Adding by halves ignores rotation, so the address never changes a bit
 // of the result.
@@ -31,7 +27,6 @@ INLINE void reduce(Work work, const int ways, const f32 *a, const f32 *b, size_t
     add_terms(work, load_lanes(a, skip, first), load_lanes(b, skip, first), totals, ways - 1);
     a += first, b += first, left -= first;
     for (; left >= (size_t)ways * LANES; a += ways * LANES, b += ways * LANES, left -= ways * LANES) {
-        if (work == SUM_BOTH || work == MOMENTS) fetch_both(a, b, ways * sizeof(F));
         EACH(j, ways) add_terms(work, load(a + j * LANES), load(b + j * LANES), totals, j);
     }
     EACH(j, ways)
@@ -51,11 +46,13 @@ INLINE void reduce(Work work, const int ways, const f32 *a, const f32 *b, size_t
 
 KERNEL double sum_f32(const f32 *a, size_t n) {
     double total;
-    // A full span is most likely part of a long array, and two streams draw more from memory than one.
-    if (n == SPAN)
-        reduce(SUM_BOTH, 4, a, a + n / 2, n / 2, &total);
-    else
-        reduce(SUM, 8, a, a, n, &total);
+    reduce(SUM, 8, a, a, n, &total);
+    return total;
+}
+
+KERNEL double sum_both_f32(const f32 *a, const f32 *b, size_t n) {
+    double total;
+    reduce(SUM_BOTH, 4, a, b, n, &total);
     return total;
 }
 
@@ -75,6 +72,10 @@ INLINE int32_t int_total_of(I x) {
 
 // Takes back what ROW_BIAS added.
 INLINE I add_bias(I bias, B query) { return ROW_BIAS ? multiply_bytes(bias, as_row(every_byte(0)), query) : bias; }
+
+INLINE void fetch_both(const void *a, const void *b, const int bytes) {
+    EACH(j, bytes / LINE) fetch_ahead(a, AHEAD + j * LINE), fetch_ahead(b, AHEAD + j * LINE);
+}
 
 INLINE void add_bytes(Work work, B x, B y, I totals[3][2], I biases[2][2], int j) {
     if (work == SUM_BOTH) {
@@ -113,10 +114,10 @@ KERNEL int32_t dot_i8(const int8_t *a, const int8_t *b, size_t n) {
     return total;
 }
 
-KERNEL int32_t sum_i8(const int8_t *a, size_t n) {
+KERNEL int32_t sum_both_i8(const int8_t *a, const int8_t *b, size_t n) {
     int32_t totals[3];
-    reduce_bytes(SUM_BOTH, a, a + n / 2, n / 2, totals);
-    return totals[0] + totals[1] + (n % 2 ? a[n - 1] : 0);
+    reduce_bytes(SUM_BOTH, a, b, n, totals);
+    return totals[0] + totals[1];
 }
 
 KERNEL void moments_i8(const int8_t *a, const int8_t *b, size_t n, int32_t out[3]) {

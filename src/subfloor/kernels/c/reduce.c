@@ -24,13 +24,13 @@ static inline void add_span(const Tier *tier, Reduction kind, const void *a, con
         if (kind == COSINE_I8)
             tier->moments_i8(x, y, n, moments);
         else
-            moments[0] = kind == SUM_I8 ? tier->sum_i8(x, n) : tier->dot_i8(x, y, n);
+            moments[0] = kind == SUM_I8 ? tier->sum_both_i8(x, y, n) : tier->dot_i8(x, y, n);
         for (int k = 0; k < 3; k++) totals[k] += moments[k];
         return;
     }
     const f32 *x = (const f32 *)a + at, *y = (const f32 *)b + at;
     if (kind != COSINE_F32) {
-        totals[0] += kind == SUM_F32 ? tier->sum_f32(x, n) : tier->dot_f32(x, y, n);
+        totals[0] += kind == SUM_F32 ? tier->sum_both_f32(x, y, n) : tier->dot_f32(x, y, n);
         return;
     }
     double moments[3];
@@ -59,6 +59,13 @@ __attribute__((noinline)) static void add_parts(Engine engine, Reduction kind, c
 
 double reduce_all(Engine engine, Reduction kind, const void *a, const void *b, size_t n) {
     double totals[3] = {0};
+    if (kind == SUM_F32 && n < SPAN) return n ? engine.tier->sum_f32(a, n) : 0;
+    if (kind == SUM_F32 || kind == SUM_I8) {
+        // The halves are added side by side, since two streams draw more from memory than one.
+        if (n % 2) totals[0] = kind == SUM_F32 ? ((const f32 *)a)[n - 1] : ((const int8_t *)a)[n - 1];
+        n /= 2;
+        b = (const char *)a + n * (kind == SUM_F32 ? 4 : 1);
+    }
     if (n > SPAN)
         add_parts(engine, kind, a, b, n, totals);
     else if (n)

@@ -15,6 +15,8 @@ static double sum_f32(const f32 *a, size_t n) {
     return total;
 }
 
+static double sum_both_f32(const f32 *a, const f32 *b, size_t n) { return sum_f32(a, n) + sum_f32(b, n); }
+
 static void moments_f32(const f32 *a, const f32 *b, size_t n, double out[3]) {
     out[0] = dot_f32(a, b, n);
     out[1] = dot_f32(a, a, n);
@@ -27,9 +29,9 @@ static int32_t dot_i8(const int8_t *a, const int8_t *b, size_t n) {
     return total;
 }
 
-static int32_t sum_i8(const int8_t *a, size_t n) {
+static int32_t sum_both_i8(const int8_t *a, const int8_t *b, size_t n) {
     int32_t total = 0;
-    for (size_t i = 0; i < n; i++) total += a[i];
+    for (size_t i = 0; i < n; i++) total += a[i] + b[i];
     return total;
 }
 

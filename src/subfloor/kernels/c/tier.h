@@ -35,9 +35,10 @@ typedef struct {
     const char *name;
     double (*dot_f32)(const f32 *a, const f32 *b, size_t n);
     double (*sum_f32)(const f32 *a, size_t n);
+    double (*sum_both_f32)(const f32 *a, const f32 *b, size_t n);
     void (*moments_f32)(const f32 *a, const f32 *b, size_t n, double out[3]);  // a.b, a.a and b.b
     int32_t (*dot_i8)(const int8_t *a, const int8_t *b, size_t n);
-    int32_t (*sum_i8)(const int8_t *a, size_t n);
+    int32_t (*sum_both_i8)(const int8_t *a, const int8_t *b, size_t n);
     void (*moments_i8)(const int8_t *a, const int8_t *b, size_t n, int32_t out[3]);
     Scores *scores_f32, *scores_i8;
     float (*largest)(const f32 *a, size_t n);  // Magnitude; NaN if there is one.
@@ -49,9 +50,9 @@ typedef struct {
     void (*from_i8)(const int8_t *codes, size_t n, float scale, f32 *out);
 } Tier;
 
-#define TIER_OF_THIS_FILE(name)                                                            \
-    {name,      dot_f32, sum_f32,   moments_f32, dot_i8,   sum_i8, moments_i8, scores_f32, \
-     scores_i8, largest, deviation, to_fp8,      from_fp8, to_i8,  from_i8}
+#define TIER_OF_THIS_FILE(name)                                                                    \
+    {name,       dot_f32,   sum_f32, sum_both_f32, moments_f32, dot_i8,   sum_both_i8, moments_i8, \
+     scores_f32, scores_i8, largest, deviation,    to_fp8,      from_fp8, to_i8,       from_i8}
 
 extern const Tier reference_tier, avx2_tier, avx512_tier, avx512vnni_tier, neon_tier;
 
