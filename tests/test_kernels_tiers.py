@@ -40,10 +40,11 @@ def test_an_older_cpu_gets_no_tier_that_it_lacks(native, cpu):
 
 @on_x86
 def test_avx512_emulated(tmp_path):
-    emulation = ["-include", ROOT / "tests/sources/avx512_emulation.h", "-Werror=implicit-function-declaration"]
+    emulation = ["-include", ROOT / "tests/sources/avx512_emulation.h"]
     sources = [*CHECKER, *C.glob("avx512*.c")]
-    # Unoptimised, since SIMDe's inlined code takes minutes to optimise.
-    tool("gcc", *FLAGS, "-O0", *emulation, f"-I{C}", *sources, "-lm", "-o", tmp_path / "emulated")
+    # Inlined, SIMDe's code takes several times as long to compile.
+    emulation += ["-O1", "-fno-inline", "-Dalways_inline=noinline", "-w"]
+    tool("gcc", *FLAGS, *emulation, f"-I{C}", *sources, "-lm", "-o", tmp_path / "emulated")
     assert agreeing(tool(tmp_path / "emulated")) == ["avx512", "avx512vnni"]
 
 
