@@ -26,7 +26,7 @@ _SYSTEM = (
 )  # fmt: skip
 _BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "nvvm", "targets", "*-linux-*")
 _GRACE, _TICK = 2.0, 0.02
-_MAX_MEMORY, _MAX_FILE = 16 << 30, 4 << 30
+_MAX_MEMORY = 16 << 30
 
 
 class Ended(NamedTuple):
@@ -60,9 +60,8 @@ def begin(seconds: float) -> None:
     signal.signal(signal.SIGTERM, leave)
     signal.signal(signal.SIGALRM, leave)
     signal.alarm(int(seconds + 2 * _GRACE))  # In case the parent is killed.
-    for kind, most in ((resource.RLIMIT_DATA, _MAX_MEMORY), (resource.RLIMIT_FSIZE, _MAX_FILE)):
-        with contextlib.suppress(ValueError, OSError):  # It is lower already.
-            resource.setrlimit(kind, (most, most))
+    with contextlib.suppress(ValueError, OSError):  # It is lower already.
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
 
 
 def bare_environment() -> dict[str, str]:

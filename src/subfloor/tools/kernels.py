@@ -45,8 +45,9 @@ def _tool(name: str, description: str, required: dict[str, Schema], **optional: 
     def act(arguments: dict[str, Any], context: Context) -> Any:
         function: Callable[..., Any] = getattr(kernels, name)
         given = {key: _typed((required | optional)[key], value, key) for key, value in arguments.items()}
+        positional = [given.pop(key) for key in required]
         try:
-            return _plain(function(*map(given.pop, required), **given))
+            return _plain(function(*positional, **given))
         except (TypeError, ValueError, OverflowError) as error:
             raise SubfloorError(str(error)) from None
 
