@@ -15,7 +15,7 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 from subfloor.model.target import AARCH64, X86
 
-_TRACEME, _CONTINUE, _STEP, _DETACH = 0, 7, 9, 17
+_TRACEME, _POKE, _CONTINUE, _STEP, _DETACH = 0, 5, 7, 9, 17
 _SET_OPTIONS, _GET_EVENT, _GET_SIGNAL, _GET_SET, _SET_SET = 0x4200, 0x4201, 0x4202, 0x4204, 0x4205
 _TRACE_EXEC, _TRACE_EXIT, _KILL_AT_EXIT = 0x10, 0x40, 0x100000
 _EXEC_EVENT, _EXIT_EVENT = 4, 6
@@ -45,13 +45,14 @@ class Traced:
         self.child, self._machine, self._pid = child, machine, child.pid
         if not os.WIFSTOPPED(child.next_status()):
             raise SubfloorError("The program could not be loaded. If its data is large, raise --memory.")
+        # Writes go through ptrace, since a worker that is kept to its folder may not write to /proc.
+        self.memory = os.open(f"/proc/{self._pid}/mem", os.O_RDONLY)
         _ptrace(_SET_OPTIONS, self._pid, 0, _TRACE_EXEC | _TRACE_EXIT | _KILL_AT_EXIT)
         self._names = _LAYOUTS[machine.family]
         self._layout = struct.Struct(f"<{len(self._names)}Q")
         self._buffer = ctypes.create_string_buffer(1 << 14)
         self._span = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
         self._vectors: bytes | None = None
-        self.memory = os.open(f"/proc/{self._pid}/mem", os.O_RDWR)
 
     def _register_set(self, kind: int, size: int) -> bytes:
         self._span[1] = size
@@ -92,8 +93,11 @@ class Traced:
             return b""
 
     def write(self, address: int, data: bytes) -> None:
-        with contextlib.suppress(OSError, OverflowError):
-            os.pwrite(self.memory, data, address)
+        start = address & -8
+        words = bytearray(self.read(start, (address + len(data) - start + 7) & -8))
+        words[address - start : address - start + len(data)] = data
+        for at in range(0, len(words) - 7, 8):
+            _ptrace(_POKE, self._pid, start + at, int.from_bytes(words[at : at + 8], "little"))
 
     def step(self) -> Stop:
         stop = self._go(_STEP)
