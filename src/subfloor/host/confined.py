@@ -50,6 +50,7 @@ class Child:
         self.output, self.errors = bytearray(), bytearray()
         self._limits, self._console, self._interrupt = limits, console, interrupt
         self._ended_at = 0.0
+        self._reading = threading.Lock()
         prctl = ctypes.CDLL(None).prctl
 
         def confine() -> None:
@@ -110,6 +111,19 @@ class Child:
         """It is left for `wait`, so that its id is not used again meanwhile."""
         return bool(os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
+    def catch_up(self) -> None:
+        """While it is paused, wait until all that it has written is in `output` and `errors`."""
+        assert self._process.stdout and self._process.stderr
+        poll, deadline = select.poll(), time.monotonic() + _GRACE  # Its other threads may write on.
+        for pipe in (self._process.stdout, self._process.stderr):
+            poll.register(pipe, select.POLLIN)
+        while time.monotonic() < deadline and self._reading.acquire(timeout=_GRACE):
+            is_behind = any(events & select.POLLIN for _, events in poll.poll(0))
+            self._reading.release()
+            if not is_behind:
+                return
+            time.sleep(0.0001)
+
     def _is_waiting_for_a_person(self) -> bool:
         if self._console.stdin is not None or not os.isatty(0):
             return False
@@ -129,11 +143,12 @@ class Child:
                 is_over = bool(self._ended_at)
                 ready = poll.poll(0 if is_over else 1000 * (_TICK if pipes else _TICK / 25))
                 for pipe, _ in ready:
-                    if data := os.read(pipe, 1 << 16):
-                        self._keep(data, *pipes[pipe])
-                    else:
-                        poll.unregister(pipe)
-                        del pipes[pipe]
+                    with self._reading:
+                        if data := os.read(pipe, 1 << 16):
+                            self._keep(data, *pipes[pipe])
+                        else:
+                            poll.unregister(pipe)
+                            del pipes[pipe]
                 is_full = self._limits.stops_at_output and len(self.output) + len(self.errors) >= self._limits.output
                 now = time.monotonic()
                 # What escaped the kill may go on writing for ever.

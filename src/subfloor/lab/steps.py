@@ -1,5 +1,6 @@
 """What each instruction changed."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class Step(NamedTuple):
     syscall: SystemCall | None
     library: bool  # The step is a whole call into a library.
     taken: bool | None  # For a conditional branch.
+    printed: str = ""  # To standard output, then standard error. It is left out where output is passed through.
 
 
 def differing(before: bytes, after: bytes) -> range:
@@ -74,6 +76,18 @@ class Recorder:
         used = {name for instruction in self._executable.instructions for name in self._vectors_written(instruction)}
         self._initial = {name: session.debuggee.vector(name) for name in used}
         self._vectors = dict(self._initial)
+        self._heard = [0, 0]
+        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in self._heard]
+
+    def printed(self) -> str:
+        """What the program wrote since this was last asked."""
+        child, text = self._session.debuggee.child, ""
+        child.catch_up()
+        for n, stream in enumerate((child.output, child.errors)):
+            data = bytes(stream[self._heard[n] :])
+            self._heard[n] += len(data)
+            text += self._decoders[n].decode(data)
+        return text
 
     def place(self, instruction: Instruction) -> Place:
         if instruction.address not in self._places:

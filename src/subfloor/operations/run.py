@@ -1,7 +1,7 @@
 """Assemble, link and run a program, at full speed or step by step. Both run the user's code, in a child process."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.host.confined import Console
@@ -70,6 +70,7 @@ class RunReport(NamedTuple):
     builds: list[Compiled]
     steps: list[Step] | None = None
     truncated: bool = False  # It ran on after the last step.
+    initial_flags: Mapping[str, bool] = {}
 
     @property
     def status(self) -> int:
@@ -98,7 +99,9 @@ def _run(request: RunRequest, limit: int, unwatched: Sequence[str]) -> RunReport
             recorder, steps = Recorder(session), list[Step]()
             held = [program.read(v.address, min(v.size, _COMPARED_BYTES)) for v in executable.variables]
             while not session.is_over and len(steps) < limit and session.next.mnemonic not in unwatched:
-                steps.append(recorder.step())
+                step = recorder.step()
+                may_print = (step.syscall or step.library) and not request.echo
+                steps.append(step._replace(printed=recorder.printed()) if may_print else step)
             truncated = not session.is_over
             session.run_freely()
 
@@ -106,7 +109,10 @@ def _run(request: RunRequest, limit: int, unwatched: Sequence[str]) -> RunReport
             is_own = is_there and (session.has_left_main or session.has_run_off or _is_in_own_code(session))
             names = (*machine.general, machine.counter, machine.flags)
             initial, registers = ({n: hex(values[n]) for n in names} for values in (session.initial, session.registers))
-            flags = {name: bool(session.registers[machine.flags] >> bit & 1) for name, bit in machine.flag_bits.items()}
+            initial_flags, flags = (
+                {name: bool(values[machine.flags] >> bit & 1) for name, bit in machine.flag_bits.items()}
+                for values in (session.initial, session.registers)
+            )
             vectors, lanes = recorder.final_vectors() if is_own else ({}, {})
             data = list(_data(session, held))
             ending, exit_code = _ending(session, recorder, request.limits)
@@ -136,6 +142,7 @@ def _run(request: RunRequest, limit: int, unwatched: Sequence[str]) -> RunReport
         builds,
         steps,
         truncated,
+        initial_flags,
     )
 
 

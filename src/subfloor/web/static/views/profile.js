@@ -1,0 +1,165 @@
+// Profile: a program's hot loops, with their heat and hazards on the listing.
+
+import { ask, run } from "../api.js";
+import { addStyles, field, fill, h, mark, number, plural, prose, setOptions, splitter, textBox } from "../dom.js";
+import { Listing } from "../listing.js";
+import { state } from "../state.js";
+import { keep, kept } from "./kept.js";
+
+const TONES = { hazards: "bad", healthy: "good", bound: "warning", unknown: "unknown" };
+const SECONDS = ["2", "10", "30", "60"];
+const FUNCTIONS = 12;
+
+const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+const baseName = (path) => path.split("/").at(-1);
+
+function placeOf(loop) {
+  const where = loop.file ? `${baseName(loop.file)}:${loop.line}` : `${baseName(loop.module)} ${loop.address}`;
+  return loop.is_loop ? `loop at ${where}` : `outside its loops, ${where}`;
+}
+
+function meter(share) {
+  const bar = h("i");
+  bar.style.width = percent(share, 1);
+  return h("span.meter", bar);
+}
+
+export async function mount(section) {
+  await addStyles("/static/views/lab.css");
+  let report = null;
+  let loop = null;
+  let shownFor = null;
+  const recording = () => state.get("profile.recording");
+  const request = () => ({ program: state.get("profile.program"), arguments: state.get("profile.args"), seconds: Number(seconds.value) });
+
+  const program = h("select", { "aria-label": "Program", onchange: () => choose({ "profile.program": program.value || null, "profile.recording": null }) });
+  const recordings = h("select", { "aria-label": "Recording", onchange: () => choose({ "profile.recording": recordings.value || null, "profile.program": null }) });
+  const words = textBox("Arguments", {
+    placeholder: "none",
+    oninput: () => state.set({ "profile.args": words.value }),
+    onkeydown: (event) => event.key === "Enter" && program.value && start(event),
+  });
+  const seconds = h("select", { "aria-label": "Time limit", onchange: () => state.set({ "profile.seconds": seconds.value }) });
+  const button = h("button.primary", { onclick: start }, "Run");
+  const wide = field("Arguments", words);
+  wide.classList.add("wide");
+  const banner = h("div.banner.bad.failure", { role: "alert", hidden: true });
+  const invitation = h("div.empty");
+  const [list, title, verdict, status] = [h("div.scroll.hot"), h("div.pane-title"), h("div.verdict"), h("div.status")];
+  const listPane = h("div.pane", h("div.pane-title", h("h2", "Hot loops")), list);
+  const loopPane = h("div.pane", title, verdict);
+  listPane.style.flex = "0 1 380px";
+  const found = h("div.across", { hidden: true }, listPane, splitter(), loopPane);
+  const body = h("div.pane", invitation, found);
+  const controls = [button, field("Program", program), wide, field("Stop after", seconds), field("Or open", recordings)];
+  fill(section, h("div.toolbar", controls), banner, body, status);
+  const listing = new Listing(loopPane, { label: "Heat", decorate });
+
+  function decorate(row, line) {
+    const share = (loop.heat[line.address] ?? 0) / loop.samples;
+    const kinds = loop.hazards.filter((hazard) => hazard.instructions.some(({ address }) => address === line.address));
+    row.style.setProperty("--heat", percent(share * 0.22));
+    row.prepend(h("span.heat", { title: plural(loop.heat[line.address] ?? 0, "sample") }, h("span", share >= 0.005 ? percent(share) : ""), meter(share)));
+    row.querySelector(".text").after(...kinds.map(({ kind }) => h("span.chip.bad", kind)));
+  }
+
+  function showLoop(index) {
+    loop = report.loops[index] ?? report.loops[0];
+    list.querySelectorAll("button").forEach((row, n) => (row.ariaPressed = report.loops[n] === loop));
+    if (!loop) {
+      fill(title), listing.show([]);
+      return fill(verdict, h("p.empty", "No code had enough samples. Give the program half a second of work or more."));
+    }
+    const hazard = ({ kind, share, basis, evidence, remedy, instructions }) => {
+      const onclick = () => listing.highlight((line) => instructions.some(({ address }) => address === line.address), true);
+      const heading = h("p", h("b", kind), h("span.faint", `  about ${percent(share)} of its time, ${basis}`));
+      return h("button.remark", { onclick }, mark("bad"), h("div", heading, h("p", prose(evidence)), h("p.remedy", prose(remedy))));
+    };
+    const figures = [plural(loop.samples, "sample"), loop.cycles && `${number(loop.cycles)} cycles a trip`, ...Object.entries(loop.counters).map(([name, count]) => `${number(count)} ${name}`)];
+    fill(title, h("b.mono.clip", loop.function), h("span.faint.clip.spacer", placeOf(loop)), h("span.faint", figures.filter(Boolean).join(" · ")));
+    fill(verdict, loop.hazards.map(hazard), loop.summary && h("div.remark", mark(TONES[loop.verdict]), h("div", prose(loop.summary))));
+    listing.highlight(null);
+    listing.show([{ name: loop.function, listing: loop.listing }], { withSource: true });
+    // Bring the hottest instruction into sight, without marking it.
+    const [hottest] = Object.entries(loop.heat).sort((a, b) => b[1] - a[1])[0] ?? [];
+    listing.highlight((line) => line.address === hottest, true);
+    listing.highlight(null);
+  }
+
+  function loopRow(each, index) {
+    const kinds = [...new Set(each.hazards.map(({ kind }) => kind))];
+    const chips = (kinds.length ? kinds : [each.verdict]).map((kind) => h(`span.chip.${TONES[each.verdict]}`, kind));
+    return h(
+      "button",
+      { onclick: () => (state.set({ "profile.loop": index || null }), showLoop(index)) },
+      h("span.share", percent(each.share, 1), meter(each.share)),
+      h("span.about", h("b.mono.clip", each.function), h("span.faint.clip", placeOf(each))),
+      h("span.tally", chips),
+    );
+  }
+
+  function present(answer, waiting = "") {
+    report = answer;
+    [found.hidden, status.hidden, invitation.hidden] = [!report, !report, !!report];
+    const pitch = prose("Choose a program in this folder and press Run, or open what `perf record` wrote. It needs no rebuild, though `-g` adds source lines.");
+    fill(invitation, h("h3", waiting || "Where does the time go, and why?"), !waiting && h("p", pitch));
+    if (!report) return;
+    const named = ({ name, share, module }) => h("div.spot", h("span", percent(share, 1)), h("span.mono.clip", name), h("span.faint.clip", baseName(module)));
+    const output = (report.stdout ?? "") + (report.stderr ?? "");
+    fill(
+      list,
+      report.notes.map((note) => h("div.remark", mark("warning"), h("div", prose(note)))),
+      report.loops.map(loopRow),
+      report.functions.length > 0 && [h("h3", "Functions"), report.functions.slice(0, FUNCTIONS).map(named)],
+      output && [h("h3", "Output"), h("pre.said", output.slice(-5000))],
+    );
+    const totals = [plural(report.samples, "sample"), plural(report.threads, "thread"), report.seconds != null && `${number(report.seconds)} s`];
+    fill(status, h("span.mono.clip.spacer", report.command.join(" ")), totals.filter(Boolean).join(" · "));
+    showLoop(Number(state.get("profile.loop")));
+  }
+
+  /** Its answer is dropped if something else was chosen meanwhile. */
+  async function wait(asking, waiting) {
+    const chosen = shownFor;
+    banner.hidden = true;
+    present(null, waiting);
+    body.classList.add("is-busy");
+    const answer = await asking.catch((error) => error);
+    if (answer.isStale) return;
+    body.classList.remove("is-busy");
+    if (chosen !== shownFor) return;
+    present(answer instanceof Error ? null : answer);
+    if (answer instanceof Error) fill(banner, h("pre", answer.message)).hidden = false;
+  }
+
+  function start(event) {
+    const asked = request();
+    state.set({ "profile.loop": null });
+    const running = run("/api/profile/run", asked, event, { lane: "profile" });
+    wait(running.then((answer) => (keep("profile", asked, answer), answer)), `Running ${asked.program}…`);
+  }
+
+  function choose(changes) {
+    state.set({ ...changes, "profile.loop": null });
+    show();
+  }
+
+  async function show() {
+    const choices = await ask("/api/profile/choices").catch(() => ({ programs: [], recordings: [] }));
+    const none = (paths, noun) => ["", paths.length ? `choose a ${noun}` : `no ${noun} in this folder`];
+    setOptions(program, [none(choices.programs, "program"), ...choices.programs], recording() ? "" : state.get("profile.program"));
+    setOptions(recordings, [none(choices.recordings, "perf.data"), ...choices.recordings], recording());
+    setOptions(seconds, SECONDS.map((value) => [value, `${value} s`]), state.get("profile.seconds", "10"));
+    words.value = state.get("profile.args");
+    button.disabled = !program.value;
+    const chosen = JSON.stringify([program.value, recording()]);
+    if (chosen === shownFor) return report && showLoop(Number(state.get("profile.loop")));
+    shownFor = chosen;
+    banner.hidden = true;
+    if (recording()) wait(ask("/api/profile/open", { path: recording() }, { lane: "profile" }), `Reading ${recording()}…`);
+    else present(kept("profile", request()));
+  }
+
+  present(null);
+  return { show };
+}

@@ -1,0 +1,169 @@
+// Step: run a small program once, then move through what it did, forwards and back.
+
+import { ask, run } from "../api.js";
+import { addStyles, field, fill, h, prose, setOptions, splitter, textBox } from "../dom.js";
+import { Editor } from "../editor.js";
+import { pickFile } from "../picker.js";
+import { state } from "../state.js";
+import { keep, kept } from "./kept.js";
+import { Stepper } from "./stepper.js";
+
+const KINDS = {
+  nasm: {
+    title: "NASM",
+    language: "nasm",
+    text: `section .data
+numbers: dd 1, 2, 3, 4
+message: db "Done", 10
+
+section .text
+_start:
+    movdqu xmm0, [numbers]  ; four numbers at once
+    paddd  xmm0, xmm0
+    movdqu [numbers], xmm0
+    call   total
+
+    mov    eax, 1           ; write(1, message, 5)
+    mov    edi, 1
+    lea    rsi, [message]
+    mov    edx, 5
+    syscall
+    mov    eax, 60          ; exit(0)
+    xor    edi, edi
+    syscall
+
+total:
+    mov    ecx, 4
+.next:
+    add    ebx, [numbers + rcx*4 - 4]
+    dec    ecx
+    jnz    .next
+    ret
+`,
+  },
+  gnu: {
+    title: "GNU assembly",
+    language: "assembler",
+    text: "    mov $6, %rax\n    push %rax\n    imul %rax, %rax\n    pop %rbx\n    sub %rbx, %rax\n",
+  },
+  arm: {
+    title: "AArch64 assembly",
+    language: "assembler",
+    target: "aarch64",
+    text: "    mov x0, #6\n    str x0, [sp, #-16]!\n    mul x0, x0, x0\n    ldr x1, [sp], #16\n    subs x0, x0, x1\n    dup v0.4s, w0\n",
+  },
+  c: {
+    title: "C",
+    language: "c",
+    flags: "-O1",
+    text: `#include <stdio.h>
+
+int numbers[4] = {1, 2, 3, 4};
+
+int main(void) {
+    int total = 0;
+    for (int i = 0; i < 4; i++)
+        total += numbers[i] *= 2;
+    printf("%d\\n", total);
+    return 0;
+}
+`,
+  },
+};
+const RUNNABLE = { nasm: "nasm", assembler: "gnu", "assembler-with-cpp": "gnu", c: "c", "c++": "c" };
+
+export async function mount(section) {
+  await addStyles("/static/views/lab.css");
+  let saved = null; // The file, as it was last read.
+  const kindName = () => (Object.hasOwn(KINDS, state.get("step.lang")) ? state.get("step.lang") : "nasm");
+  const kind = () => KINDS[kindName()];
+  const path = () => state.get("step.file");
+  const text = () => state.get("step.src", path() ? (saved?.text ?? "") : kind().text);
+  const request = () => ({
+    draft: { text: text(), path: path() || null, language: kind().language, target: kind().target ?? null, flags: flags.value },
+    stdin: stdin.value.replaceAll("\\n", "\n"),
+  });
+
+  const change = (changes) => (state.set({ ...changes, "step.at": null }), present(null));
+  const language = h("select", { "aria-label": "Language", onchange: changeLanguage });
+  const flags = textBox("Flags", { placeholder: "none", oninput: () => change({ "step.flags": flags.value }) });
+  const stdin = textBox("Input", { placeholder: "standard input; \\n ends a line", oninput: () => change({ "step.stdin": stdin.value }) });
+  const fields = [field("Flags", flags), field("Input", stdin)];
+  for (const each of fields) each.classList.add("wide");
+  const banner = h("div.banner.bad.failure", { role: "alert", hidden: true });
+  const fileName = h("span.mono.clip");
+  const sourcePane = h("div.pane", h("div.pane-title", h("h2", "Source"), fileName));
+  const invitation = h(
+    "div.empty",
+    h("h3", "Run it, then step either way"),
+    h("p", "Run starts this code on your machine and records every instruction. You then move through the record with ← and →."),
+    h("p", prose("It begins at `_start` or `main`, or else at the first line. A few bare instructions are enough.")),
+  );
+  const machinePane = h("div.pane", invitation);
+  machinePane.style.flexGrow = 1.3;
+  const body = h("div.across", sourcePane, splitter(), machinePane);
+  const controls = [h("button", { onclick: openFile }, "Open…"), field("Language", language), fields];
+  fill(section, h("div.toolbar", h("button.primary", { onclick: start, title: "Ctrl+Enter" }, "Run"), controls), banner, body);
+
+  const editor = new Editor(sourcePane, { onChange: (typed) => change({ "step.src": typed }), onSubmit: start });
+  const stepper = new Stepper(machinePane, editor, { onMove: (at) => state.set({ "step.at": at || null }) });
+
+  function present(traced) {
+    invitation.hidden = !!traced;
+    stepper.show(traced, Number(state.get("step.at")));
+  }
+
+  function fail(error) {
+    fill(banner, h("pre", error.message)).hidden = false;
+  }
+
+  async function read() {
+    saved = null;
+    if (path()) saved = await ask("/api/file", { path: path() }).catch((error) => (fail(error), null));
+    editor.setLanguage(saved?.language ?? kind().language);
+    editor.setText(text());
+  }
+
+  async function start(event) {
+    banner.hidden = true;
+    if (path()) await read();
+    if (path() && !saved) return;
+    const asked = request();
+    body.classList.add("is-busy");
+    try {
+      const traced = await run("/api/trace", asked, event, { lane: "step" });
+      keep("step", asked, traced);
+      if (JSON.stringify(asked) === JSON.stringify(request())) present(traced), stepper.forward.focus();
+    } catch (error) {
+      if (error.isStale) return;
+      present(null);
+      fail(error);
+    }
+    body.classList.remove("is-busy");
+  }
+
+  function changeLanguage() {
+    // An assembly file does not say which processor it is for.
+    const isSameFile = path() && saved?.language.startsWith(KINDS[language.value].language);
+    change({ "step.lang": language.value, "step.flags": null, ...(!isSameFile && { "step.file": null, "step.src": null }) });
+    show();
+  }
+
+  async function openFile() {
+    const file = await pickFile(({ language }) => language in RUNNABLE);
+    if (!file) return;
+    change({ "step.file": file.path, "step.lang": RUNNABLE[file.language], "step.src": null, "step.flags": null });
+    show();
+  }
+
+  async function show() {
+    banner.hidden = true;
+    setOptions(language, Object.entries(KINDS).map(([name, { title }]) => [name, title]), kindName());
+    [flags.value, stdin.value] = [state.get("step.flags", kind().flags ?? ""), state.get("step.stdin")];
+    fileName.textContent = path();
+    await read();
+    present(kept("step", request()));
+  }
+
+  return { show };
+}
