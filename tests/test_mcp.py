@@ -18,7 +18,7 @@ CALLS = {
     "inspect": ({**TWICE, "syntax": "intel"}, "ret"),
     "check": ({"path": "own.c", "expectations": ["calls == 1"]}, "Status 1"),
     "diff": ({"left": TWICE, "right": {"flags": ["-O0"]}}, "the code differs"),
-    "audit": ({"path": "program"}, "program"),
+    "audit": ({"path": "program"}, "1 built file audited"),
     "explain": ({"name": "vaddps", "target": "x86"}, "vaddps"),
     "facts": ({}, "Page 1 of"),
     "doctor": ({}, "gcc"),
