@@ -82,6 +82,10 @@ def prove(request: ProveRequest) -> ProveReport:
     outcome = question.test(TESTS, 1) if outcome.verdict == "unknown" else outcome
     if len({frozenset(footprint(signature, [each]).cells) for each in lifted}) > 1:
         notes.append("One of them touches memory that the other does not, so it may crash where the other does not.")
+    if outcome.verdict == "proved" and any(argument.bits < 32 for argument in signature.arguments):
+        bare = Question(signature, memory, *(of_routine(signature, each.code, False) for each in both))
+        if bare.test(300, 0).verdict == "differs" or bare.prove(2).verdict != "proved":
+            notes.append("The proof takes it that callers extend narrow arguments to 32 bits, as gcc and clang do.")
     example = None
     if outcome.verdict == "differs":
         left, right = (shown_output(signature, memory, values) for values in (outcome.left, outcome.right))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.facts.selection import Selector
+from subfloor.formats.elf_absolute import fixed_addresses
+from subfloor.formats.elf_object import ElfObject
 from subfloor.isa.host_features import absent_here
 from subfloor.isa.x86_forms import form_of
 from subfloor.lab.prototype import Parameter, parse_prototype
@@ -42,6 +44,19 @@ def _features(function: Function, code: Routine, given: Input, build: Build | No
     return _FEATURES & (features | {name for form in forms if not form.lenient for name in form.features})
 
 
+def _require_no_addresses(code: Routine, unit: NativeUnit) -> None:
+    """Until an object is linked, an address in its code or constants looks like any number, and is made up."""
+    spans = [range(raw.ip, raw.next_ip) for raw in code.code]
+    read_at = (raw.ip_rel_memory_address for raw in code.code if raw.is_ip_rel_memory_operand)
+    spans += [range(address - 7, address + 8) for address in read_at]
+    for fixed in fixed_addresses(unit.image) if isinstance(unit.image, ElfObject) else ():
+        if any(fixed.address in span for span in spans):
+            raise SubfloorError(
+                f"{code.name} uses the address of {fixed.symbol or 'a global'}, which only the linker knows. "
+                "Pass it as an argument."
+            )
+
+
 def read(given: Input, name: str | None) -> Read:
     selector = Selector(load(given))
     functions = selector.functions([name] if name else [])
@@ -53,6 +68,7 @@ def read(given: Input, name: str | None) -> Read:
     if function.is_resolver:
         raise SubfloorError(f"{function.short_name} only picks code at load time. Select the version that you mean.")
     code = routine(function.short_name, [(unit.image.read(p.start, len(p)), p.start) for p in function.parts], unit)
+    _require_no_addresses(code, unit)
     return Read(function, code, selector.program.build, _features(function, code, given, selector.program.build))
 
 
@@ -71,7 +87,10 @@ def _declared(text: str) -> Signature:
         for p, register in zip(prototype.parameters, ARGUMENT_REGISTERS, strict=False)
     )
     result = _bits(prototype.result)
-    is_disjoint = len(re.findall(r"restrict", text)) >= sum(argument.is_pointer for argument in arguments)
+    parameters = re.sub(r"/\*.*?\*/|//[^\n]*", " ", text, flags=re.DOTALL).partition("(")[2].split(",")
+    restricted = sum(bool(re.search(r"[*&\[].*\b(__)?restrict(__)?\b", p, re.DOTALL)) for p in parameters)
+    # What is changed is reached through a `restrict` pointer alone or not at all, so one other may be plain.
+    is_disjoint = restricted >= sum(argument.is_pointer for argument in arguments) - 1
     return Signature(arguments, result and max(result, 8), prototype.result.type.kind == "signed", is_disjoint)
 
 
@@ -94,8 +113,20 @@ def _inferred(functions: Sequence[Read]) -> Signature:
         else 64
         for r in results
     ]
-    is_narrow = all(result.kind == "zext" for result in results)
-    return Signature(arguments, 0 if not results else 32 if is_narrow else min(widths))
+    return Signature(arguments, min(widths, default=0))
+
+
+def _debug_types(function: Function) -> list[tuple[str, str | None]] | None:
+    """A compiler's clone takes other arguments than those declared, and an alias may be declared otherwise."""
+    types = function.unit.c_types(function) if isinstance(function.unit, NativeUnit) else None
+    name, symbol = types[0][0].rpartition("::")[2] if types else "", function.symbol.partition("@")[0]
+    is_its_own = name == symbol or (symbol.startswith("_Z") and f"{len(name)}{name}" in symbol)
+    return types if is_its_own and "." not in symbol else None
+
+
+def _passing(signature: Signature) -> tuple[object, ...]:
+    """The sign of a narrow argument decides how the caller extends it."""
+    return signature.result_bits, *((a.bits, a.is_pointer, a.is_signed and a.bits < 32) for a in signature.arguments)
 
 
 def signature_of(functions: Sequence[Read], prototype: str | None) -> tuple[Signature, bool]:
@@ -104,9 +135,7 @@ def signature_of(functions: Sequence[Read], prototype: str | None) -> tuple[Sign
         return _declared(prototype), False
     found = []
     for function in (each.function for each in functions):
-        # A compiler's clone of a function takes other arguments than those declared.
-        is_plain = isinstance(function.unit, NativeUnit) and "." not in function.symbol
-        types = function.unit.c_types(function) if isinstance(function.unit, NativeUnit) and is_plain else None
+        types = _debug_types(function)
         if types and any(kind is None for _, kind in types):
             raise SubfloorError(
                 f"{function.short_name} takes or returns a structure or a 128-bit number, which is not supported."
@@ -120,7 +149,7 @@ def signature_of(functions: Sequence[Read], prototype: str | None) -> tuple[Sign
                 f"{kind} {name}" for name, (_, kind) in zip(["f", *list(names)[1:]], types, strict=True)
             )
             found.append(_declared(f"{result}({', '.join(parameters)})"))
-    if len({(tuple(a[2:3] + a[4:] for a in s.arguments), s.result_bits) for s in found}) > 1:
+    if len(set(map(_passing, found))) > 1:
         raise SubfloorError(
             "The two functions are declared with different types. Say how to call both with --prototype."
         )

@@ -20,7 +20,7 @@ from subfloor.operations.straight_line import Read, prototype_of, read, signatur
 from subfloor.superopt import assembly
 from subfloor.superopt.contract import Footprint, Signature, footprint, outputs
 from subfloor.superopt.enumeration import whole_function
-from subfloor.superopt.lifting import Routine, lift, mnemonic, routine
+from subfloor.superopt.lifting import Routine, condition_of, lift, mnemonic, routine, without_bmi
 from subfloor.superopt.problem import Problem
 from subfloor.superopt.proof import Question, of_routine, of_steps
 from subfloor.superopt.search import Found, Search, as_seed
@@ -78,15 +78,27 @@ def _count(code: Routine) -> int:
 def _search(
     request: SuperoptRequest, original: Read, signature: Signature, memory: Footprint, tick: Callable[[float], None]
 ) -> Found:
-    lifted, for_latency = lift(original.code, signature.machine("left ", True)), request.goal == "latency"
+    code = original.code if "bmi" in original.features else without_bmi(original.code)
+    lifted, for_latency = lift(code, signature.machine("left ", True)), request.goal == "latency"
     problem = Problem(signature, memory, lifted, original.features, for_latency, request.seed)
-    seed = None if lifted.steps is None else as_seed(problem, lifted.steps)
-    if for_latency and not seed:
+    seed = as_seed(problem, code, lifted)
+    if for_latency and any(map(condition_of, code.code)):
         raise SubfloorError("The latency of a function with branches depends on its input. Use --goal length.")
+    if for_latency and not seed:
+        raise SubfloorError("The search cannot tell the latency of this function. Use --goal length.")
     needed = {term.name for term in variables(outputs(signature, memory, lifted.machine))}
     to_beat = seed.score if seed and for_latency else _count(original.code) - _is_marked(original.code)
     search = Search(problem, of_routine(signature, original.code), seed, whole_function(problem, needed), to_beat)
     return search.run(request.seconds, request.seed, tick)
+
+
+def _with_needed_features(original: Read, signature: Signature, memory: Footprint) -> Read:
+    """A `tzcnt` allows BMI only if the function would be wrong without it."""
+    if "bmi" in original.features or all(mnemonic(raw) != "tzcnt" for raw in original.code.code):
+        return original
+    runners = (of_routine(signature, code) for code in (original.code, without_bmi(original.code)))
+    is_needed = Question(signature, memory, *runners).prove(5).verdict == "differs"
+    return original._replace(features=original.features | {"bmi"}) if is_needed else original
 
 
 def _is_marked(code: Routine) -> bool:
@@ -133,7 +145,10 @@ def superopt(request: SuperoptRequest, tick: Callable[[float], None] = lambda se
     original = read(request.input, request.function)
     signature, is_inferred = signature_of([original], request.prototype)
     memory = footprint(signature, [lift(original.code, signature.machine("", True))])
+    if not signature.result_bits and not memory.written:
+        raise SubfloorError(f"{original.function.short_name} neither returns nor stores anything. Check --prototype.")
     require_defined(original, signature, memory)
+    original = _with_needed_features(original, signature, memory)
     found, notes = _search(request, original, signature, memory, tick), [INFERRED] * is_inferred
     name, code, tested, ran, timings = original.function.short_name, original.code, 0, 0, list[Timing]()
     if found.steps is not None and not found.is_proved:
@@ -154,9 +169,10 @@ def superopt(request: SuperoptRequest, tick: Callable[[float], None] = lambda se
                 for c, label in ((original.code, "before"), (code, "after"))
             ]
             ran, timings = _on_the_cpu(subjects, prototype_of("f", signature, memory), request.seed)
-        if lift(original.code, signature.machine("", True)).steps is None and memory.written:
+        if any(map(condition_of, original.code.code)) and memory.written:
             notes.append(
-                "It may store a value again where the original stored nothing, which another thread could notice."
+                "It may store a value again where the original stored nothing. "
+                "That memory must be writable, and another thread could notice."
             )
     if found.was_interrupted:
         notes.append("The search was interrupted. This is the best so far.")

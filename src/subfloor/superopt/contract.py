@@ -114,3 +114,17 @@ def random_input(
         value = draw(bits)
         given.update((first_byte(byte).name, value >> 8 * n & 0xFF) for n, byte in enumerate(cell.span(bits)))
     return given
+
+
+def overlapped(rng: random.Random, signature: Signature, memory: Footprint, given: dict[str, int]) -> dict[str, int]:
+    """The same input with most pointers into one buffer."""
+    given, pointers, held = dict(given), dict[int, int](), dict[int, int]()
+    for argument in signature.arguments:
+        if words := [cell for cell, _ in memory.words if cell.base == argument.register]:
+            if rng.random() < 0.8:
+                given[argument.term.name] = 0x10000 - rng.choice(words).offset + rng.choice((0, 0, 0, 0, 1, 2, 4))
+            pointers[argument.register] = given[argument.term.name]
+    for cell in memory.cells:
+        name = first_byte(cell).name
+        given[name] = held.setdefault(pointers[cell.base] + cell.offset, given[name])
+    return given

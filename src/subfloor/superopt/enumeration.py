@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from subfloor.superopt import engine
 from subfloor.superopt.c_source import template
+from subfloor.superopt.flattening import extension
 from subfloor.superopt.instructions import OPERATIONS, RAX, RCX, RDX, Operation, named
 from subfloor.superopt.machine import PRESERVED, Cell, Immediate, Operand, Register, Step, encodes
 from subfloor.superopt.problem import Problem, Program
@@ -205,13 +206,9 @@ class Enumeration:
         program = [*goal.program[: goal.root], *steps, *goal.program[goal.root + 1 :]]
         for leaf, home in sorted(zip(goal.leaves, homes, strict=False), key=lambda pair: -pair[0].after):
             program.insert(
-                leaf.after, Step(_load(leaf.bits) if isinstance(leaf.place, Cell) else move, (home, leaf.place))
+                leaf.after, Step(extension(leaf.bits) if isinstance(leaf.place, Cell) else move, (home, leaf.place))
             )
         return tuple(program)
-
-
-def _load(bits: int) -> Operation:
-    return named("mov", bits)[0] if bits >= 32 else next(o for o in named("movzx", 32) if o.slots[1].width == bits)
 
 
 def _allocated(node: engine.Node, homes: Sequence[Register], home: Register, loaded: Sequence[Register]) -> list[Step]:

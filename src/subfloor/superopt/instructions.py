@@ -158,11 +158,18 @@ def _multiply_whole(is_signed: bool, flags: Flags, a: Term, b: Term) -> tuple[li
     return [high, low], changed
 
 
+def _multiply_bytes(is_signed: bool, flags: Flags, a: Term, b: Term) -> tuple[list[Term], Changed]:
+    high, low, changed = _multiply(is_signed, a, b)
+    return [concat(low, high)], changed
+
+
 _define("imul", "=r rm i", _WORDS, _multiply_low, 3)
 _define("imul", "+r rm", _WORDS, _multiply_low, 3)
 _define("mulx", "=r =r rm (d)", _WIDE, lambda flags, a, b: (_multiply(False, a, b)[:2], {}), 4, "bmi2")
 _define("mul", "(=d) (+a) rm", _WORDS, partial(_multiply_whole, False), 4)
 _define("imul", "(=d) (+a) rm", _WORDS, partial(_multiply_whole, True), 4)
+_define("mul", "(=a16) (a) rm", [8], partial(_multiply_bytes, False), 3)
+_define("imul", "(=a16) (a) rm", [8], partial(_multiply_bytes, True), 3)
 
 
 def _amount(a: Term, count: Term) -> Term:
@@ -233,7 +240,7 @@ def _scan(is_reverse: bool, flags: Flags, a: Term) -> tuple[list[Term], Changed]
 def _bit(kind: str, flags: Flags, a: Term, number: Term) -> tuple[list[Term], Changed]:
     bit = const(1, a.width) << (number & a.width - 1)
     results = {"bt": [], "bts": [a | bit], "btr": [a & ~bit], "btc": [a ^ bit]}[kind]
-    return results, {"CF": ~(a & bit).test("eq", 0), "PF": None, "SF": None, "OF": None}
+    return results, _UNDEFINED | {"CF": ~(a & bit).test("eq", 0)}  # Only Intel promises to keep ZF.
 
 
 def _bmi(result: Term, carry: Term = _0) -> tuple[list[Term], Changed]:

@@ -18,6 +18,7 @@ MAX_INSTRUCTIONS = 400
 IDLE = ("nop", "reservednop", "endbr64")
 _HIGH = (iced.Register.AH, iced.Register.CH, iced.Register.DH, iced.Register.BH)
 _ALIASES = {"sal": "shl"}
+_OLDER = {iced.Code.TZCNT_R32_RM32: iced.Code.BSF_R32_RM32, iced.Code.TZCNT_R64_RM64: iced.Code.BSF_R64_RM64}
 
 
 class Routine(NamedTuple):
@@ -33,10 +34,17 @@ class Lifted(NamedTuple):
     steps: list[Step] | None  # The same as straight-line code, if it is that, without its stack frame.
     accesses: list[tuple[Cell, int, bool]]  # Where, how many bits, and whether it writes.
     reads: dict[int, int]  # The widest use of what each register held at entry.
+    step_at: dict[int, Step]  # By address, on whichever path.
 
 
 def mnemonic(raw: iced.Instruction) -> str:
     return MNEMONICS[raw.mnemonic]
+
+
+def condition_of(raw: iced.Instruction) -> str | None:
+    """Of a branch on the flags."""
+    name = mnemonic(raw)[1:]
+    return name if raw.flow_control == FlowControl.CONDITIONAL_BRANCH and name in OPPOSITES else None
 
 
 def _refuse(name: str, raw: iced.Instruction, why: str) -> NoReturn:
@@ -45,7 +53,7 @@ def _refuse(name: str, raw: iced.Instruction, why: str) -> NoReturn:
     )
 
 
-def _successors(raw: iced.Instruction) -> list[int]:
+def successors(raw: iced.Instruction) -> list[int]:
     jumps = raw.flow_control in (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
     goes_on = raw.flow_control in (FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH)
     return [raw.next_ip] * goes_on + [raw.near_branch_target] * jumps
@@ -62,7 +70,7 @@ def routine(name: str, parts: Sequence[tuple[bytes, int]], unit: Unit | None = N
             _refuse(name, raw, f"calls {callee}" if callee else "makes a call")
         if raw.flow_control == FlowControl.INDIRECT_BRANCH:
             _refuse(name, raw, "jumps to a computed address")
-        for target in _successors(raw):
+        for target in successors(raw):
             if target not in at:
                 callee = unit.describe(target) if unit else None
                 _refuse(
@@ -83,6 +91,14 @@ def routine(name: str, parts: Sequence[tuple[bytes, int]], unit: Unit | None = N
     return Routine(name, [at[address] for address in order], unit)
 
 
+def without_bmi(code: Routine) -> Routine:
+    """As an older CPU runs it. Compilers write `tzcnt` for those too, where `bsf` does as well."""
+    older = [raw.copy() for raw in code.code]
+    for raw in older:
+        raw.code = _OLDER.get(raw.code, raw.code)
+    return code._replace(code=older)
+
+
 def _register(register: iced.Register_) -> Register:
     return Register(RegisterExt.number(RegisterExt.full_register(register)), register in _HIGH)
 
@@ -93,6 +109,7 @@ class _Lifter:
         self.steps: list[Step] | None = []
         self.accesses: list[tuple[Cell, int, bool]] = []
         self.reads: dict[int, int] = {}
+        self.step_at: dict[int, Step] = {}
 
     def _memory(self, raw: iced.Instruction, machine: Machine, size: int) -> Operand:
         if raw.segment_prefix in (iced.Register.FS, iced.Register.GS):
@@ -103,7 +120,7 @@ class _Lifter:
                 address += machine.read(_register(register), 8 * RegisterExt.size(register)).resized(64) * scale
         if address.kind == "const":
             data = self._unit and self._unit.read_constant(address.value, size)
-            if not data:
+            if not data or not raw.is_ip_rel_memory_operand:
                 _refuse(self._name, raw, "uses a global variable")
             return Immediate(int.from_bytes(data, "little", signed=True))
         cell = machine.cell_at(address)
@@ -151,7 +168,10 @@ class _Lifter:
             shown.pop()
         for operation in () if raw.has_lock_prefix else OPERATIONS:
             if operation.mnemonic == name and (operands := _fit(operation, shown)) is not None:
-                return Step(operation, operands)
+                step = Step(operation, operands)
+                if any(slot.writes and isinstance(operand, Immediate) for slot, operand in step.pairs()):
+                    _refuse(self._name, raw, "writes to a constant")
+                return step
         _refuse(self._name, raw, "has an instruction that is not supported")
 
     def _run(self, step: Step, machine: Machine, label: int, is_frame: bool = False) -> None:
@@ -166,9 +186,11 @@ class _Lifter:
                     self.reads[operand.number] = max(self.reads.get(operand.number, 0), slot.width)
             elif isinstance(operand, Immediate) and "m" in slot.kinds and not encodes(step.operation, slot, operand):
                 self.steps = None  # It is a constant from memory, which the search has no place for.
-        machine.run(step, label)
-        if self.steps is not None and not is_frame:
-            self.steps.append(step)
+        machine.run(step, label, scans_keep=True)
+        if not is_frame:
+            self.step_at[label] = step
+            if self.steps is not None:
+                self.steps.append(step)
 
     def run(self, raw: iced.Instruction, machine: Machine) -> None:
         name, move = mnemonic(raw), named("mov", 64)[0]
@@ -222,8 +244,8 @@ def lift(code: Routine, start: Machine) -> Lifted:
 
     for raw in code.code:
         condition, machine = arriving.pop(raw.ip)
-        if raw.flow_control == FlowControl.CONDITIONAL_BRANCH and mnemonic(raw)[1:] in OPPOSITES:
-            taken, lifter.steps = holds(mnemonic(raw)[1:], machine.flags), None
+        if name := condition_of(raw):
+            taken, lifter.steps = holds(name, machine.flags), None
             arrive(raw.near_branch_target, condition & taken, machine.copy())
             arrive(raw.next_ip, condition & ~taken, machine)
         elif raw.code == iced.Code.RETNQ:
@@ -233,5 +255,5 @@ def lift(code: Routine, start: Machine) -> Lifted:
         else:
             if raw.flow_control != FlowControl.UNCONDITIONAL_BRANCH:
                 lifter.run(raw, machine)
-            arrive(_successors(raw)[0], condition, machine)
-    return Lifted(arriving[None][1], lifter.steps, lifter.accesses, lifter.reads)
+            arrive(successors(raw)[0], condition, machine)
+    return Lifted(arriving[None][1], lifter.steps, lifter.accesses, lifter.reads, lifter.step_at)

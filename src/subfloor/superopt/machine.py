@@ -20,6 +20,7 @@ class Cell(NamedTuple):
 
     base: int
     offset: int
+    kind: str = "memory"  # Records compare as tuples, and without this [rdi] would equal rdi.
 
     def span(self, width: int) -> list["Cell"]:
         return [Cell(self.base, self.offset + byte) for byte in range(width // 8)]
@@ -83,8 +84,10 @@ class Machine:
     def byte(self, cell: Cell) -> Term:
         return self.memory.get(cell) or first_byte(cell, self.owner)
 
-    def address(self, cell: Cell) -> Term:
-        return self.entry[cell.base] + cell.offset
+    def coincide(self, *cells: Cell) -> Term:
+        """Put as the distance between two pointers, which many pairs of bytes share."""
+        one, other = sorted(cells)
+        return (self.entry[one.base] - self.entry[other.base]).test("eq", other.offset - one.offset)
 
     def cell_at(self, address: Term) -> Cell | None:
         is_offset = address.kind == "add" and address.operands[1].kind == "const"
@@ -114,17 +117,27 @@ class Machine:
             self.memory[cell] = byte = value.bits(8 * number, 8)
             for other in self._overlapping if cell.base != RSP else ():
                 if other.base != cell.base:
-                    self.memory[other] = ite(self.address(other).test("eq", self.address(cell)), byte, self.byte(other))
+                    self.memory[other] = ite(self.coincide(cell, other), byte, self.byte(other))
 
-    def run(self, step: Step, label: object) -> None:
-        """`label` sets this step's undefined results apart from all others."""
+    def run(self, step: Step, label: object, scans_keep: bool = False) -> None:
+        """`label` sets this step's undefined results apart from all others.
+
+        With `scans_keep`, `bsf` and `bsr` of 0 leave their target as it was. AMD and Intel now document that, and clang
+        counts on it. What the search writes does not.
+        """
         undefined = var(f"{self.owner}undefined{label}", 64)
+        is_scan = step.operation.mnemonic in ("bsf", "bsr")
+        left = self.read(step.operands[0], 64) if is_scan and scans_keep else undefined
         values = [self.read(operand, slot.width) for slot, operand in step.pairs() if slot.reads]
-        results, changed = step.operation.meaning({**self.flags, "undefined": undefined}, *values)
+        results, changed = step.operation.meaning({**self.flags, "undefined": left}, *values)
         written = [operand for slot, operand in step.pairs() if slot.writes]
         # Where `mulx` names one register twice, it keeps the upper half, which is its first operand.
         for operand, result in reversed(list(zip(written, results, strict=True))):
             self.write(operand, result)
+        if is_scan and step.operation.width == 32:
+            # For 0, some CPUs clear the upper half and others keep it.
+            upper = ite(values[0].test("eq", 0), (left & undefined).bits(32, 32), 0)
+            self.write(written[0], concat(results[0], upper))
         self.flags.update((name, value or var(f"{undefined.name}{name}", 1)) for name, value in changed.items())
 
 

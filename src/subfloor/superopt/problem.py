@@ -16,7 +16,7 @@ from subfloor.superopt.instructions import FLAGS, OPERATIONS, RAX, RSP, named
 from subfloor.superopt.lifting import Lifted
 from subfloor.superopt.machine import NAMES, PRESERVED, Cell, Immediate, Operand, Register, Step
 from subfloor.superopt.proof import constants_in
-from subfloor.superopt.terms import evaluator, mask, signed, variables
+from subfloor.superopt.terms import const, evaluator, mask, signed, variables
 
 MAX_MEMORY = 100
 _FIRST_TESTS, _MAX_TESTS, _RED_ZONE = 1000, 4000, 128
@@ -70,16 +70,20 @@ class Problem:
         engine.fill(native, "register", [number for number in self.registers if number not in PRESERVED])
 
         widths = [bits for _, bits in places] + [a.bits for a in signature.arguments if not a.is_pointer]
+        if signature.result_bits == 64 and self._goals[0].bits(32, 32) is const(0, 32):
+            widths[0] = 32  # Instructions of 32 bits clear the rest.
         self.width = 64 if 64 in widths else 32
         self.operations = [operation for operation in OPERATIONS if operation.feature in ("", *features)]
         likely = [o.number for o in self.operations if o.width == self.width or o.mnemonic.startswith("set")]
         engine.fill(
             native, "operation", [*likely, *(o.number for o in self.operations if o.width != 16 or 16 in widths)]
         )
-        stores = [writes for cell, _, writes in original.accesses if cell.base != RSP]
-        native.loads_first = may_overlap(signature, memory) and stores == sorted(stores) and not stack
+        if may_overlap(signature, memory) and len(phases := _phases(original)) <= len(native.phases):
+            native.phase_count, native.ordered[:] = len(phases), self._set([], memory.cells)
+            for sets, (used, stored) in zip(native.phases, phases, strict=False):
+                sets[0][:], sets[1][:] = self._set([], used), self._set([], stored)
         native.move = named("mov", self.width)[0].number
-        written = (o.value for step in original.steps or () for o in step.operands if isinstance(o, Immediate))
+        written = (o.value for step in original.step_at.values() for o in step.operands if isinstance(o, Immediate))
         own = [value for value in written if isinstance(value, int)] or constants_in(self._goals)
         self.constants = list(dict.fromkeys(signed(value, self.width) for value in own))
         self.add_constants([])
@@ -183,6 +187,17 @@ class Problem:
         values = (c_uint64 * tests)()
         self.library.observe(byref(self.native), self._packed(steps), len(steps), self._place(operand), tests, values)
         return list(values)
+
+
+def _phases(original: Lifted) -> list[tuple[set[Cell], set[Cell]]]:
+    """Runs of accesses that only load, or use one pointer: within each, overlaps make no difference to the order."""
+    phases: list[tuple[set[Cell], set[Cell]]] = []
+    for cell, bits, writes in (access for access in original.accesses if access[0].base != RSP):
+        if not phases or ((writes or phases[-1][1]) and any(other.base != cell.base for other in phases[-1][0])):
+            phases.append((set(), set()))
+        phases[-1][0].update(cell.span(bits))
+        phases[-1][1].update(cell.span(bits) * writes)
+    return phases
 
 
 def _layout(cells: Sequence[Cell]) -> dict[Cell, int] | None:

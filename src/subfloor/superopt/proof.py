@@ -7,13 +7,13 @@ from functools import reduce
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from subfloor.superopt.contract import Footprint, Signature, may_overlap, outputs, random_input
+from subfloor.superopt.contract import Footprint, Signature, may_overlap, outputs, overlapped, random_input
 from subfloor.superopt.lifting import Routine, lift
 from subfloor.superopt.machine import Cell, Machine, Step, first_byte
 from subfloor.superopt.solver import refute
 from subfloor.superopt.terms import Term, const, evaluator, in_order, make, variables
 
-_PROBES, _DIRECT_SECONDS = 64, 3.0
+_PROBES, _OVERLAPS, _DIRECT_SECONDS = 64, 300, 3.0
 
 Runner = Callable[[str, Sequence[Cell]], Machine]
 """A function's final state, given a name for its leftovers and the cells that may overlap."""
@@ -60,37 +60,41 @@ class Question:
         differs = reduce(Term.__or__, (~a.test("eq", b) for a, b in zip(ours, theirs, strict=True)), const(0, 1))
         for one, other in combinations(cells, 2):
             if one.base != other.base:
-                differs &= ~first.address(one).test("eq", first.address(other)) | first_byte(one).test(
-                    "eq", first_byte(other)
-                )
+                differs &= ~first.coincide(one, other) | first_byte(one).test("eq", first_byte(other))
         return differs, ours, theirs
 
     def _differing(self, case: int, given: dict[str, int]) -> Comparison:
         _, ours, theirs = self._cases[case]
         return Comparison("differs", given, evaluator(ours)(given), evaluator(theirs)(given), overlaps=case > 0)
 
-    def _inputs(self, claim: Term, count: int, seed: int) -> Iterator[dict[str, int]]:
+    def _inputs(self, claim: Term, count: int, seed: int, overlaps: bool) -> Iterator[dict[str, int]]:
         rng, names, constants = random.Random(seed), [term.name for term in variables([claim])], constants_in([claim])
         for _ in range(count):
             leftovers = {name: rng.getrandbits(64) for name in names}
-            yield leftovers | random_input(rng, self._signature, self._memory, constants)
+            given = leftovers | random_input(rng, self._signature, self._memory, constants)
+            yield overlapped(rng, self._signature, self._memory, given) if overlaps else given
 
     def test(self, count: int, seed: int) -> Comparison:
-        claim = self._cases[0][0]
-        differs = evaluator([claim])
-        given = next((given for given in self._inputs(claim, count, seed) if differs(given)[0]), None)
-        return Comparison("unknown") if given is None else self._differing(0, given)
+        """On `count` inputs, and on some more where pointers may overlap."""
+        for case, (claim, _, _) in enumerate(self._cases):
+            differs = evaluator([claim])
+            for given in self._inputs(claim, min(count // 2, _OVERLAPS) if case else count, seed, case > 0):
+                if differs(given)[0]:
+                    return self._differing(case, given)
+        return Comparison("unknown")
 
-    def _swept(self, claim: Term, seconds: float) -> Term:
+    def _swept(self, claim: Term, seconds: float, overlaps: bool) -> Term:
         """The same claim, with the inner values that the two sides share made one. Small proofs replace a large one."""
         terms, deadline = in_order([claim]), time.monotonic() + seconds
-        columns = zip(*map(evaluator(terms), self._inputs(claim, _PROBES, 0)), strict=True)
+        columns = zip(*map(evaluator(terms), self._inputs(claim, _PROBES, 0, overlaps)), strict=True)
         first: dict[tuple[int, ...], Term] = {}
         same: dict[Term, Term] = {}
+        # Bytes that overlaps may have changed are many and look alike. Mostly the words settle it.
+        least = 16 if overlaps and any(bits > 8 for _, bits in self._memory.words) else 8
         for term, column in zip(terms, columns, strict=True):
             new = make(term.kind, term.width, *(same[operand] for operand in term.operands)) if term.operands else term
             old = first.setdefault((term.width, *column), new)
-            is_likely = old is not new and term.width >= 8 and len(set(column)) > 2 and time.monotonic() < deadline
+            is_likely = old is not new and term.width >= least and len(set(column)) > 2 and time.monotonic() < deadline
             same[term] = old if is_likely and refute(~new.test("eq", old), seconds / 3) == "never" else new
         return same[claim]
 
@@ -99,7 +103,7 @@ class Question:
         for case, (claim, _, _) in enumerate(self._cases):
             answer = "unknown" if case else refute(claim, min(seconds / 4, _DIRECT_SECONDS))
             if answer == "unknown":
-                claim = self._swept(claim, 0.7 * (deadline - time.monotonic()))
+                claim = self._swept(claim, 0.7 * (deadline - time.monotonic()), case > 0)
                 answer = refute(claim, deadline - time.monotonic())
             if answer == "unknown":
                 return Comparison("unknown")

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from subfloor.superopt import constants, engine
 from subfloor.superopt.enumeration import TIERS, Enumeration, Goal, pick_part
+from subfloor.superopt.flattening import flattened
 from subfloor.superopt.instructions import named
+from subfloor.superopt.lifting import Lifted, Routine
 from subfloor.superopt.machine import PRESERVED, Immediate, Register, Step, length
 from subfloor.superopt.problem import Candidate, Problem, Program
 from subfloor.superopt.proof import Question, Runner, of_steps
@@ -28,7 +30,7 @@ class Found(NamedTuple):
     was_interrupted: bool
 
 
-def as_seed(problem: Problem, steps: Sequence[Step]) -> Candidate | None:
+def _as_written(problem: Problem, steps: Sequence[Step]) -> Program:
     """The original, with its pointers left where they arrive."""
     used = {o.number for step in steps for o in step.operands if isinstance(o, Register)}
     spare = sorted(
@@ -45,7 +47,13 @@ def as_seed(problem: Problem, steps: Sequence[Step]) -> Candidate | None:
         )
         for step in steps
     )
-    return problem.judge([*copies, *renamed])
+    return (*copies, *renamed)
+
+
+def as_seed(problem: Problem, code: Routine, lifted: Lifted) -> Candidate | None:
+    """Where the walks start."""
+    programs = (lifted.steps and _as_written(problem, lifted.steps), flattened(problem, code, lifted))
+    return min(filter(None, map(problem.judge, filter(None, programs))), key=lambda seed: seed.score, default=None)
 
 
 class Search:

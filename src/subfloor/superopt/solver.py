@@ -1,4 +1,4 @@
-"""Terms as z3's formulas: exactly, or in one of two coarser forms in which some proofs are far quicker."""
+"""Terms as z3's formulas: exactly, or in one of three coarser forms in which some proofs are far quicker."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
@@ -13,8 +13,9 @@ try:
 except ImportError:
     raise SubfloorError(f"Proofs need the z3 solver. To get it: {install_extra('superopt')}.") from None
 
+from subfloor.superopt.arithmetic import LIMB, Linear, is_product
+
 Answer = dict[str, int] | Literal["never", "unknown"]
-_LIMB = 16
 
 
 def _bit(condition: Any) -> Any:
@@ -74,10 +75,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _is_product(term: Term) -> bool:
-    return term.kind == "mul" and term.width % _LIMB == 0 and all(operand.kind != "const" for operand in term.operands)
-
-
 class _Exact:
     def __init__(self, roots: Iterable[Term]) -> None:
         self.facts: list[Any] = []
@@ -95,25 +92,25 @@ class _ByLimbs(_Exact):
     """Products are sums of products of 16-bit pieces, of which only a bound is known. No multiplier is built."""
 
     def _formula(self, term: Term) -> Any:
-        if not _is_product(term):
+        if not is_product(term):
             return super()._formula(term)
         limbs = [
             [
-                (low, z3.simplify(z3.Extract(low + _LIMB - 1, low, self.of[operand])))
-                for low in range(0, term.width, _LIMB)
+                (low, z3.simplify(z3.Extract(low + LIMB - 1, low, self.of[operand])))
+                for low in range(0, term.width, LIMB)
             ]
             for operand in term.operands
         ]
-        total = z3.BitVecVal(0, term.width + _LIMB)
+        total = z3.BitVecVal(0, term.width + LIMB)
         for (first, a), (second, b) in product(*limbs):
             if first + second >= term.width:
                 continue
             if z3.is_bv_value(a) or z3.is_bv_value(b):
-                piece = z3.ZeroExt(_LIMB, a) * z3.ZeroExt(_LIMB, b)
+                piece = z3.ZeroExt(LIMB, a) * z3.ZeroExt(LIMB, b)
             else:
-                piece = z3.BitVec(f"product {sorted((a.get_id(), b.get_id()))}", 2 * _LIMB)
+                piece = z3.BitVec(f"product {sorted((a.get_id(), b.get_id()))}", 2 * LIMB)
                 self.facts += [z3.ULE(piece, 0xFFFF**2), a == a, b == b]  # An id is only its own while its term lives.
-            total += z3.ZeroExt(term.width - _LIMB, piece) << first + second
+            total += z3.ZeroExt(term.width - LIMB, piece) << first + second
         return z3.Extract(term.width - 1, 0, total)
 
 
@@ -165,8 +162,10 @@ def refute(claim: Term, seconds: float) -> Answer:
     """As `satisfy`, for a claim that is probably never true. What a coarser form rules out is ruled out."""
     if (ordered := _by_order(claim)) is not None and _check(z3.Solver(), [ordered], seconds / 2) == z3.unsat:
         return "never"
-    if any(map(_is_product, in_order([claim]))):
-        limbs = _ByLimbs([claim])
+    if any(map(is_product, in_order([claim]))):
+        if _check(z3.Solver(), Linear(claim).facts, seconds / 3) == z3.unsat:
+            return "never"
+        limbs, seconds = _ByLimbs([claim]), seconds * 2 / 3
         if _check(z3.SolverFor("QF_BV"), [limbs.of[claim] == 1, *limbs.facts], seconds / 2) == z3.unsat:
             return "never"
         seconds /= 2

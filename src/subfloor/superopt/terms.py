@@ -175,6 +175,9 @@ def _simpler(kind: str, width: int, operands: tuple[Term, ...]) -> Term | None:
     if kind == "concat" and first.kind == last.kind == "extract" and first.operands[0] is last.operands[0]:
         low = first.operands[1].value
         return first.operands[0].bits(low, width) if low + first.width == last.operands[1].value else None
+    if kind == "concat" and first.kind == last.kind == "ite" and first.operands[0] is last.operands[0]:
+        # Where paths meet, memory is chosen byte by byte. This makes it words again.
+        return ite(first.operands[0], *map(concat, first.operands[1:], last.operands[1:]))
     if kind in ("add", "mul", "and", "or", "xor") and first.kind == "const":
         return make(kind, width, last, first)
     if kind == "sub" and number is not None:

@@ -25,6 +25,7 @@ _LINKAGE_NAMES = (0x6E, 0x2007)
 _CALL_SITES, _CALL_ORIGIN, _VECTOR = (0x48, 0x4109), 0x7F, 0x2107
 _OP_REG, _OP_BREG, _OP_FBREG, _OP_CFA = 0x50, 0x70, 0x91, 0x9C
 _RESTRICT, _BOOLEAN, _FLOAT, _SIGNED = 0x37, 2, 4, (5, 6)
+_CONVENTION, _NORMAL = 0x36, 1
 _MAX_HOPS = 32
 
 
@@ -214,6 +215,9 @@ class Dwarf:
         unit = self._unit_holding(self._spans[position - 1][2]) if position else None
         subprogram = self._subprogram(unit, address) if unit and _BASE_TYPE in unit.tree.tags.values() else None
         if not (unit and subprogram):
+            return None
+        # Clang marks a function whose arguments it has changed, or that has a convention of its own.
+        if any(entry.number(_CONVENTION) not in (None, _NORMAL) for entry in self._lineage(subprogram)):
             return None
         parameters = [child for child in unit.children(subprogram) if child.tag == _PARAMETER]
         return [(self._name(entry), self._c_type(entry)) for entry in (subprogram, *parameters)]

@@ -30,7 +30,10 @@ typedef struct {
     u8 outputs[16], cells[64], registers[16];
     uint16_t operations[512];
     u32 test_count, output_count, constant_count, cell_count, register_count, operation_count, move, goal;
-    u32 loads_first;  // Pointers may overlap, which the tests do not show: nothing is loaded after a store.
+    // Pointers may overlap, which the tests do not show. So memory is used in the original's order, phase by phase.
+    u32 phase_count;
+    u64 phases[16][2][2];  // What each may read, and what it may write.
+    u64 ordered[2];        // All that any of them uses.
 } Problem;
 
 typedef struct {
@@ -157,21 +160,24 @@ typedef struct {
 
 static void find_live(const Problem *problem, const Program *program, Live *live) {
     u128 needed = set_of(problem->live), written = 0;
-    int first = LIMIT, loads_later = 0, is_unsafe = 0;
+    const u128 ordered = set_of(problem->ordered);
+    int first = LIMIT, phase = problem->phase_count - 1;
     u64 hash = 0;
     for (int n = program->count - 1; n >= 0; n--) {
         const Line *line = &program->lines[n];
         if (line->writes & needed) {
             needed = (needed & ~line->writes) | line->reads, written |= line->writes;
-            is_unsafe |= loads_later && line->writes >> MEMORY_BIT, loads_later |= line->reads >> MEMORY_BIT != 0;
+            if ((line->reads | line->writes) & ordered) {
+                while (phase >= 0 && line->writes & ordered & ~set_of(problem->phases[phase][1])) phase--;
+                while (phase >= 0 && line->reads & ordered & ~set_of(problem->phases[phase][0])) phase--;
+            }
             live->steps[--first] = &line->step;
             hash = hash * 0x9e3779b97f4a7c15ull +
                    (load((const u8 *)&line->step, 48) ^ line->step.constant * 0x1000193ull << 17);
         }
     }
     live->first = first, live->count = LIMIT - first, live->hash = hash;
-    live->score =
-        live->count + 2 * __builtin_popcount(written & PRESERVED) + 1000 * (is_unsafe && problem->loads_first);
+    live->score = live->count + 2 * __builtin_popcount(written & PRESERVED) + 1000 * (ordered && phase < 0);
     if (problem->goal == LATENCY) live->score += CYCLE * latency(live->steps + first, live->count);
     if (problem->goal != FINISH) return;
     live->score = 1024 * live->score + CYCLE * latency(live->steps + first, live->count);
