@@ -66,8 +66,8 @@ def test_faults_go_back_to_the_model_and_nothing_is_padded(ask, write):
     assert "> pair" in outcome.err
     assert [tool["function"]["name"] for tool in ask.seen[0]["tools"]] == ["pair"]
     history = ask.seen[1]["messages"]
-    assert history[2]["tool_calls"][1]["function"]["arguments"] == "{}"
-    assert len({message["tool_call_id"] for message in history[3:]}) == 5
+    assert history[1]["tool_calls"][1]["function"]["arguments"] == "{}"
+    assert len({message["tool_call_id"] for message in history[2:]}) == 5
 
 
 def test_a_model_that_calls_nothing(ask):

@@ -9,7 +9,7 @@ from subfloor.model.wording import plural
 from subfloor.tools.catalogue import MORE, native_tools
 from subfloor.tools.chat import Call, Chat, Garbled, ServerError, Turn
 from subfloor.tools.secrets import Secrets
-from subfloor.tools.toolbox import GUIDANCE, Reply, Toolbox
+from subfloor.tools.toolbox import Reply, Toolbox
 from subfloor.tools.validation import parse
 
 _MAX_CALLS = 16  # In one turn.
@@ -51,7 +51,8 @@ class Agent:
         # A question that comes with a function is about that function, and a small model is lost among twenty tools.
         natives = [] if toolbox.rules.names else list(native_tools(toolbox.rules))
         self._offered = natives or [name for name in toolbox.tools if name != MORE]
-        self._messages: list[dict[str, Any]] = [{"role": "system", "content": GUIDANCE}]
+        # No system message: it draws a small model away from its template's own instructions for calling tools.
+        self._messages: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
         self._turns = 0
 
