@@ -51,7 +51,7 @@ class Agent:
         # A question that comes with a function is about that function, and a small model is lost among twenty tools.
         natives = [] if toolbox.rules.names else list(native_tools(toolbox.rules))
         self._offered = natives or [name for name in toolbox.tools if name != MORE]
-        # No system message: it draws a small model away from its template's own instructions for calling tools.
+        # No system message: chat templates write their own about the tools, and some take no second one.
         self._messages: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
         self._turns = 0
