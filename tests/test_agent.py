@@ -77,6 +77,16 @@ def test_a_model_that_calls_nothing(ask):
     assert [tool["function"]["name"] for tool in ask.seen[0]["tools"]] == ["dot", "check"]
 
 
+def test_a_model_that_only_talks_is_asked_for_json(ask):
+    script = [says("To add, one must", "length"), says('{"name": "sum", "arguments": {"a": [30, 6]}}'), says("36")]
+    outcome = ask(script, "--tools", "sum")
+    assert (outcome.status, outcome.json["tool_calls"][0]["result"]) == (0, 36)
+    (shape,) = ask.seen[1]["response_format"]["json_schema"]["schema"]["anyOf"]
+    assert shape["properties"]["arguments"] == ask.seen[0]["tools"][0]["function"]["parameters"]
+    outcome = ask([says("42"), (400, {"error": "No response_format"})], "--tools", "sum")
+    assert (outcome.status, outcome.json["answer"]) == (3, "42")
+
+
 def test_turns_and_time_are_bounded(ask):
     outcome = ask([calls(("sum", {"a": [1, 2]}))], "--tools", "sum", "--max-turns", 3)
     assert (outcome.status, [request["tool_choice"] for request in ask.seen]) == (1, ["required", "auto", "none"])

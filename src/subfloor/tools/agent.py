@@ -121,6 +121,11 @@ class Agent:
                 self._watcher.note(str(error))
                 self._messages.append({"role": "user", "content": _RESEND})
                 continue
+            if not (turn.calls or self._calls or _CALL_IN_PROSE.search(turn.content)) and (
+                call := self._chat.insist(self._messages[0]["content"], self._tools(), deadline)
+            ):
+                self._watcher.note("The model wrote prose where a tool call was required, so it was asked for JSON.")
+                turn = Turn("", [call], False)
             if turn.calls:
                 # Small models make the same call for ever, unless they are made to answer.
                 choice = "none" if self._carry_out(turn, deadline) else "auto"

@@ -14,6 +14,7 @@ from subfloor.tools.secrets import Secrets
 
 _TOO_LONG = re.compile(r"context.(size|length|window)|maximum context|too many tokens|prompt is too long", re.I)
 _UNPARSED = re.compile(r"(fail|error).{0,12} pars.{0,40}(tool|input|json)|tool_use_failed|invalid tool call", re.I)
+_AS_JSON = "Call one of these functions. Reply with its name and its arguments, as JSON."
 _RETRIES, _PAUSE = 2, 0.5
 
 
@@ -154,13 +155,43 @@ class Chat:
         return ServerError(f"{said} Its log may say more.")
 
     def ask(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]], choice: str, deadline: float) -> Turn:
+        return self._ask({"messages": messages, "tools": tools}, choice, deadline)
+
+    def insist(self, question: str, tools: list[dict[str, Any]], deadline: float) -> Call | None:
+        """Ask for a call as plain JSON under a schema. Servers enforce that even where they let `required` pass with
+        prose, or where the chat template drops the tools."""
+        functions = [tool["function"] for tool in tools]
+        shapes = [
+            {
+                "type": "object",
+                "properties": {"name": {"const": function["name"]}, "arguments": function["parameters"]},
+                "required": ["name", "arguments"],
+                "additionalProperties": False,
+            }
+            for function in functions
+        ]
+        offer = "\n".join(f"{function['name']}: {function['description']}" for function in functions)
+        request = {
+            "messages": [{"role": "system", "content": f"{_AS_JSON}\n{offer}"}, {"role": "user", "content": question}],
+            "response_format": {"type": "json_schema", "json_schema": {"name": "call", "schema": {"anyOf": shapes}}},
+        }
+        try:
+            turn = self._ask(request, None, deadline)
+            given = json.loads(turn.content)
+            return Call("", str(given["name"]), json.dumps(given["arguments"]))
+        except (ServerError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+
+    def _ask(self, fields: dict[str, Any], choice: str | None, deadline: float) -> Turn:
         import openai
 
         retries = 0
         while True:
-            request = {**self._options, "messages": messages, "tools": tools}
+            request = self._options | fields
             try:
-                text = self._post(request | ({"tool_choice": choice} if self._takes_choice else {}), deadline)
+                text = self._post(
+                    request | ({"tool_choice": choice} if choice and self._takes_choice else {}), deadline
+                )
                 break
             except openai.APIStatusError as error:
                 status, refusal = error.status_code, self._refusal(error.status_code, error.response.text)
