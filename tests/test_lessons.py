@@ -42,6 +42,7 @@ def test_the_solution_passes_and_the_start_fails(name):
         ("memory", "lea rsi, [values]", "mov rsi, 0", "It stopped on line 9"),
         ("jumps", "shr rdi, 1", "nop", "may never end"),
         ("stack", "    pop  rbx\n", "    add rsp, 8\n", "rbx is not restored"),
+        ("stack", "    push rbx\n", "    push rbx\npush rbx\n", "odd number of pushes"),
         ("system-calls", "mov rdx, rbx", "mov rdx, 4", "Grace"),
         ("system-calls", "mov rax, 60", "mov rax, 39", "never exits"),
         ("calling-from-c", "cmp  [rdi + rcx*4], edx", "movsxd r8, dword [rdi + rcx*4]\ncmp r8, rdx", "limit"),
@@ -56,6 +57,7 @@ def test_the_solution_passes_and_the_start_fails(name):
         ),
         ("ptx-and-sass", "0.9f * p.w", "p.w", "It left pixels[3]"),
         ("fp8", "e == 15 && m == 7", "byte == 0x7f", "`byte = 255`"),
+        ("fp8", "? -size", "? 0 - size", "It returned 0.0, not -0.0"),
         ("shorter-sorts", "cmovge", "cmovg", "where the original leaves"),
     ],
 )

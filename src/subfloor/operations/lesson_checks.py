@@ -135,13 +135,17 @@ def _failed_call(arguments: Mapping[str, Any], reason: str) -> Mark:
     return Mark("fails", f"With {given or 'random inputs'}: {reason.replace('; --timeout allows more', '')}")
 
 
-def _example(caller: Caller, example: _Check) -> Mark | None:
+def _example(desk: _Desk, caller: Caller, example: _Check) -> Mark | None:
     prototype = caller.prototype
     given = by_name(prototype, example["arguments"], {})
     outcome = caller.checked(bind(prototype, given), 0)
+    own_lines = desk.source.count("\n") + 1
+    if desk.lesson.pitfall and any(p.site and (p.site.line or 0) > own_lines for p in outcome.problems):
+        return _failed_call(given, desk.lesson.pitfall)
     if outcome.problems:
         return _failed_call(given, " ".join(map(str, outcome.problems)))
-    if "result" in example and (got := plain(prototype.result, outcome.result)) != example["result"]:
+    # As text, since the two zeros are equal as numbers.
+    if "result" in example and repr(got := plain(prototype.result, outcome.result)) != repr(example["result"]):
         return _failed_call(given, f"It returned {_short(got)}, not {_short(example['result'])}.")
     for p in prototype.parameters:
         wanted = example.get("changed", {}).get(p.name)
@@ -164,7 +168,7 @@ def _call(desk: _Desk, wanted: _Check) -> Mark:
         cases, tolerance = 1, Tolerance(0, 0)
     try:
         for example in wanted.get("examples", ()):
-            if mark := _example(ours, example):
+            if mark := _example(desk, ours, example):
                 return mark
         for domain in domains:
             if found := trial(ours, theirs.call, domain, tolerance, cases=cases, longest=_LONGEST).counterexample:

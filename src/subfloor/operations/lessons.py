@@ -43,6 +43,7 @@ class Lesson(NamedTuple):
     target: str | None = None
     flags: tuple[str, ...] = ()
     support: str = ""  # Code that is always put after the answer.
+    pitfall: str = ""  # What a crash in that code means.
     driver: str = ""  # Put after that, to step through a function.
     stdin: str = ""  # For stepping.
     listed: str | None = None  # The function whose listing comes with a verdict.
@@ -64,6 +65,7 @@ class LessonPage(NamedTuple):
     hint: str
     start: str
     solution: str
+    pitfall: str
     can_step: bool
 
 
@@ -97,7 +99,8 @@ def lessons() -> dict[str, Lesson]:
     for file in sorted(os.listdir(FOLDER)):
         if named := re.fullmatch(r"\d+-(.+)\.toml", file):
             fields = tomllib.loads(required_text(os.path.join(FOLDER, file)))
-            found[named[1]] = Lesson(named[1], **fields | {"flags": tuple(fields.get("flags", ()))})
+            fields["flags"] = tuple(fields.get("flags", ()))
+            found[named[1]] = Lesson(named[1], **fields)
     return found
 
 
@@ -109,7 +112,7 @@ def lesson_named(name: str) -> Lesson:
 
 def _page(lesson: Lesson) -> LessonPage:
     needs = _NEEDS[lesson.language] + _SOLVER * any(check["kind"] == "prove" for check in lesson.checks)
-    exercise = lesson.task.strip(), lesson.hint, lesson.start, lesson.solution
+    exercise = lesson.task.strip(), lesson.hint, lesson.start, lesson.solution, lesson.pitfall
     return LessonPage(*lesson[:5], needs, blocks(lesson.text), *exercise, not lesson.is_for_gpu)
 
 

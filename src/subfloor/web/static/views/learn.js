@@ -5,7 +5,7 @@ import { addStyles, fill, h, mark, prose, splitter } from "../dom.js";
 import { Editor } from "../editor.js";
 import { Listing } from "../listing.js";
 import { state } from "../state.js";
-import { Stepper } from "./stepper.js";
+import { showErrors, Stepper } from "./stepper.js";
 
 const SHEET = "cheat-sheet";
 const TONES = { holds: "good", fails: "bad", unknown: "unknown" };
@@ -92,7 +92,15 @@ export async function mount(section) {
 
   function showListing(found) {
     listingPane.hidden = !found;
-    listing.show(found ? [found] : [], { withSource: lesson.language !== "nasm" });
+    const ptx = found?.listing.flatMap(({ ptx, file, line, source }) => ptx.map((text) => ({ text, file, line, source }))) ?? [];
+    const portable = ptx.length ? [{ name: "The PTX of each line", target: "ptx", listing: ptx }] : [];
+    listing.show(found ? [found, ...portable] : [], { withSource: lesson.language !== "nasm" });
+    // Bring the bulk of the work into sight, without marking it.
+    const inLoop = found?.listing.filter((line) => line.loops.length) ?? [];
+    const first = inLoop.find((line) => line.is_packed) ?? inLoop[0];
+    listing.element.scrollTop = 0;
+    listing.highlight((line) => line === first, true);
+    listing.highlight(null);
   }
 
   function setStepping(isOn) {
@@ -116,7 +124,8 @@ export async function mount(section) {
       else say();
     } catch (error) {
       if (error.isStale) return;
-      say(isCurrent() && note("bad", h("pre", error.message), h("p.faint", "This lesson needs ", prose(lesson.needs))));
+      const isPlaced = isCurrent() && ["answer.", "source."].some((file) => showErrors(editor, error.message, file));
+      say(isCurrent() && note("bad", h("pre", error.message), !isPlaced && h("p.faint", "This lesson needs ", prose(lesson.needs))));
     }
     work.classList.remove("is-busy");
   }
@@ -148,7 +157,7 @@ export async function mount(section) {
     };
     attempt(trace, (traced) => {
       setStepping(true);
-      stepper.show(traced, 0, editor.text.trimEnd().split("\n").length);
+      stepper.show(traced, 0, { ownLines: editor.text.trimEnd().split("\n").length, pitfall: lesson.pitfall });
       stepper.forward.focus();
     });
   }

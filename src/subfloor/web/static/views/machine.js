@@ -1,8 +1,9 @@
 // The machine after some steps of a trace: the server's record of changes, laid over the start, and drawn.
 
-import { h, plural } from "../dom.js";
+import { h, plural, setOptions } from "../dom.js";
 
 const HIDDEN = ["rip", "rflags", "pc", "cpsr", "nzcv", "pstate"];
+const LANE_TYPES = ["int8", "int16", "int32", "int64", "float32", "float64"];
 const RED_ZONE = 128;
 const MAX_SLOTS = 24;
 const MAX_CALLS = 50;
@@ -26,8 +27,9 @@ function replay(trace, at) {
   for (const { address, initial } of trace.data) store(now.bytes, Number(address), initial);
   for (const step of trace.steps.slice(0, at)) {
     for (const [name, value] of Object.entries(step.changed)) {
-      const key = keyOf(name);
-      if (step.lanes[name]) now.vectors.set(key, { name, ...step.lanes[name], step, old: now.vectors.get(key)?.values });
+      const [key, lanes] = [keyOf(name), step.lanes[name]];
+      const size = lanes && (lanes.values.length * lanes.type.match(/\d+/)[0]) / 8;
+      if (lanes) now.vectors.set(key, { name, ...lanes, hex: value, size, step, old: now.vectors.get(key) });
       else now.registers[name] = value;
     }
     Object.assign(now.flags, step.flags);
@@ -82,14 +84,26 @@ function registers(trace, now) {
   return [card("Flags", h("div.flags", flags)), card("Registers", rows)];
 }
 
+function lanesOf(hex, size, type) {
+  const [width, read] = ELEMENTS[type];
+  const bytes = Uint8Array.from(hex.slice(2).padStart(2 * size, "0").match(/../g).reverse(), (pair) => parseInt(pair, 16));
+  return Array.from({ length: size / width }, (_, n) => String(read(new DataView(bytes.buffer, n * width))));
+}
+
 /** Each that the trace ever writes has its row from the start, so that nothing jumps about. */
-function vectors(trace, now) {
+function vectors(trace, now, types, onType) {
   const row = ([key, first]) => {
-    const { name = first, type, values, step, old } = now.vectors.get(key) ?? {};
-    const isNew = (value, n) => step === now.last && (old?.length !== values.length || old[n] !== value);
-    const lanes = values?.map((value, n) => h(`span.cell.${changed(isNew(value, n))}`, { title: `Lane ${n}` }, value));
+    const vector = now.vectors.get(key);
+    const name = vector?.name ?? first;
+    const type = types.get(key) ?? vector?.type ?? "";
+    const read = (state) => state && (state.type === type ? state.values : ELEMENTS[type] && lanesOf(state.hex, state.size, type));
+    const old = read(vector?.old);
+    const isNew = (value, n) => vector.step === now.last && old?.[n] !== value;
+    const lanes = read(vector)?.map((value, n) => h(`span.cell.${changed(isNew(value, n))}`, { title: `Lane ${n}` }, value));
+    const choice = h("select", { "aria-label": `Lanes of ${name}`, onchange: () => onType(key, choice.value) });
+    setOptions(choice, [["", types.has(key) ? "automatic" : type], ...LANE_TYPES], types.get(key) ?? "");
     const cells = h("div.cells", lanes ?? h("span.cell.faint", "not changed yet"));
-    return h("div.vector", { "data-register": name }, h("b", name), h("span.faint", type), cells);
+    return h("div.vector", { "data-register": name }, h("b", name), choice, cells);
   };
   const names = new Map(trace.steps.flatMap((step) => Object.keys(step.lanes)).reverse().map((name) => [keyOf(name), name]));
   const sorted = [...names].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
@@ -149,7 +163,7 @@ function memory(trace, now) {
       const text = bytes.includes(undefined) ? "?" : String(read(new DataView(Uint8Array.from(bytes).buffer)));
       return h(`span.cell.${changed(wrote(now.last, at, width))}`, { title: `${name}+${index * width}` }, text);
     });
-    const about = `${fits ? type : "int8"} · ${plural(size, "byte")}${size > initial.length / 2 ? `, the first ${initial.length / 2}` : ""}`;
+    const about = `${fits ? type : "int8"}${size > initial.length / 2 ? `, the first ${initial.length / 2} bytes` : ""}`;
     const title = h("div", { title: address }, h("b", name), " ", h("span.faint", about));
     return h("div.variable", { "data-variable": name }, title, h(`div.cells.${type === "text" ? "letters" : ""}`, cells));
   };
@@ -169,8 +183,9 @@ function calls(now) {
   return now.calls.length > 0 && card("System calls", now.calls.slice(-MAX_CALLS).map(row));
 }
 
-export function machineAt(trace, at) {
+/** `types` holds the lanes that were chosen for a vector register, and `onType` is told of a new choice. */
+export function machineAt(trace, at, types, onType) {
   const now = replay(trace, at);
   const right = [output(trace, now, at === trace.steps.length), stack(trace, now), memory(trace, now), calls(now)];
-  return [vectors(trace, now), h("div.columns", h("div", registers(trace, now)), h("div", right))];
+  return [vectors(trace, now, types, onType), h("div.columns", h("div", registers(trace, now)), h("div", right))];
 }

@@ -40,7 +40,7 @@ export async function mount(section) {
     onkeydown: (event) => event.key === "Enter" && program.value && start(event),
   });
   const seconds = h("select", { "aria-label": "Time limit", onchange: () => state.set({ "profile.seconds": seconds.value }) });
-  const button = h("button.primary", { onclick: start }, "Run");
+  const button = h("button.primary", { onclick: start, disabled: true }, "Run");
   const wide = field("Arguments", words);
   wide.classList.add("wide");
   const banner = h("div.banner.bad.failure", { role: "alert", hidden: true });
@@ -75,7 +75,7 @@ export async function mount(section) {
       const heading = h("p", h("b", kind), h("span.faint", `  about ${percent(share)} of its time, ${basis}`));
       return h("button.remark", { onclick }, mark("bad"), h("div", heading, h("p", prose(evidence)), h("p.remedy", prose(remedy))));
     };
-    const figures = [plural(loop.samples, "sample"), loop.cycles && `${number(loop.cycles)} cycles a trip`, ...Object.entries(loop.counters).map(([name, count]) => `${number(count)} ${name}`)];
+    const figures = [plural(loop.samples, "sample"), loop.cycles && `${number(Number(loop.cycles.toPrecision(3)))} cycles a trip`, ...Object.entries(loop.counters).map(([name, count]) => `${number(count)} ${name}`)];
     fill(title, h("b.mono.clip", loop.function), h("span.faint.clip.spacer", placeOf(loop)), h("span.faint", figures.filter(Boolean).join(" · ")));
     fill(verdict, loop.hazards.map(hazard), loop.summary && h("div.remark", mark(TONES[loop.verdict]), h("div", prose(loop.summary))));
     listing.highlight(null);

@@ -6,7 +6,7 @@ import { Editor } from "../editor.js";
 import { pickFile } from "../picker.js";
 import { state } from "../state.js";
 import { keep, kept } from "./kept.js";
-import { Stepper } from "./stepper.js";
+import { showErrors, Stepper } from "./stepper.js";
 
 const KINDS = {
   nasm: {
@@ -138,6 +138,7 @@ export async function mount(section) {
       if (error.isStale) return;
       present(null);
       fail(error);
+      showErrors(editor, error.message, path().split("/").at(-1) || "source.");
     }
     body.classList.remove("is-busy");
   }

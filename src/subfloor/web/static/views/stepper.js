@@ -21,8 +21,19 @@ function effects(trace, step) {
   return (said.length ? said : flags).join(", ");
 }
 
+/** Put a compiler's complaints about the file `name` on their lines. False if there are none. */
+export function showErrors(editor, message, name) {
+  const errors = [...message.matchAll(/^(.*?)[:(](\d+)\)?(?::\d+)?: (?:fatal )?error:? (.*)/gim)]
+    .filter(([, file]) => file.split("/").at(-1).startsWith(name))
+    .map(([, , line, label]) => ({ line: Number(line), tone: "bad", label }));
+  editor.setNotes(errors);
+  editor.setErrors(errors);
+  return errors.length > 0;
+}
+
 export class Stepper {
   #traced = null;
+  #types = new Map();
   at = 0;
 
   /** It takes the keys while `parent` is in sight and nothing else wants them. */
@@ -54,14 +65,22 @@ export class Stepper {
     if (by) event.preventDefault(), this.moveTo(this.at + by);
   }
 
-  /** The answer of /api/trace, or null. Lines after `ownLines` are not in the editor. */
-  show(traced, at = 0, ownLines = Infinity) {
+  /** The answer of /api/trace, or null. Lines after `ownLines` are supplied; `pitfall` says why those would crash. */
+  show(traced, at = 0, { ownLines = Infinity, pitfall = "" } = {}) {
     this.#traced = traced;
-    this.ownLines = ownLines;
+    Object.assign(this, { ownLines, pitfall });
+    this.editor.setErrors([]);
     this.element.hidden = !traced;
     if (!traced) return this.editor.highlight(null), this.editor.setNotes([]);
     this.slider.max = traced.trace.steps.length;
     this.moveTo(at);
+  }
+
+  #retype(key, type) {
+    if (type) this.#types.set(key, type);
+    else this.#types.delete(key);
+    this.moveTo(this.at);
+    this.forward.focus();
   }
 
   #lineOf(place) {
@@ -82,6 +101,8 @@ export class Stepper {
     const tone = isBad ? "bad" : trace.exit_code ? "warning" : "good";
     const effect = last ? effects(trace, last) : "";
     const title = ending.kind === "crash" && h("b", `Crashed with ${ending.signal}. `);
+    const isSupplied = ending.kind === "crash" && ending.place?.line > this.ownLines;
+    const message = prose((isSupplied && this.pitfall) || ending.message);
     const cut = trace.truncated && `Only the first ${number(steps.length)} steps were recorded, and then it ran on. `;
     this.slider.value = at;
     this.count.textContent = `${number(at)} of ${number(steps.length)}`;
@@ -89,13 +110,13 @@ export class Stepper {
       this.moment,
       last ? this.#said("Ran", last, effect) : h("div.faint", "Nothing has run yet. Press → to step."),
       next && this.#said("Next", next, ""),
-      !next && h(`div.ending.${tone}`, { role: "alert" }, mark(tone), h("div", cut, title, prose(ending.message), trace.notes.map((note) => h("p", prose(note))))),
+      !next && h(`div.ending.${tone}`, { role: "alert" }, mark(tone), h("div", cut, title, message, trace.notes.map((note) => h("p", prose(note))))),
     );
-    fill(this.machine, machineAt(trace, at));
-    const blamed = !next && isBad ? this.#lineOf(ending.place) : null;
+    fill(this.machine, machineAt(trace, at, this.#types, (key, type) => this.#retype(key, type)));
+    const blamed = !next && isBad ? this.#lineOf(isSupplied ? steps.findLast((step) => this.#lineOf(step)) : ending.place) : null;
     const notes = [
       { line: this.#lineOf(last), tone: "note", label: effect },
-      { line: blamed, tone: "bad", label: ending.signal ?? "stopped here", detail: prose(ending.message) },
+      { line: blamed, tone: "bad", label: ending.signal ?? "stopped here", detail: message },
     ];
     this.editor.setNotes(notes.filter(({ line, label }) => line && label));
     this.editor.highlight(this.#lineOf(next) ?? blamed, true);
