@@ -30,7 +30,7 @@ def test_it_finds_shorter_code_that_other_commands_accept(cli, tmp_path, name, m
 
 
 def test_it_keeps_to_the_instructions_of_the_target(cli, tmp_path):
-    report = searched(cli, FUNCTIONS, "-f", "highest_one", "--seconds", "1", "--out", "o.s", "--", "-O2")
+    report = searched(cli, FUNCTIONS, "-f", "highest_one", "--seconds", "0.5", "--out", "o.s", "--", "-O2")
     assert report["features"] == []
     assert_holds(cli("check", "o.s", "-e", 'runs_on("x86-64") and not uses("?zcnt")'))
 
@@ -45,7 +45,7 @@ def test_with_nothing_shorter_it_writes_the_original(cli, write):
 def test_branches_and_a_stack_frame(cli, write, run):
     source = write("a.c", "int least(int a, int b) { if (a < b) return a; return b; }")
     run("gcc", "-O0", "-shared", source, "-o", "a.so")
-    report = searched(cli, "a.so", "-f", "least", "--seconds", "3", "--prototype", "int least(int a, int b)")
+    report = searched(cli, "a.so", "-f", "least", "--seconds", "1.5", "--prototype", "int least(int a, int b)")
     assert (report["after"], report["basis"]) == (3, "proved")
 
 

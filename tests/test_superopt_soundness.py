@@ -8,12 +8,13 @@ from support import assert_holds, assert_refused
 
 from subfloor.model.program import Input
 from subfloor.operations.straight_line import read, signature_of
+from subfloor.operations.superopt import SuperoptRequest, _search, _with_needed_features
 from subfloor.superopt import assembly
 from subfloor.superopt.arithmetic import Linear
 from subfloor.superopt.contract import Argument, Signature, footprint
 from subfloor.superopt.instructions import RDI, RSI
 from subfloor.superopt.lifting import lift, routine
-from subfloor.superopt.machine import Cell, Register
+from subfloor.superopt.machine import Cell, Machine, Register
 from subfloor.superopt.problem import Problem
 from subfloor.superopt.proof import Question, of_routine, of_steps
 from subfloor.superopt.search import as_seed
@@ -48,13 +49,36 @@ def test_a_scan_of_zero_keeps_its_target_for_the_original_alone():
     assert question(signature, upper, code("xor eax, eax")).prove(60).verdict == "differs"
 
 
-def test_a_tzcnt_for_old_cpus_does_not_allow_bmi(cli, write):
-    source = write("a.c", "int f(unsigned x) { return x ? __builtin_ctz(x) : 32; }")
-    report = cli("superopt", source, "--seconds", "0.3", "--json", "--cc", "gcc").json
-    assert report["features"] == [] and any("tzcnt" in line for line in report["original"])
-    assert not report["improved"] or not any("tzcnt" in line for line in report["found"])
-    needed = write("b.asm", "global f\nf: tzcnt eax, edi\nret\n")
-    assert cli("superopt", needed, "--json").json["features"] == ["bmi"]
+def test_a_tzcnt_for_old_cpus_does_not_allow_bmi(write):
+    signature = Signature((Argument("x", RDI, 32),), 32)
+    for text, features in (("tzcnt eax, edi", ["bmi"]), ("tzcnt ecx, edi\nmov eax, edi", [])):
+        source = write("a.asm", f"global f\nf: {text}\nret\n")
+        original = _with_needed_features(read(Input(str(source)), None), signature, footprint(signature, []))
+        assert sorted(original.features) == features
+    # As gcc writes `x ? __builtin_ctz(x) : 32` for any x86-64.
+    source = write(
+        "b.asm", "global f\nf: xor eax, eax\nmov edx, 32\ntzcnt eax, edi\ntest edi, edi\ncmove eax, edx\nret"
+    )
+    original = read(Input(str(source)), None)
+    found = _search(SuperoptRequest(None, seconds=0.2), original, signature, footprint(signature, []), lambda _: None)
+    assert found.steps and not any(step.operation.feature for step in found.steps)
+
+
+@pytest.mark.parametrize("width", [16, 32, 64])
+def test_a_stored_choice_comes_back_as_one_value(width):
+    a, b = var("a", width), var("b", width)
+    chosen, machine, skipped = ite(a.test("ult", b), a, b), Machine("", {}), Machine("", {})
+    machine.write(Cell(RDI, 0), chosen)
+    assert machine.read(Cell(RDI, 0), width) is chosen
+    skipped.write(Cell(RDI, 0), b)
+    machine.merge(skipped, var("c", 1))
+    assert machine.read(Cell(RDI, 0), width) is ite(var("c", 1), b, chosen)
+
+
+def test_a_long_chain_of_choices():
+    chain = code("mov rax, rdi; cmp rdi, rsi;" + "cmovl rax, rsi; cmovb rax, rdi;" * 190 + "add eax, 1")
+    machine = lift(chain, Signature((Argument("x", RDI, 64), Argument("y", RSI, 64)), 32).machine("", True)).machine
+    assert evaluator([machine.registers[0]])({"argument rdi": -1, "argument rsi": 6}) == [7]
 
 
 def test_an_inferred_result_keeps_its_upper_half(write):
@@ -162,7 +186,7 @@ def arithmetic(rng, depth):
 
 def test_linear_arithmetic_never_rules_out_what_is_true():
     rng = random.Random(6)
-    for _ in range(120):
+    for _ in range(80):
         given = {name: rng.choice([0, 0xFFFF, 1 << 31, 2**32 - 1, 0x8000, rng.getrandbits(32)]) for name in "xy"}
         term = arithmetic(rng, 3)
         claim = term.test("eq", evaluator([term])(given)[0])

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from weakref import WeakValueDictionary
+
+_MAX_NESTING = 50  # Simplifying the sides of a choice recurses.
 
 
 def mask(width: int) -> int:
@@ -48,12 +51,13 @@ MEANINGS: dict[str, Callable[..., int]] = {
 class Term:
     """Equal expressions are one object. Make them with the functions here, which also simplify."""
 
-    __slots__ = ("__weakref__", "kind", "name", "operands", "value", "width")
+    __slots__ = ("__weakref__", "kind", "name", "nesting", "operands", "value", "width")
     kind: str
     width: int
     operands: tuple["Term", ...]
     value: int  # Of a constant.
     name: str  # Of a variable.
+    nesting: int  # How many choices lie one inside another here.
 
     def __repr__(self) -> str:
         return self.name or (hex(self.value) if self.kind == "const" else f"{self.kind}{self.width}{self.operands}")
@@ -117,6 +121,7 @@ def _interned(kind: str, width: int, operands: tuple[Term, ...] = (), value: int
     if (term := _known.get(key)) is None:
         term = _known[key] = Term()
         term.kind, term.width, term.operands, term.value, term.name = kind, width, operands, value, name
+        term.nesting = 1 + max(operand.nesting for operand in operands[1:]) if kind == "ite" else 0
     return term
 
 
@@ -139,6 +144,14 @@ def ite(condition: Term, then: Term, otherwise: Term | int) -> Term:
 def concat(*parts: Term) -> Term:
     """The lowest part first."""
     whole = parts[0]
+    # Memory holds bytes. A word that comes back whole is one value, which the solver needs to see it as an order.
+    if len(parts) > 1 and all(p.kind == whole.kind and p.operands[:1] == whole.operands[:1] for p in parts):
+        if 0 < max(part.nesting for part in parts) < _MAX_NESTING:
+            return ite(whole.operands[0], *(concat(*(part.operands[side] for part in parts)) for side in (1, 2)))
+        if whole.kind == "extract" and all(
+            one.operands[1].value + one.width == other.operands[1].value for one, other in pairwise(parts)
+        ):
+            return whole.operands[0].bits(whole.operands[1].value, sum(part.width for part in parts))
     for part in parts[1:]:
         whole = make("concat", whole.width + part.width, whole, part)
     return whole
@@ -150,7 +163,7 @@ def _extracted(whole: Term, low: int, width: int) -> Term | None:
         return whole
     if whole.kind == "extract":
         return whole.operands[0].bits(low + whole.operands[1].value, width)
-    if whole.kind == "ite" and (whole.width, low, width) == (64, 0, 32):
+    if 0 < whole.nesting < _MAX_NESTING and (whole.width, low, width) == (64, 0, 32):
         return ite(whole.operands[0], *(operand.bits(0, width) for operand in whole.operands[1:]))
     if whole.kind not in ("zext", "sext", "concat"):
         return None
@@ -175,9 +188,6 @@ def _simpler(kind: str, width: int, operands: tuple[Term, ...]) -> Term | None:
     if kind == "concat" and first.kind == last.kind == "extract" and first.operands[0] is last.operands[0]:
         low = first.operands[1].value
         return first.operands[0].bits(low, width) if low + first.width == last.operands[1].value else None
-    if kind == "concat" and first.kind == last.kind == "ite" and first.operands[0] is last.operands[0]:
-        # Where paths meet, memory is chosen byte by byte. This makes it words again.
-        return ite(first.operands[0], *map(concat, first.operands[1:], last.operands[1:]))
     if kind in ("add", "mul", "and", "or", "xor") and first.kind == "const":
         return make(kind, width, last, first)
     if kind == "sub" and number is not None:
