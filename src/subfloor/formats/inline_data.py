@@ -33,7 +33,8 @@ _BACK_REACH = 1024  # In words.
 def unmarked_data(image: Image, base: int, marked: Sequence[range]) -> list[range]:
     """With the marked data. `base` is what offsets in the image count from."""
     known = merged(marked)
-    entries = {entry.start for entry in image.unwind}
+    # On Arm, one pool serves all the stretches of a function.
+    entries = {entry.start for entry in image.unwind if entry.continues is None or image.target.family == X86}
     entries.update(symbol.address for symbol in image.symbols if symbol.is_function)
     found = []
     for segment in image.segments:
