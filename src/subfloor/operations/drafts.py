@@ -80,33 +80,41 @@ class Workspace(NamedTuple):
             path = original
         else:
             path = self._copy(draft, original)
-        if language_of(path) == "triton" and not self.is_clicked:
-            raise NeedsClick("Triton compiles a kernel by importing its file, which runs that file.")
-        given = self.guard.input(Input(path, draft.cc or None, draft.target or None, flags))
-        unusual = [flag for flag in flags if not _USUAL.fullmatch(flag)]
-        if unusual and not (self.is_clicked or draft.is_typed):
-            raise NeedsClick(f"This link compiles with unusual flags: {shlex.join(unusual)}")
-        command = self._command(original) if original and draft.project else None
+        asked = Input(path, draft.cc or None, draft.target or None, flags)
+        given = self.guard._replace(runs_code=True).input(asked)
+        command = find_command(original, None) if original and draft.project else None
+        if command and not is_within(os.path.realpath(command.database), self.folder):
+            command = None
+        # One click lifts them all, so all are told.
+        doubts = []
+        if language_of(path) == "triton":
+            doubts.append("Triton compiles a kernel by importing its file, which runs that file.")
+        if not draft.is_typed and (unusual := [flag for flag in flags if not _USUAL.fullmatch(flag)]):
+            doubts.append(f"This link compiles with unusual flags: {shlex.join(unusual)}")
+        is_named = self.named is not None and original == os.path.join(self.folder, self.named)
+        if command and not is_named and not self._is_plain(command):
+            words = shlex.join([command.compiler or "cc", *command.flags])
+            doubts.append(f"The project compiles this file with an unusual command: {words}")
+        if doubts and not self.is_clicked:
+            raise NeedsClick("\n".join(doubts))
         return given._replace(project=self._database(command, path)) if command else given
 
-    def _command(self, source: str) -> Command | None:
-        command = find_command(source, None)
-        if not command or not is_within(os.path.realpath(command.database), self.folder):
-            return None
-        if self.is_clicked or (self.named and source == self.file(self.named)):
-            return command
-        flags = without(command.flags, r"-c|-M[MDP]*", r"-o|-M[FTQ]")
+    def _is_plain(self, command: Command) -> bool:
+        """Whether the page could have asked for the same itself."""
+        compiler = command.compiler or "gcc"
+        name = os.path.basename(compiler)
+        if os.sep in compiler and os.path.realpath(compiler) != os.path.realpath(shutil.which(name) or os.sep):
+            return False
         try:
-            name = os.path.basename(command.compiler or "gcc")
             allowed_compiler({"cc": "gcc", "c++": "g++"}.get(name, name))
-            if command.compiler and is_within(os.path.realpath(shutil.which(command.compiler) or "/"), self.folder):
-                raise SubfloorError("The compiler is the project's own.")
-            driver = name if name in ("nvcc", "nasm") else "cc"
-            allowed_flags(flags, driver, lambda folder: self.guard.path(os.path.join(command.folder, folder)))
+            allowed_flags(
+                without(command.flags, r"-c|-M[MDP]*", r"-o|-M[FTQ]"),
+                name if name in ("nvcc", "nasm") else "cc",
+                lambda folder: self.guard.path(os.path.join(command.folder, folder)),
+            )
         except SubfloorError:
-            words = shlex.join([command.compiler or "cc", *flags])
-            raise NeedsClick(f"The project compiles this file with an unusual command: {words}") from None
-        return command
+            return False
+        return True
 
     def _database(self, command: Command, path: str) -> str:
         """The project's own, or for a copy one that says the same about it."""

@@ -21,6 +21,7 @@ from subfloor.operations.drafts import Workspace
 from subfloor.web.parsing import fields_of, parsed
 from subfloor.web.pool import Pool, Stale, Unfinished
 from subfloor.web.routes import Job
+from subfloor.web.routes.edit import WARM_UP
 from subfloor.web.safety import Gate
 
 MODULES = [
@@ -103,23 +104,28 @@ def _endpoint(job: Job, pool: Pool, most_seconds: float | None) -> Callable[[Req
     return endpoint
 
 
+def jobs() -> list[Job]:
+    return [job for name in MODULES for job in import_module(f"subfloor.web.routes.{name}").ROUTES]
+
+
 def application(workspace: Workspace, token: str, seconds: float | None = None) -> ASGIApp:
     pool = Pool(workspace)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        warming = asyncio.create_task(pool.run(*WARM_UP, False, "", threading.Event()))
         yield
         pool.close()
+        await asyncio.gather(warming, return_exceptions=True)
 
     async def page(request: Request) -> Response:
         return await static.get_response("index.html", request.scope)
 
     static = StaticFiles(directory=_STATIC)
-    jobs = [job for name in MODULES for job in import_module(f"subfloor.web.routes.{name}").ROUTES]
     routes = [
         Route("/", page),
         Mount("/static", static),
         Mount("/editor", StaticFiles(directory=_editor_folder(), follow_symlink=True)),
-        *(Route(job.path, _endpoint(job, pool, seconds), methods=["POST"]) for job in jobs),
+        *(Route(job.path, _endpoint(job, pool, seconds), methods=["POST"]) for job in jobs()),
     ]
     return Gate(Starlette(routes=routes, lifespan=lifespan), token)

@@ -23,19 +23,22 @@ class Unfinished(Exception):
 class Pool:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self._all: list[Resident] = []
+        self._done: dict[Resident, set[str]] = {}  # Each worker, and the jobs that it has the imports for.
         # Under True, the one worker for jobs that keep state.
         self._idle: dict[bool, list[Resident]] = {False: [], True: []}
         self._room = {False: asyncio.Semaphore(_MAX_WORKERS), True: asyncio.Semaphore(1)}
         self._lanes: dict[str, tuple[threading.Event, asyncio.Event]] = {}
 
-    def _take(self, keeps_state: bool) -> Resident:
-        while self._idle[keeps_state]:
-            if (worker := self._idle[keeps_state].pop()).is_alive:
+    def _take(self, job: Job) -> Resident:
+        idle = self._idle[job.keeps_state]
+        idle.sort(key=lambda worker: job.path in self._done[worker])
+        while idle:
+            if (worker := idle.pop()).is_alive:
                 return worker
+            del self._done[worker]
         variables = {"TMPDIR": self.workspace.scratch, "SUBFLOOR_CACHE": cache.folder()}
         worker = Resident("subfloor.web.worker", self.workspace.folder, variables, pickle.dumps(self.workspace))
-        self._all = [*(other for other in self._all if other.is_alive), worker]
+        self._done[worker] = set()
         return worker
 
     async def run(self, job: Job, ask: object, is_clicked: bool, lane: str, stop: threading.Event) -> bytes:
@@ -49,7 +52,8 @@ class Pool:
             async with self._room[job.keeps_state]:
                 if stop.is_set():
                     raise Stale
-                worker = self._take(job.keeps_state)
+                worker = self._take(job)
+                self._done[worker].add(job.path)
                 sent = pickle.dumps((job.answer, ask, self.workspace._replace(is_clicked=is_clicked)))
                 heeded = threading.Event() if job.keeps_state else stop
                 reply = await asyncio.to_thread(worker.call, sent, job.seconds, heeded)
@@ -65,5 +69,5 @@ class Pool:
         return reply
 
     def close(self) -> None:
-        for worker in self._all:
+        for worker in self._done:
             worker.close()

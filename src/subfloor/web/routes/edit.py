@@ -24,3 +24,5 @@ def explained(ask: ExplainRequest, workspace: Workspace) -> ExplainReport:
 
 
 ROUTES = [Job("/api/study", studied), Job("/api/explain", explained)]
+# Done at the start, so that the imports are over by the time that the link is opened.
+WARM_UP = ROUTES[0], StudyAsk(Draft("void f(float *a, int n) { for (int i = 0; i < n; i++) a[i] *= 3; }"))

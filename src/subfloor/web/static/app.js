@@ -40,7 +40,10 @@ async function show() {
   if (!mounted.has(name)) {
     const section = h("section.view", { id: name, role: "tabpanel", "aria-label": title });
     document.querySelector("main").append(section);
-    mounted.set(name, import(`./views/${name}.js`).then(async (view) => (await view.mount(section, choices)) ?? {}));
+    mounted.set(
+      name,
+      import(`./views/${name}.js`).then(async (view) => (await view.mount(section, choices)) ?? {}),
+    );
   }
   for (const section of document.querySelectorAll(".view")) section.hidden = section.id !== name;
   for (const tab of document.querySelectorAll("#tabs [role=tab]")) {
@@ -69,7 +72,7 @@ function drawTabs() {
   tabs.onkeydown = (event) => {
     const step = { ArrowLeft: VIEWS.length - 1, ArrowRight: 1 }[event.key];
     const next = step && tabs.children[([...tabs.children].indexOf(event.target) + step) % VIEWS.length];
-    if (next) next.focus(), next.click();
+    if (next) (next.focus(), next.click());
   };
 }
 
@@ -106,7 +109,7 @@ async function start() {
   choices ??= await ask("/api/start").catch(() => null);
   if (!choices) return;
   document.getElementById("folder").textContent = choices.folder;
-  if (!front) drawTabs(), setUpKeys();
+  if (!front) (drawTabs(), setUpKeys());
   await show();
 }
 

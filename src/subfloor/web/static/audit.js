@@ -13,13 +13,31 @@ function findingRow({ level, path, message, advice, chain }) {
   return h("div.remark", mark(TONES[level]), h("div", path && h("p.mono.faint", path), text));
 }
 
+/** Notes that repeat for many files are folded, so that they do not bury the rest. */
+function findingRows(findings) {
+  const groups = Map.groupBy(findings, (finding, index) => (finding.level === "note" ? finding.rule : index));
+  const folded = (alike) =>
+    h("details", h("summary", `${alike.length - 1} more like this`), alike.slice(1).map(findingRow));
+  return [...groups.values()].map((alike) =>
+    alike.length > 2 ? [findingRow(alike[0]), folded(alike)] : alike.map(findingRow),
+  );
+}
+
 function censusOf({ path, census, ptx }) {
   const cells = (row) => CENSUS.map((key) => h("td", key === "target" ? row.target : shown(row[key])));
-  const head = h("tr", CENSUS.map((key) => h("th", key.replace("_", " "))));
+  const head = h(
+    "tr",
+    CENSUS.map((key) => h("th", key.replace("_", " "))),
+  );
   return h(
     "div.census",
     h("p.mono", path),
-    census.length > 0 && h("table", head, census.map((row) => h("tr", cells(row)))),
+    census.length > 0 &&
+      h(
+        "table",
+        head,
+        census.map((row) => h("tr", cells(row))),
+      ),
     ptx.length > 0 && h("p.faint", `PTX: ${ptx.join(", ")}`),
   );
 }
@@ -30,7 +48,10 @@ function verdictOf({ findings, files, baselines, gpus }) {
   const promises = [...baselines, ...gpus];
   const against = promises.length ? `against ${promises.join(", ")}` : "with no CPU or GPU promised";
   const tone = count("fails") ? "bad" : count("unknown") ? "unknown" : "good";
-  const sentence = [h("b", `${told.join(", ") || "Nothing fails"}.`), ` ${plural(files.length, "built file")} audited ${against}.`];
+  const sentence = [
+    h("b", `${told.join(", ") || "Nothing fails"}.`),
+    ` ${plural(files.length, "built file")} audited ${against}.`,
+  ];
   return h(`div.banner.verdict.${tone}`, { role: "status" }, mark(tone), h("span", sentence));
 }
 
@@ -57,7 +78,7 @@ export function mountAudit(path) {
       const report = await ask("/api/audit", request, { lane: "audit" });
       const named = (item) => ({ ...item, path: item.path === report.input ? "" : item.path });
       const withKernels = report.files.filter(({ census, ptx }) => census.length + ptx.length);
-      const parts = [report.findings.map(named).map(findingRow), withKernels.map(named).map(censusOf)];
+      const parts = [findingRows(report.findings.map(named)), withKernels.map(named).map(censusOf)];
       fill(result, verdictOf(report), parts, h("p.faint.limits", report.limits));
     } catch (error) {
       if (error.isStale) return;

@@ -31,7 +31,10 @@ export const textBox = (label, more = {}) =>
 export function setOptions(select, options, value) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   if (!pairs.some(([known]) => known === value)) pairs.push([value, value]);
-  fill(select, pairs.map(([known, text]) => h("option", { value: known }, text))).value = value;
+  fill(
+    select,
+    pairs.map(([known, text]) => h("option", { value: known }, text)),
+  ).value = value;
   return select;
 }
 
@@ -41,8 +44,11 @@ export const shown = (fact) => (fact == null ? "?" : fact === true ? "yes" : fac
 export const marks = { good: "✓", bad: "✕", warning: "!", unknown: "?", note: "•" };
 export const mark = (tone) => h(`span.mark.${tone}`, { role: "img", "aria-label": tone }, marks[tone]);
 
-/** A sentence, with what is in `backticks` set as code. */
-export const prose = (text) => text.split(/`([^`]+)`/).map((part, n) => (n % 2 ? h("code", part) : part));
+/** A sentence, with flags and what is in `backticks` set as code. */
+export const prose = (text) =>
+  text
+    .split(/(`[^`]+`|(?<= )--?[a-zA-Z][\w=-]*\w)/)
+    .map((part, n) => (n % 2 ? h("code", part.replaceAll("`", "")) : part));
 
 export function debounced(action, milliseconds) {
   let timer;
@@ -67,6 +73,14 @@ export function showTip(beside, ...content) {
   const below = box.bottom + 6;
   tip.style.left = `${Math.max(8, Math.min(box.left, innerWidth - tip.offsetWidth - 12))}px`;
   tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : box.top - tip.offsetHeight - 6}px`;
+}
+
+/** To the right of an element where there is room, so that the rows below it can still be read. */
+export function showTipAside(beside, ...content) {
+  showTip(beside, content);
+  const box = beside.getBoundingClientRect();
+  if (box.right + tip.offsetWidth + 40 > innerWidth) return;
+  tip.style.left = `${box.right + 24}px`;
 }
 
 export function hideTip() {

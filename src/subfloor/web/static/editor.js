@@ -128,7 +128,10 @@ export class Editor {
       );
       return { chip, anchor: this.#ace.session.doc.createAnchor(line - 1, 0) };
     });
-    fill(this.#layer, this.#notes.map(({ chip }) => chip));
+    fill(
+      this.#layer,
+      this.#notes.map(({ chip }) => chip),
+    );
     this.#placeNotes();
   }
 
@@ -140,7 +143,8 @@ export class Editor {
       chip.style.top = `${end.pageY - box.top + 1}px`;
       const room = Math.min(300, box.right - end.pageX - 30);
       chip.style.maxWidth = `${Math.max(22, room)}px`;
-      chip.classList.toggle("is-small", room < 84);
+      chip.classList.toggle("is-small", room < 70);
+      chip.classList.toggle("is-narrow", room < 130);
     }
   }
 }

@@ -1,9 +1,9 @@
 // What each language is called, and what the editor starts with.
 
 const DOT = `// subfloor: vectorized and not spills
-void scale(float *restrict y, const float *x, float a, int n) {
+void scale(float *restrict y, float *x, int n) {
     for (int i = 0; i < n; i++)
-        y[i] += a * x[i];
+        y[i] += 3 * x[i];
 }
 
 // Why does this one fail? Try -ffast-math.
@@ -92,5 +92,9 @@ export const LANGUAGES = {
   triton: { title: "Triton", text: TRITON, flags: "--signature='*fp32:16, BLOCK=512'" },
   ptx: { title: "PTX", text: PTX, flags: "" },
   nasm: { title: "NASM", text: `global total\nsection .text\n\n; subfloor: abi_ok\n${BODY}`, flags: "" },
-  assembler: { title: "GNU as", text: `.intel_syntax noprefix\n.globl total\n\n# subfloor: abi_ok\n${BODY}`, flags: "" },
+  assembler: {
+    title: "GNU as",
+    text: `.intel_syntax noprefix\n.globl total\n\n# subfloor: abi_ok\n${BODY}`,
+    flags: "",
+  },
 };

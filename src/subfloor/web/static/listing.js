@@ -8,12 +8,13 @@
 // of each instruction as it is drawn, such as a bar for its heat. Every row is 20 pixels high.
 
 import { ask } from "./api.js";
-import { h, hideTip, plural, prose, showTip } from "./dom.js";
+import { h, hideTip, plural, prose, showTipAside } from "./dom.js";
 import { Rows } from "./rows.js";
 
 const BANDS = 6;
 const MNEMONIC = /^((?:@!?%?\w+\s+)?(?:(?:rep\w*|lock|notrack)\s+)?)(\S+)\s*(.*)$/s;
-const OPERAND = /(\.L\w+|\$L\w+|(?<![\w.%])[-$#]?(?:0x[\da-f]+|0[fd][\da-f]{8,}|\d[\d.]*(?:e[-+]?\d+)?)\b|\b(?:\w+ ptr|ptr)\b)/i;
+const OPERAND =
+  /(\.L\w+|\$L\w+|(?<![\w.%])[-$#]?(?:0x[\da-f]+|0[fd][\da-f]{8,}|\d[\d.]*(?:e[-+]?\d+)?)\b|\b(?:\w+ ptr|ptr)\b)/i;
 const references = new Map();
 
 /** An instruction's text in colour. */
@@ -35,7 +36,10 @@ function reference(text, target) {
   const key = `${target} ${text}`;
   if (!references.has(key)) {
     const entry = ask("/api/explain", { name: text, target }).then((report) => report.entries[0]);
-    references.set(key, entry.catch(() => null));
+    references.set(
+      key,
+      entry.catch(() => null),
+    );
   }
   return references.get(key);
 }
@@ -176,8 +180,8 @@ export class Listing {
       const beside = this.rows.elementAt(index)?.querySelector(".mnemonic");
       if (!beside || this.#explained !== row) return;
       const needs = entry?.needs.map((need) => need.names.join(" + ")).filter(Boolean) ?? [];
-      showTip(
-        beside,
+      showTipAside(
+        beside.parentElement,
         h("b.mono", beside.textContent),
         h("p", prose(line.explanation ?? entry?.summary ?? "There is no description of this instruction.")),
         needs.length > 0 && h("p.faint", `Its forms need: ${needs.slice(0, 8).join(", ")}`),

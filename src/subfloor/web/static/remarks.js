@@ -64,7 +64,8 @@ export const remarkText = ({ verdict, expectation, topic, message, advice }) => 
 ];
 
 export function remarkRow(remark, onclick) {
-  const place = [remark.owner && shortName(remark.owner), remark.line].filter(Boolean).join(":");
+  const line = remark.line && (remark.owner ? `:${remark.line}` : `line ${remark.line}`);
+  const place = shortName(remark.owner ?? "") + (line ?? "");
   return h(
     `${onclick ? "button" : "div"}.remark`,
     onclick ? { onclick: () => onclick(remark) } : {},

@@ -27,12 +27,17 @@ export class Table {
 
   /** Every word must be in the name or the symbol. `*` stands for anything. */
   narrow(search, target) {
-    const pieces = search.toLowerCase().split(/\s+/).filter(Boolean).map((word) => word.split("*"));
+    const pieces = search
+      .toLowerCase()
+      .split(/\s+/)
+      .filter(Boolean)
+      .map((word) => word.split("*"));
     if (pieces.length) this.#searched ??= this.names.map((name, n) => `${name} ${this.symbols[n]}`.toLowerCase());
-    const has = (text, word) => word.reduce((at, piece) => {
-      const found = at < 0 ? -1 : text.indexOf(piece, at);
-      return found < 0 ? -1 : found + piece.length;
-    }, 0) >= 0;
+    const has = (text, word) =>
+      word.reduce((at, piece) => {
+        const found = at < 0 ? -1 : text.indexOf(piece, at);
+        return found < 0 ? -1 : found + piece.length;
+      }, 0) >= 0;
     this.order = this.all.filter(
       (n) => (!target || this.targetOf(n) === target) && pieces.every((word) => has(this.#searched[n], word)),
     );

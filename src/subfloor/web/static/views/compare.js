@@ -34,7 +34,10 @@ function drawRow({ owner, labels, mark: kind, left, right }) {
   if (labels) return h("div.row", label(labels[0]), h("span.sign"), label(labels[1]));
   if (!kind) return h("div.row");
   const half = (cell, side) =>
-    h(`div.half.${cell ? side : "absent"}`, cell && [h("span.address", String(cell.line ?? "")), instruction(cell.text)]);
+    h(
+      `div.half.${cell ? side : "absent"}`,
+      cell && [h("span.address", String(cell.line ?? "")), instruction(cell.text)],
+    );
   return h(`div.row.pair.${kind}`, half(left, "left"), h("span.sign", SIGNS[kind]), half(right, "right"));
 }
 
@@ -70,7 +73,9 @@ export async function mount(section, choices) {
     const isLevelled = ["c", "c++"].includes(draft.language);
     const other = {
       ...left,
-      ...(isLevelled && { flags: /-O3/.test(left.flags) ? left.flags.replace("-O3", "-O2") : `${left.flags} -O3`.trim() }),
+      ...(isLevelled && {
+        flags: /-O3/.test(left.flags) ? left.flags.replace("-O3", "-O2") : `${left.flags} -O3`.trim(),
+      }),
       ...(draft.language === "rust" && { flags: "-Copt-level=1" }),
       ...(OTHER_TARGETS[draft.language] && { target: OTHER_TARGETS[draft.language] }),
     };
@@ -92,13 +97,23 @@ export async function mount(section, choices) {
   const banner = h("div.banner", { role: "alert", hidden: true });
   const [cards, counts] = [h("div.scroll.cards"), h("span.faint.clip.counts", { role: "status" })];
   const builds = [h("span.clip.mono.faint"), h("span.clip.mono.faint")];
-  const listings = h("div.pane", h("div.halves.builds", builds.map((build, n) => h("div", h("b.side", "AB"[n]), build))));
+  const listings = h(
+    "div.pane",
+    h(
+      "div.halves.builds",
+      builds.map((build, n) => h("div", h("b.side", "AB"[n]), build)),
+    ),
+  );
   const rows = new Rows(listings, { label: "Both listings", height: 20, draw: (index) => drawRow(listed[index]) });
   rows.element.classList.add("listing");
+  const nothing = listings.appendChild(
+    h("p.empty", { hidden: true }, "Listings appear here for functions that differ."),
+  );
   const title = h("div.pane-title", h("h2", "What changed from A to B"), counts, h("span.spacer"), names, swap, source);
   const body = h("div.down", h("div.pane.summary", title, cards), listings);
   const toolbars = sides.map((side, n) => h("div.toolbar", h("b.side", "AB"[n]), side.fields));
-  const legend = "≈ other registers    ≠ changed    − only in A    + only in B    Numbers in the margin are source lines.";
+  const legend =
+    "≈ other registers    ≠ changed    − only in A    + only in B    Numbers in the margin are source lines.";
   fill(section, h("div.halves", toolbars), banner, body, h("div.status.legend", legend));
 
   function showReport(report) {
@@ -115,12 +130,14 @@ export async function mount(section, choices) {
     );
     const tally = Object.entries(report.counts).filter(([, count]) => count);
     counts.textContent =
-      tally.map(([status, count]) => `${plural(count, "function")} ${status === "same" ? "the same" : status}`).join(", ") +
-      (isLeftOut ? ". Name some to see their listings." : "");
+      tally
+        .map(([status, count]) => `${plural(count, "function")} ${status === "same" ? "the same" : status}`)
+        .join(", ") + (isLeftOut ? ". Name some to see their listings." : "");
     [report.left, report.right].forEach(({ build }, n) => {
       builds[n].title = builds[n].textContent = build ? [build.compiler, build.version, ...build.flags].join(" ") : "";
     });
     rows.setCount(listed.length);
+    [nothing.hidden, rows.element.hidden] = [listed.length > 0, !listed.length];
   }
 
   async function compare() {

@@ -45,7 +45,10 @@ export function mount(section, choices) {
   const [command, timing] = [h("span.clip.mono.spacer"), h("span")];
 
   const open = h("button", { onclick: openFile, title: "Ctrl+O" }, "Open…");
-  const sourcePane = h("div.pane", h("div.pane-title", h("h2", "Source"), fileName, fileState, h("span.spacer"), revert));
+  const sourcePane = h(
+    "div.pane",
+    h("div.pane-title", h("h2", "Source"), fileName, fileState, h("span.spacer"), revert),
+  );
   const remarksPane = h("div.pane", h("div.pane-title", h("h2", "Findings"), tally, expectation), remarks);
   const ptxPane = h("div.pane", { hidden: true }, h("div.pane-title", h("h2", "PTX")));
   const listingPane = h("div.pane", h("div.pane-title", listingTitle, oldNote, h("span.spacer"), names, syntax));
@@ -84,7 +87,8 @@ export function mount(section, choices) {
   }
 
   function goToRemark(remark) {
-    if (remark.line && remark.file === (remark.level ? remark.file : study.file)) editor.goTo(remark.line, remark.column ?? 1);
+    if (remark.line && remark.file === (remark.level ? remark.file : study?.file))
+      editor.goTo(remark.line, remark.column ?? 1);
     const cited = new Set(remark.instructions?.map(({ address }) => address));
     const isCited = (line, owner) => cited.has(line.address) && (!remark.owner || owner.name === remark.owner);
     if (cited.size) listing.highlight(isCited, true);
@@ -109,16 +113,23 @@ export function mount(section, choices) {
     fill(tally, chips);
   }
 
+  const subject = () => `${draft.language} ${draft.path}`;
+
   function setOld(isOld) {
+    if (study && study.subject !== subject()) {
+      // The listing of another file is no "last good build" of this one.
+      for (const each of [ptx, listing]) each.show([]);
+      [study, ptxPane.hidden, command.textContent] = [null, true, ""];
+    }
     oldNote.hidden = !(isOld && study);
     for (const each of [ptx, listing]) each.element.classList.toggle("is-old", isOld);
-    if (isOld) editor.setBands([]), editor.highlight(null);
+    if (isOld) (editor.setBands([]), editor.highlight(null));
     if (isOld && study) study.bands = new Map();
   }
 
   function showStudy(answer) {
     const options = { home: answer.file, bands: bandsOf(answer.functions, answer.file) };
-    study = { file: answer.file, bands: options.bands };
+    study = { file: answer.file, bands: options.bands, subject: subject() };
     const portable = answer.functions.map(({ name }, n) => ({ name, target: "ptx", listing: answer.ptx[n] }));
     const target = answer.functions[0]?.target ?? "";
     ptxPane.hidden = !answer.ptx.some((lines) => lines.length);
@@ -129,9 +140,13 @@ export function mount(section, choices) {
     listing.show(answer.functions, options);
     editor.setBands(options.bands);
     const { compiler, version, flags, notes } = answer.build;
-    const more = answer.left_out ? [`${plural(answer.left_out, "more function")} not shown: name the ones you want.`] : [];
+    const more = answer.left_out
+      ? [`${plural(answer.left_out, "more function")} not shown: name the ones you want.`]
+      : [];
     const none = answer.functions.length ? [] : ["No functions: static and inline ones have code only where used."];
-    command.title = command.textContent = [...more, ...none, [compiler, version, ...flags].join(" "), ...notes].join("  ·  ");
+    command.title = command.textContent = [...more, ...none, [compiler, version, ...flags].join(" "), ...notes].join(
+      "  ·  ",
+    );
   }
 
   async function compile() {
@@ -179,7 +194,11 @@ export function mount(section, choices) {
   function showFile() {
     fileName.textContent = draft.path;
     revert.hidden = !draft.path || draft.edited == null;
-    fileState.textContent = !draft.path ? "" : revert.hidden ? "follows your saves" : "edited here; the file is untouched";
+    fileState.textContent = !draft.path
+      ? ""
+      : revert.hidden
+        ? "follows your saves"
+        : "edited here; the file is untouched";
     projectField.hidden = !draft.path;
   }
 
@@ -191,9 +210,23 @@ export function mount(section, choices) {
 
   async function show() {
     draft.follow(() => (showText(), compile()));
-    const unread = await draft.read().then(() => null, (error) => error);
-    setOptions(language, Object.entries(LANGUAGES).map(([name, { title }]) => [name, title]), draft.language);
-    setOptions(syntax, [["intel", "Intel"], ["att", "AT&T"]], state.get("syntax", "intel"));
+    const unread = await draft.read().then(
+      () => null,
+      (error) => error,
+    );
+    setOptions(
+      language,
+      Object.entries(LANGUAGES).map(([name, { title }]) => [name, title]),
+      draft.language,
+    );
+    setOptions(
+      syntax,
+      [
+        ["intel", "Intel"],
+        ["att", "AT&T"],
+      ],
+      state.get("syntax", "intel"),
+    );
     controls.show(draft.language, draft.settings);
     [names.value, expectation.value, project.checked] = [state.get("fn"), state.get("expect"), !state.get("project")];
     showText();
@@ -203,7 +236,7 @@ export function mount(section, choices) {
 
   addEventListener("keydown", (event) => {
     const action = !section.hidden && (event.ctrlKey || event.metaKey) && { o: openFile, Enter: compile }[event.key];
-    if (action && !document.querySelector("dialog[open]")) event.preventDefault(), action();
+    if (action && !document.querySelector("dialog[open]")) (event.preventDefault(), action());
   });
   return { show, hide: () => draft.unfollow() };
 }

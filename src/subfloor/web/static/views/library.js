@@ -2,7 +2,20 @@
 
 import { ask } from "../api.js";
 import { mountAudit } from "../audit.js";
-import { addStyles, debounced, field, fill, h, mark, number, plural, setOptions, shown, splitter, textBox } from "../dom.js";
+import {
+  addStyles,
+  debounced,
+  field,
+  fill,
+  h,
+  mark,
+  number,
+  plural,
+  setOptions,
+  shown,
+  splitter,
+  textBox,
+} from "../dom.js";
 import { Listing } from "../listing.js";
 import { pickFile } from "../picker.js";
 import { findingsOf, inOrder, remarkRow } from "../remarks.js";
@@ -33,7 +46,10 @@ export async function mount(section, choices) {
   }
   const columns = () => ["name", ...(hasTargets() ? ["target"] : []), "bytes", ...facts()];
 
-  const search = textBox("Search", { placeholder: "words of a name; * for anything", oninput: () => narrow({ search: search.value }) });
+  const search = textBox("Search", {
+    placeholder: "words of a name; * for anything",
+    oninput: () => narrow({ search: search.value }),
+  });
   const target = h("select", { "aria-label": "Target", onchange: () => narrow({ target: target.value }) });
   const sort = h("select", { "aria-label": "Sort by", onchange: chooseSort });
   const custom = textBox("Fact", { hidden: true, onchange: () => custom.value.trim() && sortBy(custom.value.trim()) });
@@ -52,7 +68,8 @@ export async function mount(section, choices) {
   });
   rows.element.addEventListener("scroll", debounced(fillIn, 60));
 
-  const tab = (name, title) => h("button.quiet", { "data-tab": name, onclick: () => (set({ tab: name }), showDetail()) }, title);
+  const tab = (name, title) =>
+    h("button.quiet", { "data-tab": name, onclick: () => (set({ tab: name }), showDetail()) }, title);
   const tabs = [tab("function", "Function"), tab("audit", "Audit")];
   const about = h("div.scroll.about");
   const detail = h("div.down", about);
@@ -65,7 +82,14 @@ export async function mount(section, choices) {
   const controls = [field("Search", search), field("Target", target), field("Sort by", sort)];
   controls[0].classList.add("wide");
   const open = h("button", { onclick: openFile, title: "Ctrl+O" }, "Open…");
-  fill(section, h("div.toolbar", open, fileName, controls, custom), banner, welcome, body, h("div.status", count, progress));
+  fill(
+    section,
+    h("div.toolbar", open, fileName, controls, custom),
+    banner,
+    welcome,
+    body,
+    h("div.status", count, progress),
+  );
 
   function complain(error) {
     if (!error.isStale) fill(banner, h("span.mono", error.message)).hidden = false;
@@ -74,7 +98,8 @@ export async function mount(section, choices) {
   function drawEntry(index) {
     const cell = (column) => {
       const value = table.value(column, table.order[index]);
-      if (typeof value === "string") return h(`span.clip.${column}`, { role: "gridcell", title: value }, value);
+      if (typeof value === "string")
+        return h(`span.clip.${column}`, { role: "gridcell", title: value }, value.replace(/^void /, ""));
       return h(`span.${value ? "" : "faint"}`, { role: "gridcell" }, value === undefined ? "·" : shown(value));
     };
     return h("div.entry", columns().map(cell));
@@ -108,8 +133,12 @@ export async function mount(section, choices) {
     table.narrow(get("search"), get("target"));
     const all = plural(table.all.length, "function");
     const unread = table.unread.length ? `; ${plural(table.unread.length, "part")} not read` : "";
-    count.textContent = (table.order.length < table.all.length ? `${number(table.order.length)} of ${all}` : all) + unread;
-    count.title = table.unread.slice(0, 20).map(({ where, reason }) => `${where}: ${reason}`).join("\n");
+    count.textContent =
+      (table.order.length < table.all.length ? `${number(table.order.length)} of ${all}` : all) + unread;
+    count.title = table.unread
+      .slice(0, 20)
+      .map(({ where, reason }) => `${where}: ${reason}`)
+      .join("\n");
     rows.element.scrollTop = 0;
     arrange();
     fillIn();
@@ -122,7 +151,13 @@ export async function mount(section, choices) {
 
   function sortBy(column, mayTurn = false) {
     const rises = mayTurn && column === sortedBy() ? !isRising() : ["name", "target"].includes(column);
-    set({ facts: facts().filter((name) => !refused.has(name)).join("\n"), sort: column, order: rises ? "rising" : null });
+    set({
+      facts: facts()
+        .filter((name) => !refused.has(name))
+        .join("\n"),
+      sort: column,
+      order: rises ? "rising" : null,
+    });
     refused.delete(column);
     banner.hidden = true;
     drawHeader();
@@ -133,17 +168,21 @@ export async function mount(section, choices) {
   function wanted() {
     const inSight = [...rows.window.children].map((row) => table.order[row.dataset.index]);
     const jobs = [[sortedBy(), table.order], ...facts().map((column) => [column, inSight])];
-    return jobs.map(([column, numbers]) => [column, refused.has(column) ? [] : table.missing(column, numbers)]).find(([, n]) => n.length);
+    return jobs
+      .map(([column, numbers]) => [column, refused.has(column) ? [] : table.missing(column, numbers)])
+      .find(([, n]) => n.length);
   }
 
   async function fillIn() {
     if (isFilling) return;
     isFilling = true;
-    for (let job; table && !section.hidden && (job = wanted()); ) {
+    for (let job; table && !section.hidden && (job = wanted());) {
       const [column, numbers] = job;
       const isSorting = column === sortedBy();
       const done = `${number(table.order.length - numbers.length)} of ${number(table.order.length)}`;
-      progress.textContent = isSorting ? `Working out ${column}: ${done}. The order is not final; a search makes this quicker.` : "";
+      progress.textContent = isSorting
+        ? `Working out ${column}: ${done}. The order is not final; a search makes this quicker.`
+        : "";
       functions.classList.toggle("is-busy", isSorting);
       await table.fetch(column, numbers).catch((error) => (refused.add(column), complain(error)));
       if (table) isSorting ? arrange() : rows.redraw();
@@ -156,8 +195,10 @@ export async function mount(section, choices) {
   function showFunction(report, origin) {
     const kind = table.gpus.includes(report.target) ? "GPU" : "CPU";
     const own = choices.facts.filter(({ name, processor }) => name in report.facts && (processor ?? kind) === kind);
-    const fact = ({ name, meaning }) => h("span.fact", { title: meaning }, h("span.faint", name), " ", h("b", shown(report.facts[name])));
-    const reveal = (remark) => listing.highlight((line) => remark.instructions.some((cited) => cited.address === line.address), true);
+    const fact = ({ name, meaning }) =>
+      h("span.fact", { title: meaning }, h("span.faint", name), " ", h("b", shown(report.facts[name])));
+    const reveal = (remark) =>
+      listing.highlight((line) => remark.instructions.some((cited) => cited.address === line.address), true);
     fill(
       about,
       h("header", h("h3.mono", report.name), h("p.faint.clip", origin), h("div.facts", own.map(fact))),
@@ -182,7 +223,11 @@ export async function mount(section, choices) {
     }
     detail.classList.add("is-busy");
     try {
-      const report = await ask("/api/library/function", { path: table.path, stamp: table.stamp, number }, { lane: "function" });
+      const report = await ask(
+        "/api/library/function",
+        { path: table.path, stamp: table.stamp, number },
+        { lane: "function" },
+      );
       if (asked === table) showFunction(report, table.origins[table.units[number]]);
     } catch (error) {
       if (error.isStale) return;
@@ -219,7 +264,7 @@ export async function mount(section, choices) {
     try {
       table = new Table(opening, await ask("/api/library", { path: opening }, { lane: "library" }));
     } catch (error) {
-      if (!error.isStale) complain(error), fill(welcome, invitation);
+      if (!error.isStale) (complain(error), fill(welcome, invitation));
     }
   }
 
@@ -238,12 +283,13 @@ export async function mount(section, choices) {
   }
 
   search.onkeydown = (event) => {
-    if (["ArrowDown", "Enter"].includes(event.key) && rows.count) event.preventDefault(), rows.element.focus(), rows.moveTo(0);
+    if (["ArrowDown", "Enter"].includes(event.key) && rows.count)
+      (event.preventDefault(), rows.element.focus(), rows.moveTo(0));
   };
   addEventListener("keydown", (event) => {
     if (section.hidden || document.querySelector("dialog[open]")) return;
     if (event.key === "o" && (event.ctrlKey || event.metaKey)) openFile();
-    else if (event.key === "/" && !event.target.matches("input")) search.select(), search.focus();
+    else if (event.key === "/" && !event.target.matches("input")) (search.select(), search.focus());
     else return;
     event.preventDefault();
   });
