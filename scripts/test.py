@@ -11,6 +11,7 @@ SYSTEM_PACKAGES = {
     "binutils": "objdump",
     "chromium": "chromium",
     "cmake": "cmake",
+    "fish": "fish",
     "g++": "g++",
     "gcc": "gcc",
     "libc6-dev": "/usr/include/stdio.h",
@@ -22,6 +23,7 @@ SYSTEM_PACKAGES = {
     "nasm": "nasm",
     "qemu-user": "qemu-aarch64",
     "rustc": "rustc",
+    "zsh": "zsh",
 }
 
 

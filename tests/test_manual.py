@@ -1,17 +1,110 @@
-"""The manual says what the product does."""
+"""The manual says what the product does: its commands and its Python are run, on stand-ins for the files they name."""
 
+import contextlib
+import os
 import re
 import runpy
-from pathlib import Path
+import shlex
+import shutil
+import sys
+import zipfile
 
-ROOT = Path(__file__).parent.parent
+import pytest
+from support import ROOT, cuda, tool
+
+from subfloor.cli.main import parser_for
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOT = (ROOT / "examples" / "dot.c").read_text()
+KERNEL = "__global__ void gemm(float *a) { a[threadIdx.x] *= 2; }\n"
+MIX = "unsigned mix(unsigned x) { return x * 9; }\n"
+FILES = {
+    **dict.fromkeys(("dot.c", "src/dot.c", "old/dot.c", "new/dot.c"), DOT),
+    **dict.fromkeys(("kernel.cu", "gemm.cu"), KERNEL),
+    **dict.fromkeys(("old.c", "new.c", "hash.c"), MIX),
+    "hash.asm": "global mix\nmix: lea eax, [rdi+rdi*8]\nret\n",
+    "tricks.c": "int slow(int x) { return x + x; }\nint fast(int x) { return x * 2; }\n",
+    "wrap.asm": "global f\nf: xor r12d, r12d\nret\n",
+    "divide.asm": "mov eax, 5\nmov edx, 9\nmov ecx, 3\ndiv ecx\n",
+    "dot8.asm": "global dot8\nsection .text\n\ndot8:\nvmovups ymm0, [rdi]\nvzeroupper\nret\n",
+    "mine.asm": "global strlen\nstrlen: mov rax, -1\n.next: inc rax\ncmp byte [rdi+rax], 0\njne .next\nret\n",
+    "fib.c": "long fib_recursive(int n) { return n < 2 ? n : fib_recursive(n - 1) + fib_recursive(n - 2); }\n"
+    "long fib_loop(int n) { long a = 0, b = 1; while (n-- > 0) b += a, a = b - a; return a; }\n",
+    "rows.rs": "#[no_mangle] pub fn gather(a: &[u32], out: &mut [u32]) {\n"
+    "for x in out.iter_mut() { *x = a[*x as usize]; } }\n",
+    "matmul.py": "import triton, triton.language as tl\n@triton.jit\ndef matmul(a, b, c, n, BLOCK: tl.constexpr):\n"
+    "    at = tl.arange(0, BLOCK)\n    tl.store(c + at, tl.load(a + at) * tl.load(b + at))\n",
+    "app.c": "int main(void) { for (volatile int i = 0; i < 1 << 24; i++); }\n",
+    "train.py": "sum(range(10**6))\n",
+    "subfloor.toml": '[[check]]\ninput = "dot.c"\nexpect = "calls == 0"\n',
+}
+# These wait for a client or need a GPU's export, so their own tests run them. Here their flags are checked.
+ONLY_PARSED = re.compile(r"subfloor (serve|agent|mcp|profile --from \S+\.csv)")
+QUICKER = {"superopt": ["--seconds", "1"], "bench": ["--seconds", "0.02"]}
+
+
+def blocks(page, languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [text for language, text in found if language in languages]
+
+
+def commands(page):
+    """Each with the first line that it is shown to print, if there is one."""
+    for block in blocks(page, ("", "sh", "console", "text")):
+        for prompt, line, shown in re.findall(r"^(\$ )?(subfloor [a-z].*)(?=\n(.*))", block.replace("\\\n", " "), re.M):
+            yield line, shown if prompt else ""
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    for name in ("examples", "benchmarks/superopt"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("src", "old", "new", "build", "dist"):
+        (folder / name).mkdir()
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    tool("gcc", "-shared", "-O2", "dot.c", "-o", "libfoo.so", cwd=folder)
+    tool("gcc", "-O2", "app.c", "-o", "app", cwd=folder)
+    shutil.copy(folder / "app", folder / "PROGRAM")
+    tool("perf", "record", "-q", "-N", "-o", "perf.data", "-e", "cpu-clock", "--user-regs", "./app", cwd=folder)
+    tool(cuda("nvcc"), "-arch=sm_90a", "-fatbin", "gemm.cu", "-o", "libkernels.so", cwd=folder)
+    shutil.copy(folder / "libkernels.so", folder / "build")
+    for name in ("old.whl", "new.whl", "dist/pkg.whl"):
+        with zipfile.ZipFile(folder / name, "w") as wheel:
+            wheel.write(folder / "libfoo.so", "pkg/libfoo.so")
+    return folder
+
+
+def without_figures(text):
+    return " ".join(re.sub(r"\d[\d.,]*", "N", text).split())
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))], ids=lambda page: page.name)
+def test_the_commands_work(page, stage, cli, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")
+    for line, shown in commands(page):
+        _, name, *words = shlex.split(line.partition(" > ")[0], comments=True)
+        if ONLY_PARSED.match(line):
+            parser_for(name).parse_args(words)
+            continue
+        outcome = cli(name, *QUICKER.get(name, ()), *words, cwd=stage)
+        assert outcome.status != 2, f"{line}\n{outcome.err}"
+        assert without_figures(shown) in without_figures(outcome.out + outcome.err), line
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, ["python"])], ids=lambda page: page.name)
+def test_the_python_runs(page, stage):
+    with contextlib.chdir(stage):
+        exec("\n".join(blocks(page, ["python"])), {})
 
 
 def test_the_page_of_facts_is_current():
     assert (ROOT / "docs" / "facts.md").read_text() == runpy.run_path(str(ROOT / "scripts" / "facts_page.py"))["page"]()
 
 
-def test_links_lead_to_pages():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for link in re.findall(r"\]\(([\w./-]+\.md)", page.read_text()):
+def test_links_lead_to_pages_and_the_readme_lists_them_all():
+    for page in PAGES:
+        for link in re.findall(r"\]\(([\w./-]+\.(?:md|png))", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+        assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()

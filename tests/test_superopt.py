@@ -159,5 +159,5 @@ def test_wrong_requests(cli, write):
     assert_refused(cli("superopt", source), "Pick one function")
     assert_refused(cli("superopt", source, "-f", "f"), "structure")
     assert_refused(cli("superopt", source, "-f", "g", "--target", "aarch64"), "x86-64")
-    assert_refused(cli("superopt", source, "-f", "g", "--out", source), "replace the input")
+    assert_refused(cli("superopt", source, "-f", "g", "--out", source), "is an input")
     assert_refused(cli("prove", source, "-f", "g"), "two functions")

@@ -52,6 +52,19 @@ class Loop:
             yield loop
             loop = loop.parent
 
+    def on_its_paths(self) -> set[Block]:
+        """The blocks that lead to it or follow it, within one trip of the loop around it."""
+        found = set(self.blocks)
+        for is_forward in (True, False):
+            pending = list(self.blocks)
+            while pending:
+                block = pending.pop()
+                others = block.successors if is_forward else block.predecessors
+                fresh = [other for other in others if other not in found and (other.order > block.order) == is_forward]
+                found.update(fresh)
+                pending += fresh
+        return found
+
     def descendants(self) -> list["Loop"]:
         found = list(self.children)
         for loop in found:
@@ -169,8 +182,12 @@ def _nest(reachable: Sequence[Block]) -> list[Loop]:
 
 def post_dominators(graph: Graph) -> dict[Block, Block]:
     """For each block, the first block that every path from it to an end goes through, where there is one."""
-    end = Block(-1, range(0))
-    ends = [block for block in graph.reachable if not block.successors]
+    return joins_before([block for block in graph.reachable if not block.successors])[0]
+
+
+def joins_before(ends: Sequence[Block]) -> tuple[dict[Block, Block], set[Block]]:
+    """Post-dominators over the paths that lead to these ends, and the blocks on those paths."""
+    end, last = Block(-1, range(0)), set(ends)
     order, seen, path = list[Block](), {end}, [(end, iter(ends))]
     while path:
         earlier = next((block for block in path[-1][1] if block not in seen), None)
@@ -190,7 +207,7 @@ def post_dominators(graph: Graph) -> dict[Block, Block]:
     while changed:
         changed = False
         for block in reversed(order[:-1]):
-            join = reduce(meet, (successor for successor in block.successors or [end] if successor in joins))
+            join = end if block in last else reduce(meet, (later for later in block.successors if later in joins))
             changed |= joins.get(block) is not join
             joins[block] = join
-    return {block: join for block, join in joins.items() if join is not end}
+    return {block: join for block, join in joins.items() if join is not end}, seen - {end}

@@ -1,10 +1,9 @@
 """The code that a branch decides on. Ways out that never return, such as `abort`, do not keep paths from meeting."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 from subfloor.analysis.control import Control
-from subfloor.analysis.graph import Block
+from subfloor.analysis.graph import Block, joins_before
 from subfloor.model.instruction import Flow
 
 
@@ -14,34 +13,7 @@ class Regions:
         self._calls = {call.at: call for call in control.calls}
         ends = [block for block in control.graph.reachable if not block.successors]
         returns = [block for block in ends if control.code[block.last].flow in (Flow.RETURN, Flow.JUMP)]
-        self._live: set[Block] = set()
-        self.joins = self._joins(returns or ends)
-
-    def _joins(self, ends: list[Block]) -> dict[Block, Block]:
-        """Post-dominators, over the paths that lead to these ends."""
-        end, last = Block(-1, range(0)), set(ends)
-        order, path = list[Block](), [(end, iter(ends))]
-        while path:
-            if earlier := next((block for block in path[-1][1] if block not in self._live), None):
-                self._live.add(earlier)
-                path.append((earlier, iter(earlier.predecessors)))
-            else:
-                order.append(path.pop()[0])
-        rank, joins = {block: number for number, block in enumerate(order)}, {end: end}
-
-        def meet(first: Block, second: Block) -> Block:
-            while first is not second:
-                first, second = (joins[first], second) if rank[first] < rank[second] else (first, joins[second])
-            return first
-
-        changed = True
-        while changed:
-            changed = False
-            for block in reversed(order[:-1]):
-                join = end if block in last else reduce(meet, (s for s in block.successors if s in joins))
-                changed |= joins.get(block) is not join
-                joins[block] = join
-        return {block: join for block, join in joins.items() if join is not end}
+        self.joins, self._live = joins_before(returns or ends)
 
     def _straight_on(self, block: Block, join: Block | None) -> Iterator[int]:
         seen = set()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
+from subfloor.host.signals import Endings
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.version import __version__
 
@@ -31,6 +32,7 @@ COMMANDS = {
     "mcp": "Serve the same tools to a coding agent, over MCP on standard input and output.",
     "facts": "List the facts that an expectation can name.",
     "doctor": "Show which toolchains were found, and how to get the rest.",
+    "completion": "Print a script that completes commands and flags in bash, zsh or fish.",
 }
 _STATUSES = "Exit status: 0 all holds, 1 something fails, 2 the request is wrong, 3 something is unknown."
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -53,7 +55,7 @@ class _Parser(ArgumentParser):
 
 
 def _overview() -> ArgumentParser:
-    listing = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         "subfloor",
         "subfloor COMMAND INPUT [options] [-- COMPILER FLAGS]",
@@ -62,6 +64,15 @@ def _overview() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"subfloor {__version__}")
+    return parser
+
+
+def parser_for(name: str) -> ArgumentParser:
+    parser = _Parser(f"subfloor {name}", description=COMMANDS[name], allow_abbrev=False)
+    parser.set_defaults(takes_flags=False)
+    import_module(f"subfloor.cli.{name}").configure(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help="default: on a terminal")
     return parser
 
 
@@ -79,11 +90,8 @@ def _run(words: list[str], flags: list[str]) -> int:
     from subfloor.cli import terminal
 
     command = import_module(f"subfloor.cli.{name}")
-    parser = _Parser(f"subfloor {name}", description=COMMANDS[name], allow_abbrev=False)
-    parser.set_defaults(flags=flags, takes_flags=False)
-    command.configure(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON alone")
-    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    parser = parser_for(name)
+    parser.set_defaults(flags=flags)
     arguments = parser.parse_args(words[1:])
     if flags and not arguments.takes_flags:
         parser.error("This command compiles nothing, so it takes no compiler flags")
@@ -147,4 +155,16 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    sys.exit(main(sys.argv[1:]))
+    endings = Endings()
+    try:
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except OSError:  # Not even the refusal could be written.
+        status = 2
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it leaves, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(128 + endings.received if endings.received else status)

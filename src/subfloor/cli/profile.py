@@ -1,15 +1,13 @@
-import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 
-from subfloor.cli.arguments import Answer
+from subfloor.cli.arguments import Answer, require_writable, save
 from subfloor.cli.gpu_profile import add_gpu_export, gpu_answer
 from subfloor.formats.perf_data import RECORD
-from subfloor.host.files import map_file, write_atomically
+from subfloor.host.files import map_file
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.evidence import Progress
 from subfloor.operations.perf_file import is_perf_file, profile_from
-from subfloor.operations.profile import LIMITS, RATE, ProfileReport, ProfileRequest, profile
+from subfloor.operations.profile import LIMITS, RATE, ProfileRequest, profile
 from subfloor.views.profile import rows
 
 _SHOWN = 5
@@ -30,30 +28,10 @@ def configure(parser: ArgumentParser) -> None:
     add_gpu_export(parser)
 
 
-def _check_page(path: str, inputs: Iterable[str | None]) -> None:
-    """Before the run, which may be long."""
-    folder = os.path.dirname(os.path.realpath(path))
-    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise SubfloorError(f"Cannot write {path}: its folder is missing or read-only. Give --html another path.")
-    if not path or (os.path.exists(path) and not os.path.isfile(path)):
-        raise SubfloorError(f"--html needs the name of a file, such as report.html, and '{path}' is none.")
-    if any(name and os.path.exists(name) and os.path.realpath(name) == os.path.realpath(path) for name in inputs):
-        raise SubfloorError(f"--html would overwrite {path}, which is an input. Give it another name.")
-
-
-def _write_page(path: str, report: ProfileReport) -> None:
-    from subfloor.views.profile_html import profile_page
-
-    try:
-        write_atomically(path, profile_page(report).encode())
-    except OSError as error:
-        raise SubfloorError(f"Cannot write {path}: {error.strerror}. Give --html another path.") from None
-
-
 def answer(arguments: Namespace, progress: Progress) -> Answer:
     command, recording = (*arguments.program, *arguments.flags), arguments.recording
     if arguments.html is not None:
-        _check_page(arguments.html, (recording, *command))
+        require_writable(arguments.html, "--html", (recording, *command))
     if recording is not None and not is_perf_file(recording) and (export := gpu_answer(recording, arguments)):
         return export
     if recording is not None and not is_perf_file(recording):
@@ -73,5 +51,7 @@ def answer(arguments: Namespace, progress: Progress) -> Answer:
     else:
         raise SubfloorError("Name the program to profile: subfloor profile PROGRAM [-- ARGUMENTS], or --from FILE.")
     if arguments.html:
-        _write_page(arguments.html, report)
+        from subfloor.views.profile_html import profile_page
+
+        save(arguments.html, "--html", profile_page(report))
     return Answer(report, lambda: rows(report, None if arguments.verbose else _SHOWN))

@@ -1,9 +1,6 @@
-import os
 from argparse import ArgumentParser, Namespace
 
-from subfloor.cli.arguments import Answer, add_build, input_of
-from subfloor.host.files import write_atomically
-from subfloor.model.errors import SubfloorError
+from subfloor.cli.arguments import Answer, add_build, input_of, require_writable, save
 from subfloor.operations.evidence import Progress
 from subfloor.operations.superopt import SECONDS, SuperoptRequest, superopt
 from subfloor.views.superopt import superopt_rows
@@ -24,10 +21,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def answer(arguments: Namespace, progress: Progress) -> Answer:
     out = arguments.out
-    if out and (os.path.isdir(out) or not os.access(os.path.dirname(out) or os.curdir, os.W_OK)):
-        raise SubfloorError(f"{out} cannot be written. Name a file in a folder that exists.")
-    if out and os.path.realpath(out) == os.path.realpath(arguments.input):
-        raise SubfloorError("--out would replace the input. Name another file.")
+    if out is not None:
+        require_writable(out, "--out", [arguments.input])
     request = SuperoptRequest(
         input_of(arguments, arguments.input),
         arguments.function,
@@ -39,5 +34,5 @@ def answer(arguments: Namespace, progress: Progress) -> Answer:
     )
     report = superopt(request, lambda seconds: progress(int(seconds), max(int(arguments.seconds), 1)))
     if out:
-        write_atomically(out, report.assembly.encode())
+        save(out, "--out", report.assembly)
     return Answer(report, lambda: superopt_rows(report, out))

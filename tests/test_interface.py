@@ -1,0 +1,49 @@
+"""What programs rely on stays: Python names, flags, facts and JSON fields. Shells can complete it."""
+
+import runpy
+import shlex
+
+import pytest
+from support import ROOT, tool
+
+from subfloor.cli.main import COMMANDS, parser_for
+
+
+def test_every_promise_is_kept_and_recorded():
+    now = set(runpy.run_path(str(ROOT / "scripts" / "interface.py"))["promises"]())
+    pinned = set((ROOT / "tests" / "interface.txt").read_text().splitlines())
+    assert not pinned - now, "Released programs may use these."
+    assert not now - pinned, "To promise these too, see scripts/interface.py."
+
+
+def test_a_flag_is_spelled_alike_in_every_command():
+    spellings = {}
+    for command in COMMANDS:
+        for action in parser_for(command)._actions:
+            for flag in action.option_strings:
+                spellings.setdefault(flag, set()).add((tuple(action.option_strings), action.nargs == 0))
+    assert {flag: ways for flag, ways in spellings.items() if len(ways) > 1} == {}
+
+
+def offers(cli, shell, line):
+    script = cli("completion", shell).out
+    if shell == "fish":
+        rows = tool("fish", "--no-config", stdin=f"{script}\ncomplete -C {shlex.quote(line)}")
+        return [row.partition("\t")[0] for row in rows.splitlines()]
+    words = line.split(" ")
+    ask = f'COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}; _subfloor; echo "${{COMPREPLY[@]}}"'
+    return tool("bash", stdin=f"{script}\n{ask}").split()
+
+
+@pytest.mark.parametrize("shell", ["bash", "fish"])
+def test_completion(cli, shell):
+    assert offers(cli, shell, "subfloor sup") == ["superopt"]
+    assert offers(cli, shell, "subfloor audit a.whl --base") == ["--baseline"]
+    assert sorted(offers(cli, shell, "subfloor diff a.cu --left-target sm_9")) == ["sm_90", "sm_90a"]
+    assert offers(cli, shell, "subfloor check a.c -e vectori") == ["vectorized"]
+
+
+def test_completion_in_zsh(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("ZDOTDIR", str(tmp_path))
+    ask = "() { emulate -L sh; COMP_WORDS=(subfloor run --mem); COMP_CWORD=2; _subfloor; echo ${COMPREPLY[@]}; }"
+    assert "--memory" in tool("zsh", "-f", stdin=f"{cli('completion', 'zsh').out}\n{ask}").split()
