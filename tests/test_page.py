@@ -269,7 +269,7 @@ def test_a_wheel_is_searched_sorted_and_audited(server, page, wheel):
     listing(page, "Functions").press("End")
     expect(entries.last).to_contain_text("scale")
     assert entries.count() < 60
-    expect(page.locator("#library .about")).to_contain_text("vectorized yes")
+    expect(page.locator("#library .about")).to_contain_text(re.compile("^scalemany/core.so.*vectorized yes"))
     expect(page.locator("#library .listing")).to_contain_text("ymm")
 
     page.keyboard.press("/")

@@ -59,6 +59,12 @@ def _chosen(path: str, stamp: str, numbers: Sequence[int]) -> tuple[Selector, li
     return selector, [functions[number] for number in numbers]
 
 
+def _place(origin: str, path: str) -> str:
+    """A wheel's own name is long, and would crowd out its member's."""
+    within = origin.removeprefix(path)
+    return within[1:].replace(")", "", 1) if within.startswith("(") else os.path.basename(path) + within
+
+
 def catalogue(path: str) -> Catalogue:
     """List the functions of a built file, for every target, without decoding any."""
     stamp = _stamp(path)
@@ -72,7 +78,7 @@ def catalogue(path: str) -> Catalogue:
         ["" if function.symbol == name else function.symbol for function, name in zip(functions, names, strict=True)],
         [function.size for function in functions],
         [units[function.unit] for function in functions],
-        [unit.origin.removeprefix(os.path.dirname(path) + os.sep) for unit in units],
+        [_place(unit.origin, path) for unit in units],
         [unit.target.name for unit in units],
         {target.name: counts[target] for target in sorted(counts, key=lambda t: (t.family, len(t.name), t.name))},
         [target.name for target in counts if target.is_gpu],
