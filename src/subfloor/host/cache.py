@@ -41,7 +41,7 @@ def get(name: str) -> bytes | None:
 def put(name: str, data: bytes) -> None:
     with contextlib.suppress(OSError):
         os.makedirs(folder(), mode=0o700, exist_ok=True)
-        write_atomically(_path(name), hashlib.sha256(name.encode() + data).digest() + data)
+        write_atomically(_path(name), hashlib.sha256(name.encode() + data).digest() + data, durable=False)
         # Keys are uniform, so this prunes on one write in sixteen.
         if name.startswith("0"):
             _prune()

@@ -50,6 +50,7 @@ class Child:
         self.output, self.errors = bytearray(), bytearray()
         self._limits, self._console, self._interrupt = limits, console, interrupt
         self._ended_at = 0.0
+        self._echo_failure: OSError | None = None
         self._reading = threading.Lock()
         prctl = ctypes.CDLL(None).prctl
 
@@ -86,6 +87,7 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Raises what kept its output from being passed on, such as a closed pipe or a full disk."""
         with contextlib.suppress(OSError):
             os.killpg(self.pid, signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):
@@ -93,6 +95,9 @@ class Child:
                 self.next_status()
         self._ended_at = time.monotonic()
         self._watcher.join()
+        failure, self._echo_failure = self._echo_failure, None
+        if failure:
+            raise failure
 
     def next_status(self) -> int:
         """Wait until it stops or ends. The result is that of `waitpid`."""
@@ -150,7 +155,7 @@ class Child:
                             poll.unregister(pipe)
                             del pipes[pipe]
                 is_full = self._limits.stops_at_output and len(self.output) + len(self.errors) >= self._limits.output
-                now = time.monotonic()
+                is_full, now = is_full or bool(self._echo_failure), time.monotonic()
                 # What escaped the kill may go on writing for ever.
                 if is_over and (not ready or now > self._ended_at + _GRACE):
                     return
@@ -165,6 +170,10 @@ class Child:
         kept = data[: max(self._limits.output - len(self.output) - len(self.errors), 0)]
         record += kept
         data = kept if self._limits.stops_at_output else data
-        with contextlib.suppress(OSError):
-            while data and self._console.echo:
+        while data and self._console.echo and not self._echo_failure:
+            try:
                 data = data[os.write(stream, data) :]
+            except BlockingIOError:
+                select.select([], [stream], [])
+            except OSError as error:
+                self._echo_failure = error

@@ -103,16 +103,21 @@ def read_text(path: str) -> str | None:
         return None
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    """Readers see the old content or the new, never a part."""
+def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old content or the new, never a part. If `durable`, that holds after a power cut too."""
     path = os.path.realpath(path)
     partial = f"{path}.{os.urandom(6).hex()}.tmp"
     try:
         with open(partial, "xb") as file:
             file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         with contextlib.suppress(FileNotFoundError):
             os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
         os.replace(partial, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)

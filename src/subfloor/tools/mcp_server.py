@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from typing import Any
 
 import anyio
@@ -10,7 +11,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from subfloor.tools.tool import Tool
-from subfloor.tools.toolbox import GUIDANCE, Toolbox
+from subfloor.tools.toolbox import GUIDANCE, Reply, Toolbox
 from subfloor.version import __version__
 
 _AT_ONCE = 4
@@ -23,8 +24,15 @@ def _described(tool: Tool, allow_run: bool) -> types.Tool:
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
 
-async def _serve(toolbox: Toolbox) -> None:
+async def _serve(toolbox: Toolbox, running: set[threading.Event]) -> None:
     limiter = anyio.CapacityLimiter(_AT_ONCE)
+
+    def call(name: str, text: str, stop: threading.Event) -> Reply:
+        running.add(stop)
+        try:
+            return toolbox.call(name, text, stop=stop)
+        finally:
+            running.remove(stop)
 
     async def list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(t, toolbox.rules.allow_run) for t in toolbox.tools.values()])
@@ -33,7 +41,7 @@ async def _serve(toolbox: Toolbox) -> None:
         stop, text = threading.Event(), json.dumps(parameters.arguments or {})
         try:
             reply = await anyio.to_thread.run_sync(
-                lambda: toolbox.call(parameters.name, text, stop=stop), abandon_on_cancel=True, limiter=limiter
+                call, parameters.name, text, stop, abandon_on_cancel=True, limiter=limiter
             )
         finally:
             stop.set()  # The client may have cancelled, or gone.
@@ -47,5 +55,23 @@ async def _serve(toolbox: Toolbox) -> None:
 
 
 def serve(toolbox: Toolbox) -> None:
-    """Until the client closes standard input."""
-    anyio.run(_serve, toolbox)
+    """Until the client closes standard input, or a signal comes. Calls that are under way are stopped."""
+    running, failures = set[threading.Event](), list[BaseException]()
+
+    def loop() -> None:
+        try:
+            anyio.run(_serve, toolbox, running)
+        except BaseException as error:
+            failures.append(error)
+
+    # The loop cannot be cancelled while it waits for input, so it gets a thread that can be left behind.
+    (thread := threading.Thread(target=loop, daemon=True)).start()
+    try:
+        thread.join()
+    finally:
+        while running:
+            for stop in running.copy():
+                stop.set()
+            time.sleep(0.01)
+    if failures:
+        raise failures[0]
