@@ -14,6 +14,7 @@ from subfloor.cli.main import COMMANDS, parser_for
 from subfloor.facts import FACTS
 from subfloor.model.target import Target
 from subfloor.operations.gpu_timing import Estimate
+from subfloor.web.app import jobs
 
 REPORTS = {
     "inspect": "operations.inspect.InspectReport",
@@ -81,6 +82,9 @@ def promises() -> list[str]:
     for command, place in REPORTS.items():
         module, _, name = place.rpartition(".")
         lines += _fields(f"json {command}: ", getattr(import_module(f"subfloor.{module}"), name))
+    for job in jobs():
+        request = next(iter(typing.get_type_hints(job.answer).values()))
+        lines += [f"route {job.path}", *_fields(f"route {job.path} takes ", request)]
     return list(dict.fromkeys(lines))
 
 
