@@ -423,3 +423,12 @@ def test_verdicts_agree_with_running_random_code(cli, write):
     assert 20 < sum(wanted.values()) < 280
     write("f.s", INTEL + text)
     assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "x86-64", "--json"), "abi_ok", wanted) == {}
+
+
+def test_evidence_in_a_callee_has_its_own_line(cli, write):
+    source = write("a.asm", "global f, g\nf: push rax\ncall g\npop rcx\nret\ng: nop\nxor ebx, ebx\nret\n")
+    (result,) = cli("check", source, "-f", "f", "-e", "abi_ok", "--json").json["results"]
+    lines = source.read_text().split("\n")
+    cited = result["evidence"][0]["instructions"]
+    assert result["verdict"] == "fails" and "xor ebx, ebx" in [c["text"] for c in cited]
+    assert all(c["text"].split()[0] in lines[c["line"] - 1] for c in cited)

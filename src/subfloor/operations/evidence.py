@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
-from subfloor.model.debug import Frames, Location
+from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
 from subfloor.model.program import Build
@@ -72,6 +72,13 @@ def readable(body: Body, instruction: Instruction) -> str:
     return text
 
 
+def _debug_at(body: Body, address: int) -> Debug:
+    """Evidence may lie in a callee."""
+    others = () if body.function.holds(address) else body.unit.functions
+    holder = next((function for function in others if function.holds(address)), None)
+    return body.unit.debug(holder) if holder else body.debug
+
+
 def cite(body: Body, instructions: Sequence[Instruction]) -> tuple[Cited, ...]:
     groups: dict[str, list[Instruction]] = {}
     for instruction in instructions:
@@ -80,7 +87,7 @@ def cite(body: Body, instructions: Sequence[Instruction]) -> tuple[Cited, ...]:
         )
     cited = []
     for first, *rest in list(groups.values())[:_MAX_CITED]:
-        frame = own_frame(body, body.debug.frames(first.address))
+        frame = own_frame(body, _debug_at(body, first.address).frames(first.address))
         source = frame and body.sources.line(frame.file, frame.line)
         file, line = (shown_path(frame.file), frame.line) if frame else (None, None)
         cited.append(
