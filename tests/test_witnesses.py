@@ -1,9 +1,11 @@
 """Generated code, with the compilers' own accounts of it as independent witnesses."""
 
+import importlib
 import random
 import re
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +92,14 @@ def test_width_and_interleaving_agree_with_clangs_remarks(write, target):
         assert loop.fact("vectorized") == (line in said), source.read_text().splitlines()[line - 1]
         if line in said and not re.search(rf":{line}:\d+: remark: unrolled", remarks):
             assert loop.fact("unroll") == said[line], source.read_text().splitlines()[line - 1]
+
+
+@pytest.mark.parametrize(
+    "build", [("gcc", "-O3 -march=x86-64-v3"), ("clang aarch64", "-O2 -ffast-math"), ("nvcc", "-maxrregcount=32")]
+)
+def test_a_small_run_of_the_witness_benchmark_has_no_disagreement(build, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    answers = list(importlib.import_module("witnesses").answers(*build, tmp_path, count=6, seed=1))
+    assert {answer.theirs for answer in answers if answer.fact == "spills"} == {True, False}
+    assert [answer for answer in answers if answer.ours not in (answer.theirs, None)] == []
+    assert sum(answer.ours is None for answer in answers) <= len(answers) // 10

@@ -13,7 +13,7 @@ from subfloor.analysis.sources import Sources
 from subfloor.analysis.stack import Frame, Spills, Touch
 from subfloor.analysis.unroll import Place, copies, has_fixed_count, steps, works_on_data
 from subfloor.analysis.values import Slot
-from subfloor.analysis.vectors import Kind, VectorJudge
+from subfloor.analysis.vectors import Kind, VectorJudge, Vectors
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import MATHS, UNDECODED, Form, Instruction, Work, show_address
@@ -139,6 +139,19 @@ class Body:
         outermost = [loop for loop in loops if not any(outer in loops for outer in loop.ancestors())]
         return max(outermost, key=self.weight)
 
+    def flattened(self, loop: Loop) -> Vectors | None:
+        """The vector code of a source loop that was unrolled fully, when this scalar loop is only its fallback."""
+        origin, graph = self.origins.of.get(loop), self.control.graph
+        if not origin or not origin.loop or self.vectors.loop(loop).is_vectorized:
+            return None
+        beside = {block for block in graph.reachable if block.loop is loop.parent}
+        if not any(self.code[index].form.vector_bits for block in beside for index in block.indices):
+            return None
+        beside -= loop.on_its_paths()
+        own = (index for block in beside for index in block.indices if origin in dict(self.origins.around(index)[:1]))
+        vectors = self.vectors.straight(sorted(own))
+        return vectors if vectors.is_vectorized else None
+
     def weight(self, loop: Loop) -> tuple[bool, int, int]:
         real = sum(self.code[index].form.work is not Work.PADDING for index in loop.indices)
         if self.function.target.is_gpu:
@@ -150,6 +163,8 @@ class Body:
         vectors, origin = self.vectors.loop(loop), self.origins.of.get(loop)
         if self.frame.is_unoptimised:
             return 1
+        if not self.function.target.is_gpu and self.flattened(loop):
+            raise Unknown("its vector code was unrolled fully, and only a scalar fallback is still a loop")
         if vectors.kind is Kind.ORDERED and not loop.children:
             return max(Counter(self._place(index)[0] for index in vectors.scalar).values())
 
@@ -162,12 +177,19 @@ class Body:
             set() if vectors.is_vectorized else {index for index in loop.indices if self.code[index].form.vector_bits}
         )
         found = copies(self.control.values, loop, self._spilled | wide, place if origin else None)
+        if origin and len(loop.children) % found and not self._has_twin_nest(loop):
+            raise Unknown("some of its work repeats, but the loops inside it do not")
         if found == 1 or not origin or self._can_finish(loop):
             return found
         # The parts of one structure or complex number repeat too, but leave no trips over to be done elsewhere.
         if vectors.kind is Kind.PACKED:
             raise Unknown("its body repeats, but nothing handles the trips that unrolling would leave over")
         return 1
+
+    def _has_twin_nest(self, loop: Loop) -> bool:
+        """Copies that share one inner loop, as after unroll-and-jam, leave another of it for the trips left over."""
+        inner = {self.origins.of.get(child) for child in loop.children}
+        return any(origin in inner and loop not in other.ancestors() for other, origin in self.origins.of.items())
 
     def _can_finish(self, loop: Loop) -> bool:
         """Whether a count that is no multiple of the copies is provided for."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Graph, Loop
-from subfloor.analysis.jump_tables import find_table, load_behind, read_table, sources
+from subfloor.analysis.jump_tables import Table, find_table, load_behind, read_table, sources
 from subfloor.analysis.values import Values, only_symbol
 from subfloor.model.debug import Debug
 from subfloor.model.instruction import Flow, Instruction, Work
@@ -15,6 +15,7 @@ from subfloor.model.program import Function
 
 _MAX_ROUNDS = 32
 _MAX_DETOUR = 4
+_MAX_DISPATCH_EDGES = 512
 
 
 class Call(NamedTuple):
@@ -40,6 +41,8 @@ class Control:
         self._indirect: list[int] = []
         self._through_thunks: list[int] = []  # Indirect jumps in disguise.
         self._stops: set[int] = set()
+        self._read_tables: dict[Table, Sequence[int]] = {}
+        self._dispatchers: set[int] = set()
         self._link_direct()
         self._link_landing_pads()
         self._cut_after_calls()
@@ -50,7 +53,19 @@ class Control:
             self._rebuild()
         self._judge_indirect_jumps()
 
+    def _join_dispatch(self) -> None:
+        """A threaded interpreter ends each case with a jump to every case. Those jumps go by way of the first, which
+        keeps the same paths with a sum of edges in place of a product."""
+        alike: dict[frozenset[int], list[int]] = {}
+        for index, targets in self.tables.items():
+            alike.setdefault(frozenset(targets), []).append(index)
+        for cases, (first, *others) in alike.items():
+            if len(cases) * len(others) > _MAX_DISPATCH_EDGES:
+                self._dispatchers.add(first)
+                self._edges.update((index, [first]) for index in others)
+
     def _rebuild(self) -> None:
+        self._join_dispatch()
         self.graph = Graph(self.code, self._roots, self._edges, self._stops)
         self.__dict__.pop("values", None)
 
@@ -125,21 +140,27 @@ class Control:
     def _follow_tables(self) -> bool:
         changed = False
         for index in self._indirect:
-            if self.graph.block_of[index].order < 0:
+            if self.graph.block_of[index].order < 0 or index in self._dispatchers:
                 continue
             targets: list[int] = []
             for source in sources(self.values, index):
                 if not source[1]:
                     targets.append(source[0])
                 elif table := find_table(self.values, index, source):
-                    following = min((at for at in self.constants if at > table.address), default=1 << 64)
-                    targets += read_table(self._unit, table, self.index_of, following)
+                    targets += self._read(table)
             known = self.tables.get(index, [])
             found = [self.index_of[target] for target in targets if target in self.index_of]
             if set(found) - set(known):
                 self.tables[index] = self._edges[index] = list(dict.fromkeys(known + found))
                 changed = True
         return changed
+
+    def _read(self, table: Table) -> Sequence[int]:
+        key = table._replace(entry=table.entry._replace(terms=(), register=None))
+        if key not in self._read_tables:
+            following = min((at for at in self.constants if at > table.address), default=1 << 64)
+            self._read_tables[key] = read_table(self._unit, table, self.index_of, following)
+        return self._read_tables[key]
 
     @cached_property
     def constants(self) -> set[int]:

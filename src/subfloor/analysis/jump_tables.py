@@ -87,8 +87,8 @@ def _indexed(values: Values, symbol: Symbol, origin: int, scale: int) -> Table |
     is_sparse = picked and picker and picker[0].size == 1 < access.size and not picker[0].signed
     selector = _indexed(values, picked, 0, 1) if picked and is_sparse else None
     # Tables that count from the image's base are named by no constant of the code, only by these sums.
-    others = (values.settled(at)[0] for row in values.addresses.values() for at in row if at[1] and at[0] > start)
-    limit = min((at for at in others if at > start), default=table.limit)
+    others = () if access.size == 8 and not origin else values.indexed_from
+    limit = next((at for at in others if at > start), table.limit)
     return table._replace(limit=limit, selector=selector if selector and selector.length else None)
 
 

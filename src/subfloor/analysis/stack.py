@@ -96,10 +96,11 @@ class Frame:
                 followed -= {access.register for access in instruction.accesses if access.stores}
                 reads = zip(instruction.reads, values.inputs[index], strict=False)
                 leaked += [value for name, value in reads if name not in followed]
-        # A short string starts with a pointer to its own characters, which follow its length.
+        # A short string starts with a pointer to its own characters, which follow its length. It is compared with
+        # their address before it is freed, which a spilled address that merely lies as far away is not.
         for touch in self.touches:
             own = (touch.slot.offset + 16, ((touch.slot.base, 1),))
-            if touch.stores and self._stored(touch) == own:
+            if touch.stores and self._stored(touch) == own and own in self._compared:
                 leaked.append((touch.slot.offset, own[1]))
         for symbol in values.merges:
             if symbol[1] != pointer and symbol in self._used_merges:
@@ -118,6 +119,12 @@ class Frame:
             return offset if any(self._inside((base, offset), array) for array in arrays) else min(near, default=offset)
 
         return {(base, start(base, offset) if is_indexed else offset) for base, offset, is_indexed in places}
+
+    @cached_property
+    def _compared(self) -> set[Value]:
+        values = self._values
+        tests = (index for index, instruction in enumerate(self._code) if instruction.form.work is Work.COMPARE)
+        return {values.settled(value) for index in tests for value in values.inputs[index]}
 
     @cached_property
     def _used_merges(self) -> set[Symbol]:
@@ -149,11 +156,8 @@ class Frame:
             for variable in self._placed(self._debug.variables or ())
             if variable.in_memory or self.is_unoptimised or any(self._inside(e, variable.slot) for e in self._escapes)
         ]
-        if any(not any(self._inside(escape, home) for home in homes) for escape in self._escapes):
-            homes += [
-                variable.slot for variable in self._placed(self._debug.visitors()) if variable.slot[:2] in self._escapes
-            ]
-        return homes
+        visitors = self._placed(self._debug.visitors())
+        return homes + [visitor.slot for visitor in visitors if visitor.in_memory or visitor.slot[:2] in self._escapes]
 
     def _usual_value(self, register: str) -> Value | None:
         """What a base register holds between the prologue and the epilogue."""
@@ -306,9 +310,8 @@ class Frame:
         stores = [touch for touch in group if touch.stores]
         if len({self._code[touch.at].text for touch in stores}) == 1 and not stores[0].register and not stores[0].loads:
             return False
-        across = [
-            t for t in self.touches if t.slot.offset != slot.offset and t.slot.overlaps(max(g.slot for g in group))
-        ]
+        widest = max(touch.slot for touch in group)
+        across = [t for t in self.touches if t.slot.offset != slot.offset and t.slot.overlaps(widest)]
         # AArch64 may make the frame with the very store that puts a wide number there to be taken apart.
         across = [t for t in across if not self._is_push(t) or (t.slot.size >= 16 and t.slot.size > slot.size)]
         if across:  # Only the lanes of a spilled vector are ever reached on their own.

@@ -4,7 +4,9 @@ A symbol stands for a value that is not followed further: a register at entry, t
 a register holds where paths meet. Stack offsets, loop strides and jump tables are all read from these sums.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis.graph import Block, Graph, Loop
@@ -62,6 +64,7 @@ class Values:
         self.stack: Symbol = (ENTRY, convention.stack_pointer)
         self._slots: dict[int, list[Slot | None]] = {}
         self._unbalanced: set[Block] = set()
+        self._origins: dict[Value, Value] = {}
         self._has_landing_pads = any(
             code[b.last].flow is Flow.CALL and any(s.indices[0] != b.last + 1 for s in b.successors)
             for b in graph.reachable
@@ -102,6 +105,16 @@ class Values:
             yield dict(state)
             self._step(index, state)
 
+    def merges_at(self, block: Block) -> Sequence[Symbol]:
+        return self._merges_by_place.get(-2 - block.number, ())
+
+    @cached_property
+    def _merges_by_place(self) -> dict[int, list[Symbol]]:
+        found: dict[int, list[Symbol]] = {}
+        for symbol in self.merges:
+            found.setdefault(symbol[0], []).append(symbol)
+        return found
+
     def merged(self, symbol: Symbol) -> Iterator[tuple[Block, Value]]:
         """What each path brings to a symbol that stands where paths meet."""
         block = self.graph.blocks[-2 - symbol[0]]
@@ -112,6 +125,11 @@ class Values:
 
     def origin(self, value: Value) -> Value:
         """The value itself, or the one value that every path brings to it."""
+        if value not in self._origins:
+            self._origins[value] = self._find_origin(value)
+        return self._origins[value]
+
+    def _find_origin(self, value: Value) -> Value:
         seen: set[Symbol] = set()
         found, pending = set[Value](), [value]
         while pending and len(found) < 2 and len(seen) < 512:
@@ -213,16 +231,11 @@ class Values:
             if len({depth[1] for depth in depths}) == 1:
                 state[pointer] = max(depths)
                 differing.remove(pointer)
-        for predecessor in block.predecessors:
-            if predecessor.order >= block.order:
-                loop = predecessor.loop
-                while loop and block not in loop.blocks:
-                    loop = loop.parent
-                if loop and loop.header is block:
-                    changed = self._written_in(loop)
-                    if any(p not in loop.blocks for b in loop.blocks if b is not block for p in b.predecessors):
-                        changed = changed | self._side_entries(loop)
-                    differing |= changed - {self.convention.stack_pointer}
+        if (loop := block.loop) and loop.header is block:
+            changed = self._written_in(loop)
+            if any(p not in loop.blocks for b in loop.blocks if b is not block for p in b.predecessors):
+                changed = changed | self._side_entries(loop)
+            differing |= changed - {self.convention.stack_pointer}
         if block in self._unbalanced:
             differing.add(self.convention.stack_pointer)
         for name in differing:
@@ -234,8 +247,21 @@ class Values:
         """What may be set on the way to a loop that can be entered elsewhere than at its header."""
         last = max(block.order for block in loop.blocks)
         first = min(p.order for block in loop.blocks for p in block.predecessors)
-        blocks = self.graph.reachable[first : last + 1]
-        return {name for block in blocks for index in block.indices for name in self.code[index].writes}
+        return {name for name, at in self._writers.items() if bisect_left(at, first) < bisect_right(at, last)}
+
+    @cached_property
+    def _writers(self) -> dict[str, list[int]]:
+        """For each register, the order of each block that writes it."""
+        found: dict[str, list[int]] = {}
+        for block in self.graph.reachable:
+            for name in {name for index in block.indices for name in self.code[index].writes}:
+                found.setdefault(name, []).append(block.order)
+        return found
+
+    @cached_property
+    def indexed_from(self) -> list[int]:
+        """The constant in each address that is not all constant, in order."""
+        return sorted({self.settled(at)[0] for row in self.addresses.values() for at in row if at[1] and at[0] > 0})
 
     def _sum(self, terms: Terms, constant: int, state: State) -> Value:
         return add(constant, [(state.get(name) or opaque(ENTRY, name), factor) for name, factor in terms])

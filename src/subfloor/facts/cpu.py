@@ -28,6 +28,8 @@ def _judged(scope: Scope) -> tuple[Vectors, Loop | None]:
         for loop in sorted(loops, key=lambda loop: (not loop.children, body.weight(loop)), reverse=True)
     }
     winner = best(list(ranked.values()))
+    if not winner.is_vectorized and (flat := next(filter(None, map(body.flattened, loops)), None)):
+        return flat, None
     return winner, next(loop for loop, vectors in ranked.items() if vectors is winner)
 
 

@@ -43,14 +43,16 @@ class Divider:
         return [self._extents.trimmed(range(start, stop)) for start, stop in pairwise([*starts, region.stop])]
 
     def _survey(self, region: range, allowed: Collection[int] | None) -> tuple[list[Instruction], list[int], set[int]]:
-        """The jumps; the places that no code falls into, and the end; and those of them that follow a trap."""
+        """The jumps; the places that no code falls into, and the end; and those that follow a trap or are called."""
         jumps: list[Instruction] = []
-        cuts, apart = {region.start, region.stop}, set[int]()
+        cuts, apart, called = {region.start, region.stop}, set[int](), set[int]()
         for run in self._extents.runs(region):
             code, ends = self._image.read(run.start, len(run)), [run.start]
             for transfer in self._decoder.transfers(code, run.start):
                 if transfer.flow is Flow.JUMP:
                     jumps.append(transfer)
+                elif transfer.flow is Flow.CALL:
+                    called.update(transfer.targets)
                 # A function that is known to start after a call shows that the call never returns.
                 if not transfer.conditional and (transfer.flow is not Flow.CALL or allowed is not None):
                     ends.append(transfer.end)
@@ -61,7 +63,14 @@ class Divider:
                     if following < run.stop and (allowed is None or following in allowed):
                         cuts.add(following)
                         apart.update([following] if following > end and self._is_trap(end, following) else ())
-        return jumps, sorted(cuts), apart
+        # A jump over a function that is called leaves its own: it is a tail call, or goes to a cold part.
+        entries = sorted(called & cuts)
+        near = [
+            jump
+            for jump in jumps
+            if not jump.targets or bisect_right(entries, jump.address) == bisect_right(entries, jump.targets[0])
+        ]
+        return near, sorted(cuts), apart.union(entries)
 
     def _past_filler(self, code: bytes, run: range, address: int) -> int:
         filler = self._decoder.padding.match(code, address - run.start)

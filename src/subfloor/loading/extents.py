@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from subfloor.formats.image import Image, merged
 from subfloor.isa import Decoder
+from subfloor.loading.text_tables import tables_in
 from subfloor.model.instruction import Flow, Instruction, Work
+from subfloor.model.target import X86
 
 _LONGEST_FILLER = 16  # Of one instruction.
 _TAIL_BYTES = 96
@@ -64,9 +66,14 @@ class Extents:
         code = self._decoder.decode(self._image.read(part.start, len(part)), part.start)
         return any(access.loads and not access.terms and access.offset in data for i in code for access in i.accesses)
 
-    def runs(self, part: range) -> Iterator[range]:
+    def code_runs(self, part: range) -> Iterator[range]:
+        """The runs of one function, without the tables that only its own code shows."""
+        return self.runs(part, tables_in(self._image, part) if self._image.target.family == X86 else ())
+
+    def runs(self, part: range, tables: Sequence[range] = ()) -> Iterator[range]:
         """Assemblers mark `.word` as data even where it spells an instruction, so what code runs into is code."""
         start, marked = part.start, self.data_in(part) if self._data else []
+        marked = merged([*marked, *tables]) if tables else marked
         for data in marked:
             before = range(start, max(data.start, start))
             if (start > part.start or not self._image.exact_bounds) and self.is_filler(before):

@@ -45,6 +45,10 @@ class Layout:
             elif (symbol.is_function and image.exact_bounds) or not extents.is_data(symbol.address):
                 starts = self._named if symbol.is_function or symbol.is_global else self._labels
                 starts.setdefault(symbol.address, []).append(symbol)
+        for symbols in self._named.values():
+            # A cold part may be empty, and then its name lies on whatever comes next.
+            if len(symbols) > 1 and any(symbol.size for symbol in symbols):
+                symbols[:] = [symbol for symbol in symbols if symbol.size or not _COLD.fullmatch(symbol.name)]
         self._unwound = {entry.start: entry for entry in image.unwind if self._is_code(entry.start)}
         self._starts = None if image.starts is None else set(image.starts) - self._labels.keys()
         if self._starts:
@@ -70,15 +74,15 @@ class Layout:
     def _sized(self, start: int, end: int) -> range:
         return range(start, end) if self._image.exact_bounds else self._extents.trimmed(range(start, end))
 
-    def _divided(self, region: range) -> list[range]:
+    def _divided(self, region: range, starts: set[int] | None) -> list[range]:
         """Code of unknown size, as one function or, where the format leaves room for nameless ones, as several."""
         position = bisect_right(self._ordered_starts, region.start)
         following = self._ordered_starts[position : position + 1]
-        if self._starts is not None and not (following and following[0] in region):
+        if starts is not None and not (following and following[0] in region):
             return [self._extents.trimmed(region)]
         from subfloor.loading.dividing import Divider
 
-        return Divider(self._unit, self._image, self._decoder, self._extents).divide(region, self._starts)
+        return Divider(self._unit, self._image, self._decoder, self._extents).divide(region, starts)
 
     def functions(self) -> list[Function]:
         found: dict[int, Function] = {}
@@ -86,7 +90,11 @@ class Layout:
             size = max(symbol.size for symbol in symbols)
             if not size and address in self._unwound:
                 size = self._unwound[address].end - address
-            part, *rest = [self._sized(address, address + size)] if size else self._divided(self._open_ended(address))
+            part, *rest = (
+                [self._sized(address, address + size)]
+                if size
+                else self._divided(self._open_ended(address), self._starts)
+            )
             found.update((other.start, self._nameless(other, bounded=False)) for other in rest)
             is_resolver = any(symbol.is_resolver for symbol in symbols)
             found[address] = Function(
@@ -135,12 +143,14 @@ class Layout:
 
     def _gaps(self, covered: list[range]) -> Iterator[range]:
         covered = sorted([*covered, *self._data], key=lambda part: part.start)
+        # Where a library has lost its names and has no unwind entries, nothing says where functions may start.
+        is_stripped = not (self._starts or self._labels) and bool(self._image.needed or self._image.soname)
         for segment in self._code:
             at = segment.address
             first, last = (bisect_left(covered, edge, key=lambda part: part.start) for edge in (at, segment.end))
             for part in [*covered[first:last], range(segment.end, segment.end)]:
                 if part.start > at and (start := self._first_code(range(at, part.start))) < part.start:
-                    yield from self._divided(range(start, part.start))
+                    yield from self._divided(range(start, part.start), None if is_stripped else self._starts)
                 at = max(at, part.stop)
 
     def _first_code(self, gap: range) -> int:

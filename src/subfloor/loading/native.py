@@ -45,7 +45,7 @@ class NativeUnit(Unit):
         self.labels = layout.labels()
 
     def _parts(self, function: Function) -> Iterator[tuple[bytes, int]]:
-        for part in chain.from_iterable(map(self._extents.runs, function.parts)):
+        for part in chain.from_iterable(map(self._extents.code_runs, function.parts)):
             code = self.image.read(part.start, part.stop - part.start)
             if len(code) != part.stop - part.start:
                 raise Unknown("its symbol reaches past the end of its section")
