@@ -34,11 +34,15 @@ class Timing(NamedTuple):
 
 
 def wheel_of(requirement: str, machine: str = "x86_64") -> Path:
-    """A pinned wheel, the same one on any machine. It is fetched once and never installed."""
+    """A pinned wheel, the same one on any machine. It is fetched once and never installed.
+
+    `machine` is a processor, for manylinux, or a whole platform tag.
+    """
     folder = DOWNLOADS / f"{requirement.replace('==', '-')}-{machine}"
     if not any(folder.glob("*.whl")):
         options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-        options += [f"--platform=manylinux_2_{minor}_{machine}" for minor in (28, 27, 24, 17, 5)]
+        tags = [f"manylinux_2_{minor}_{machine}" for minor in (28, 27, 24, 17, 5)]
+        options += [f"--platform={tag}" for tag in (tags if machine in ("x86_64", "aarch64") else [machine])]
         subprocess.run([sys.executable, "-m", "pip", "download", *options, "-d", folder, requirement], check=True)
     return next(folder.glob("*.whl"))
 

@@ -40,7 +40,17 @@ from subfloor.model.program import Program, Unread
 from subfloor.model.target import AARCH64, PTX, X86, Target
 
 WHEELS = {
-    "x86_64": "",
+    "x86_64": "bitsandbytes==0.50.2 ctranslate2==4.6.0 faiss-cpu==1.14.2 lxml==6.2.1 numpy==2.4.6 onnxruntime==1.32.0 "
+    "opencv-python-headless==5.1.0.95 orjson==3.13.0 pandas==3.1.2 pillow==13.0.0 polars-runtime-32==2.2.0 "
+    "pyarrow==27.0.0 scikit-learn==1.9.1 scipy==1.17.1 tokenizers==1.0.0",
+    "manylinux_2_34_x86_64": "cryptography==51.0.1",
+    "musllinux_1_2_x86_64": "zstandard==0.26.0",
+    "aarch64": "numpy==2.4.6 orjson==3.13.0 pillow==13.0.0",
+    "macosx_14_0_arm64": "numpy==2.4.6 pillow==13.0.0 pydantic-core==2.50.5",
+    "macosx_10_13_x86_64": "pyyaml==6.0.3",
+    "macosx_10_15_universal2": "regex==2026.12.23",
+    "win_amd64": "numpy==2.4.6 pillow==13.0.0 pydantic-core==2.50.5",
+    "win_arm64": "msgpack==1.2.4",
 }
 _ARGUMENTS = {"count": "*mul*", "uses": "*add*", "calls_to": "memcpy", "inlined": "memcpy"}
 _FAULTS = ("crashes", "hangs", "bytes left out")
