@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from subfloor.toolchains.operand_hints import operand_hint
+
 _REGISTER = r"(?:[re]?(?:[abcd]x|[sd]i|[sb]p)|[abcd]l|rip|r(?:[89]|1[0-5])[dwb]?|[xyz]mm\d\d?)"
 _ATT = re.compile(rf"%{_REGISTER}\b|(?:^|,)\s*\$-?\d+\s*,", re.IGNORECASE)
 _INTEL = re.compile(rf"(?:^|[,\[])\s*{_REGISTER}\s*(?:$|[,\]+*-])|\b[a-z]*(?:word|byte) ptr\b", re.IGNORECASE)
@@ -70,4 +72,7 @@ def hint(text: str, is_nasm: bool, is_x86: bool = True, is_intel: bool = False) 
         if re.search(signs, text, re.IGNORECASE | re.MULTILINE):
             return f"\nThis looks like code for the {family} CPU family. subfloor reads x86-64 and aarch64."
     slips = mixed_syntax(text, is_nasm, is_intel) if is_x86 else []
+    for number, line in enumerate(_bare(text, True).split("\n") if is_nasm and not slips else (), 1):
+        if advice := operand_hint(line):
+            return f"\nLine {number} {advice}."
     return f"\nLine {slips[0].line} {slips[0].message}. {slips[0].advice}" if slips else ""
