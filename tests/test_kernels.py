@@ -274,3 +274,14 @@ def test_without_numpy():
         print(kernels.from_fp8(kernels.to_fp8([1.5, 448])).tolist(), kernels.top_k([[1]], [1], 0).indices.tolist())
     """
     assert tool(sys.executable, "-c", code) == "memoryview [1, 0] [16129, 0] [-1.0, 0.0]\n[1.5, 448.0] []\n"
+
+
+def test_mistakes_that_numpy_users_make_are_named():
+    matrix = np.arange(12, dtype=np.float32).reshape(4, 3)
+    with pytest.raises(ValueError, match="one shape"):
+        kernels.error(matrix, matrix.T)
+    assert kernels.error(matrix, matrix.ravel()).largest == 0
+    with pytest.raises(TypeError, match=r"numpy\.stack"):
+        kernels.top_k(list(matrix), matrix[0])
+    with pytest.raises(TypeError, match=r"k is 2\.0"):
+        kernels.top_k(matrix, matrix[0], 2.0)

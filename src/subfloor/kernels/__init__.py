@@ -5,11 +5,10 @@ raises TypeError, and a wrong shape or value ValueError. Arrays come back as Num
 otherwise as memoryviews; both have `tolist()`.
 """
 
-import operator
 from typing import Any, Literal, NamedTuple
 
 from subfloor.kernels import extension
-from subfloor.kernels.arrays import Array, Values, as_buffer, as_codes, empty, shape_of, tiles
+from subfloor.kernels.arrays import Array, Values, as_buffer, as_codes, empty, shape_of, tiles, whole
 
 __all__ = [
     "Error",
@@ -76,7 +75,7 @@ def top_k(matrix: Values, query: Values, k: int = 10) -> Matches:
     A matrix of queries gives a row of results for each. With fewer than k rows, all are returned. Ties go to the lower
     index, and NaN comes last.
     """
-    matrix, query, k = as_buffer(matrix, "matrix"), as_buffer(query, "query"), operator.index(k)
+    matrix, query, k = as_buffer(matrix, "matrix"), as_buffer(query, "query"), whole(k, "k")
     if k < 0:
         raise ValueError(f"k is {k}. Give the number of rows to find, 0 or more.")
     rows, queries = shape_of(matrix, "matrix"), shape_of(query, "query")
@@ -139,7 +138,14 @@ def dequantize(quantized: Quantized) -> Array:
 
 def error(original: Values, restored: Values) -> Error:
     """How far float32 values are from their originals, as after `from_fp8(to_fp8(a))`. NaN if any is not finite."""
-    return Error(*_native().error(as_buffer(original, "original"), as_buffer(restored, "restored")))
+    original, restored = as_buffer(original, "original"), as_buffer(restored, "restored")
+    shapes = shape_of(original, "original"), shape_of(restored, "restored")
+    # One may be flat, since FP8 bytes have no shape.
+    if shapes[0] != shapes[1] and min(map(len, shapes)) > 1:
+        raise ValueError(
+            f"original has shape {shapes[0]} and restored has shape {shapes[1]}. Give arrays of one shape."
+        )
+    return Error(*_native().error(original, restored))
 
 
 def tiers() -> tuple[str, ...]:
@@ -166,7 +172,7 @@ def threads() -> int:
 
 def set_threads(count: int) -> None:
     """Limit the threads of one call, in the whole process. Results do not depend on it."""
-    if operator.index(count) < 1:
+    if whole(count, "count") < 1:
         raise ValueError(f"count is {count}. Give 1 or more threads.")
     _native().set_threads(min(count, extension.MAX_THREADS))
 

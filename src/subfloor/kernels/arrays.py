@@ -32,7 +32,8 @@ def _from_lists(values: Any, name: str, code: str) -> Any:
                 raise OverflowError
         except TypeError:
             kind = "numbers" if code == "f" else "integers"
-            raise TypeError(f"{name} must be a list of {kind}, or a list of such lists.") from None
+            advice = " Join a list of arrays first, as with numpy.stack." * hasattr(values[0], "shape")
+            raise TypeError(f"{name} must be a list of {kind}, or a list of such lists.{advice}") from None
         except OverflowError:
             raise ValueError(f"{name} has a number that is out of range for its type.") from None
     if not is_matrix:
@@ -48,6 +49,13 @@ def as_buffer(values: Values, name: str) -> Any:
 
 def as_codes(values: Values, code: str) -> Any:
     return _from_lists(values, "data", code) if isinstance(values, list | tuple) else values
+
+
+def whole(number: Any, name: str) -> int:
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise TypeError(f"{name} is {number!r:.40}. Give an integer.") from None
 
 
 def shape_of(buffer: Any, name: str) -> tuple[int, ...]:
@@ -81,7 +89,7 @@ def tiles(shape: tuple[int, ...], block: Any) -> tuple[Tiling, tuple[int, ...]]:
     if block is None:
         return Tiling(1, math.prod(shape), 1, max(math.prod(shape), 1)), (min(math.prod(shape), 1),)
     is_tile = isinstance(block, list | tuple)
-    sizes = [operator.index(size) for size in (block if is_tile else (1, block))]
+    sizes = [whole(size, "block") for size in (block if is_tile else (1, block))]
     if len(sizes) != 2 or min(sizes) < 1:
         raise ValueError(f"block is {block!r}. Give a length such as 128, or rows and columns such as (128, 128).")
     if not shape or (is_tile and len(shape) != 2):
