@@ -79,3 +79,23 @@ def test_validation_agrees_with_jsonschema():
         verdicts.add(is_valid := oracle.is_valid(given))
         assert is_valid == (not list(faults(schema, given)))
     assert verdicts == {True, False}
+
+
+def test_every_toolchain_works_while_confined(tmp_path):
+    kernel = "__global__ void twice(float *a) { a[threadIdx.x] *= 2; }\n"
+    calls = {
+        "3 hold": {"source": kernel, "language": "cuda", "target": "sm_80,sm_89,sm_90a", "cc": "bundled"},
+        "gfx942  holds": {"source": f"#include <hip/hip_runtime.h>\n{kernel}", "language": "hip"},
+        "rustc": {"source": "#[no_mangle] pub fn twice(x: i32) -> i32 { x * 2 }", "language": "rust"},
+        "clang (bundled)": {**TWICE, "cc": "bundled"},
+    }
+    words = ["-m", "subfloor", "mcp", "--tool-timeout", "300"]
+    server = StdioServerParameters(command=sys.executable, args=words, cwd=tmp_path, env=dict(os.environ))
+
+    async def drive():
+        async with Client(server) as client:
+            asked = (client.call_tool("check", {**call, "expectations": ["calls == 0"]}) for call in calls.values())
+            return await asyncio.gather(*asked)
+
+    for said, result in zip(calls, asyncio.run(drive()), strict=True):
+        assert result.content[0].text.startswith("Status 0") and said in result.content[0].text

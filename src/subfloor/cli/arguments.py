@@ -1,9 +1,9 @@
 """The flags that commands share."""
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from subfloor.host.files import write_atomically
 from subfloor.model.errors import SubfloorError
@@ -24,18 +24,41 @@ class Answer(NamedTuple):
     is_aside: bool = False  # The rows go to standard error.
 
 
+class Once(Action):
+    """If the last one won, what the others asked for would pass without having been checked."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
+            parser.error(f"{flag} takes one value. Run the command once for each")
+        setattr(namespace, self.dest, value)
+
+
+class Joined(Action):
+    """Repeating it is the same as a list with commas."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        before = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, value if before in (None, value) else f"{before},{value}")
+
+
 def add_build(parser: ArgumentParser) -> None:
     parser.epilog = "Everything after -- goes to the compiler unchanged."
     parser.set_defaults(takes_flags=True)
-    parser.add_argument("--cc", metavar="COMPILER", help="gcc, clang, nvcc, hipcc, rustc, nasm, a path, or bundled")
     parser.add_argument(
-        "--target", help="what to compile for, or which code to pick in a built file: x86-64-v3, sm_90a, ..."
+        "--cc", action=Once, metavar="COMPILER", help="gcc, clang, nvcc, hipcc, rustc, nasm, a path, or bundled"
+    )
+    parser.add_argument(
+        "--target",
+        action=Joined,
+        help="what to compile for, or which code to pick in a built file: x86-64-v3, sm_90a, ...; "
+        "check and lock take several",
     )
     parser.add_argument(
         "-p", "--project", metavar="PATH", help="the compile_commands.json, or its folder, to take flags from"
     )
     parser.add_argument(
         "--signature",
+        action=Once,
         metavar="TYPES",
         help="of a Triton kernel, such as '*fp16:16, i32, BLOCK=64'; its file is imported, which runs it",
     )
@@ -57,7 +80,9 @@ def add_functions(parser: ArgumentParser) -> None:
 
 def add_selection(parser: ArgumentParser) -> None:
     add_functions(parser)
-    parser.add_argument("--line", metavar="N", help="the source loop whose keyword is on line N; FILE:N for a header")
+    parser.add_argument(
+        "--line", action=Once, metavar="N", help="the source loop whose keyword is on line N; FILE:N for a header"
+    )
 
 
 def add_limits(parser: ArgumentParser, seconds: float = Limits().seconds) -> None:

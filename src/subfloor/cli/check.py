@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from subfloor.cli.arguments import Answer, add_build, add_selection, input_of
+from subfloor.cli.arguments import Answer, Once, add_build, add_selection, input_of
 from subfloor.cli.formats import add_format, formatted
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.check import CheckRequest, check
@@ -22,10 +22,14 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_selection(parser)
     add_build(parser)
-    parser.add_argument("--config", metavar="FILE", help="default: the nearest subfloor.toml or pyproject.toml")
+    parser.add_argument(
+        "--config", action=Once, metavar="FILE", help="default: the nearest subfloor.toml or pyproject.toml"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="show every result with its instructions")
     parser.add_argument("--locked", action="store_true", help="fail when a fact is worse than subfloor.lock has it")
-    parser.add_argument("--lockfile", metavar="FILE", help="with --locked; default: the nearest subfloor.lock")
+    parser.add_argument(
+        "--lockfile", action=Once, metavar="FILE", help="with --locked; default: the nearest subfloor.lock"
+    )
     parser.add_argument(
         "--slack", action="append", default=[], metavar="FACT=N", help="with --locked: overrides the lock's own slack"
     )

@@ -51,6 +51,8 @@ class _Parser(ArgumentParser):
                 if word.startswith("--")
                 else " Compiler flags go after --."
             )
+        elif message.startswith("unrecognized arguments: ") and os.path.exists(message.split()[2]):
+            message += ". That is one input too many. Name a folder of built files, or list sources in subfloor.toml."
         raise SubfloorError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
 
 

@@ -33,6 +33,7 @@ class Selector:
         if not everything and not self.program.unread:
             hint = (
                 " Static, inline and template functions are compiled only where they are used."
+                " For a header, name a file that uses it."
                 if self.program.build
                 else ""
             )
@@ -59,7 +60,7 @@ class Selector:
             self._resolvers.update(function for function in found if function.is_resolver)
         return found
 
-    def written_in(self, span: Span) -> list[Function]:
+    def written_in(self, span: Span, header: str = "") -> list[Function]:
         """What was compiled from these lines of the source: each instance of a template, each clone."""
         bodies = (Body(function, self.sources) for function in self.program.functions)
         found = [
@@ -67,7 +68,7 @@ class Selector:
             for body in bodies
             if body.location
             and span.holds(body.location.line)
-            and self.sources.real(body.location.file) == self.home(body)
+            and self.sources.real(body.location.file) == (header or self.home(body))
             and not body.function.is_resolver
         ]
         if not found:
@@ -139,6 +140,7 @@ class Selector:
                 if seen
                 else ""
             )
+            others += "" if file else " For a loop in a header, give FILE:NUMBER."
             where = listed((function.short_name for function in functions), 3)
             raise SubfloorError(f"No loop has its keyword on line {number} in {where}.{others}")
 
@@ -177,7 +179,7 @@ class Selector:
         )
         # A loop inside a library's header is shown where the user's own file calls it.
         line = Location(*next((place for place in places if place[0] == self.home(body)), places[0]))
-        every = [loop for g in body.groups if g.origin and origin and g.origin[:3] == origin[:3] for loop in g.loops]
+        every = body.loops_by_source.get(origin[:3], []) if origin else []
         return Scope(body, self.program.build, line=line, loops=every or loops, main=body.main_loop(loops))
 
     def home(self, body: Body) -> str:

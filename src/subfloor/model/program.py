@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from typing import NamedTuple
 
 from subfloor.model.debug import Debug
-from subfloor.model.errors import Unknown
+from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.gpu_schedule import Issue
 from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Work
 from subfloor.model.names import demangle, short_name
@@ -228,6 +228,15 @@ class Input(NamedTuple):
     flags: tuple[str, ...] = ()
     project: str | None = None  # A compile_commands.json or its folder. None searches for one; "" uses none.
     folder: str = ""  # What relative paths in the flags start from; by default the working folder.
+
+    def for_each_target(self) -> list["Input"]:
+        """A target may be a list with commas."""
+        if "," not in (self.target or ""):
+            return [self]
+        names = dict.fromkeys(name.strip() for name in (self.target or "").split(","))
+        if "" in names:  # An unset variable in a script must not turn into the default target.
+            raise SubfloorError(f"The list of targets '{self.target}' has an empty item. Fill it in, or leave it out.")
+        return [self._replace(target=name) for name in names]
 
 
 class Program(NamedTuple):

@@ -69,8 +69,15 @@ def parse_target(text: str, host_family: str = X86) -> Target:
             family == AARCH64 and re.fullmatch(r"[\w.-]+(\+[\w-]+)+", name) and name.split("+")[0] in cpus
         ):
             return Target(family, name)
+    if "," in name:
+        raise SubfloorError(f"'{text}' is several targets. Give one here; `check` and `lock` take several.")
+    if re.fullmatch(r"\d+\.\d", name):
+        raise SubfloorError(
+            f"'{text}' is not a known target. For that compute capability, give sm_{name.replace('.', '')}."
+        )
     known = [*(cpu for cpus in CPUS.values() for cpu in cpus), "native", "sm_80", "sm_90a", "compute_90", "gfx942"]
     raise SubfloorError(
         f"'{text}' is not a known target.{suggestion(name, known)} "
-        "Give a level such as x86-64-v3, a CPU such as haswell, or a GPU such as sm_90a."
+        "Give a level such as x86-64-v3, a CPU such as haswell, "
+        "or a GPU such as sm_80 (A100), sm_90a (H100) or gfx942 (MI300)."
     )

@@ -1,5 +1,7 @@
 """Whether a wheel, library or folder will load and run where it is promised to."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -135,6 +137,24 @@ def _on_cpus(files: Sequence[_Opened], baselines: dict[str, Target]) -> Iterator
         )
 
 
+def _installs(files: Sequence[GpuCode]) -> dict[str, list[GpuCode]]:
+    """What a user may end up with. Of one project's wheels they get only one, so none can make up for another."""
+    found = {file.path: re.match(r"((?:.*?/)??([^/-]+)-[^/]+\.whl)/", file.path) for file in files}
+    wheels = {match[1]: match[2].lower() for match in found.values() if match}
+    counts = Counter(wheels.values())
+    choices = [wheel for wheel, project in wheels.items() if counts[project] > 1]
+    shared = [file for file in files if not file.path.startswith(tuple(f"{wheel}/" for wheel in choices))]
+    return {wheel: [*(f for f in files if f.path.startswith(f"{wheel}/")), *shared] for wheel in choices} or {
+        "": shared
+    }
+
+
+def _on_gpus(files: Sequence[GpuCode], gpus: Sequence[Target]) -> Iterator[AuditFinding]:
+    for wheel, installed in _installs(files).items():
+        for finding in (finding for gpu in gpus for finding in coverage(installed, gpu)):
+            yield finding._replace(path=finding.path or wheel or None)
+
+
 def audit(request: AuditRequest, progress: Progress | None = None) -> AuditReport:
     """Check executable stacks, CPU features needed at load, and GPU coverage. Nothing in the input is run."""
     baselines, gpus = _promises(request)
@@ -148,7 +168,7 @@ def audit(request: AuditRequest, progress: Progress | None = None) -> AuditRepor
             progress(len(files), len(found))
     findings = [finding for file in files for finding in file.findings()]
     findings += _on_cpus(files, baselines)
-    findings += [finding for gpu in gpus for finding in coverage([file.gpu for file in files], gpu)]
+    findings += dict.fromkeys(_on_gpus([file.gpu for file in files], gpus))
     findings.sort(key=lambda finding: ("fails", "unknown", "note").index(finding.level))
     names = [target.name for target in baselines.values()], [gpu.name for gpu in gpus]
     return AuditReport(request.path, *names, [file.report() for file in files], findings)

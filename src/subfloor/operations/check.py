@@ -10,6 +10,7 @@ from subfloor.facts.expression import Expectation, Verdict
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.loading import load
+from subfloor.model.debug import Location
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Function, Input, Unread
 from subfloor.operations.evidence import Cited, Compiled, Progress, cite, compiled, shown_path
@@ -71,6 +72,7 @@ class Demand(NamedTuple):
     is_open: bool  # Code that was not read might have been selected too.
     where: str = ""
     is_narrowed: bool = False  # The user's -f may have left out every function that has this loop.
+    written: Location | None = None  # A header's loop, which is reported there and not where it was inlined.
 
 
 @contextmanager
@@ -100,6 +102,29 @@ def from_comments(selector: Selector) -> Iterator[Demand]:
             yield Demand(expectations, functions, line, False, note.where)
 
 
+def from_headers(selector: Selector) -> Iterator[Demand]:
+    """A header serves many files, so a comment on code that this one does not use is passed over."""
+    from subfloor.operations import comments
+
+    for header in comments.headers(selector.program, selector.sources):
+        for note in comments.read(shown_path(header.path), selector.sources):
+            if not (users := header.users(note)):
+                continue
+            with at(note.where):
+                if note.span:
+                    users = selector.written_in(note.span, header.path)
+                elif note.name:
+                    users = selector.functions([note.name])
+                loop = Location(header.path, note.loop_line) if note.loop_line else None
+                line = f"{loop.file}:{loop.line}" if loop else None
+                yield Demand([Expectation(note.expectation)], users, line, False, note.where, written=loop)
+
+
+def _is_line(asked: str | None, line: str | None) -> bool:
+    """A header may be named by the end of its path."""
+    return asked in (None, line) or f"{line}".endswith(f"{os.sep}{asked}") or line == os.path.realpath(asked or "")
+
+
 def _configured(request: CheckRequest, entries: list["Entry"]) -> Iterator[tuple[Selector, Demand]]:
     given = request.input
     if given:
@@ -113,7 +138,8 @@ def _configured(request: CheckRequest, entries: list["Entry"]) -> Iterator[tuple
         own = list({entry[:4]: entry for entry in entries if entry.input == source}.values())
         with at(own[0].where if own else ""):
             selector = Selector(load(source))
-        demands = list(from_comments(selector)) if given or not all(entry.expectations for entry in own) else []
+        reads_comments = given or not all(entry.expectations for entry in own)
+        demands = [*from_comments(selector), *from_headers(selector)] if reads_comments else []
         for entry in own:
             with at(entry.where):
                 if entry.expectations:
@@ -129,7 +155,7 @@ def _configured(request: CheckRequest, entries: list["Entry"]) -> Iterator[tuple
                 d._replace(functions=[f for f in d.functions if f in kept], is_open=False, is_narrowed=True)
                 for d in demands
             ]
-        yield from ((selector, d) for d in demands if request.line in (None, d.line))
+        yield from ((selector, d) for d in demands if _is_line(request.line, d.line))
 
 
 def check(request: CheckRequest, progress: Progress | None = None) -> CheckReport:
@@ -139,13 +165,16 @@ def check(request: CheckRequest, progress: Progress | None = None) -> CheckRepor
         if request.input is None:
             raise SubfloorError("Name the file that the expectation is about: subfloor check FILE -e EXPECTATION.")
         expectations = [Expectation(text) for text in request.expectations]
-        selector = Selector(load(request.input))
-        judge.add(selector, demand(selector, expectations, request.functions, request.line))
+        for given in request.input.for_each_target():
+            selector = Selector(load(given))
+            judge.add(selector, demand(selector, expectations, request.functions, request.line))
     else:
         from subfloor.operations import configuration
 
         path = request.configuration or configuration.find()
-        for selector, found in _configured(request, configuration.read(path) if path else []):
+        entries = configuration.read(path) if path else []
+        each = [request._replace(input=one) for one in request.input.for_each_target()] if request.input else [request]
+        for selector, found in (pair for one in each for pair in _configured(one, entries)):
             judge.add(selector, found)
     if not judge.report.results:
         raise SubfloorError(
@@ -178,23 +207,30 @@ class Judge:
         with at(wanted.where):
             for done, scopes in enumerate(selector.scopes(wanted.functions, wanted.line, wanted.is_narrowed)):
                 for scope in scopes:
-                    self.report.results.extend(self.judge(program.path, scope, e) for e in wanted.expectations)
+                    self.report.results.extend(
+                        self.judge(program.path, scope, e, wanted.written) for e in wanted.expectations
+                    )
                 if self._progress:
                     self._progress(done + 1, len(wanted.functions))
         for part in program.unread if wanted.is_open else ():
             self.report.results.extend(_not_read(program.path, part, e) for e in wanted.expectations)
 
-    def judge(self, path: str, scope: Scope, expectation: Expectation) -> Result:
+    def judge(self, path: str, scope: Scope, expectation: Expectation, written: Location | None = None) -> Result:
         outcome, function = expectation.evaluate(scope), scope.function
         self._tally[outcome.verdict] += 1
         is_cited = self._cite_limit is None or self._tally[outcome.verdict] <= self._cite_limit
+        header = written.file if written else ""
         evidence = tuple(
             Evidence(
-                name, seen.value, seen.summary, seen.advice, cite(scope.body, seen.instructions) if is_cited else ()
+                name,
+                seen.value,
+                seen.summary,
+                seen.advice,
+                cite(scope.body, seen.instructions, header) if is_cited else (),
             )
             for name, seen in {str(question): seen for question, seen in outcome.deciding}.items()
         )
-        place = scope.line or (scope.body.location if is_cited else None)
+        place = written or scope.line or (scope.body.location if is_cited else None)
         file, line = (shown_path(scope.body.sources.real(place.file)), place.line) if place else (None, None)
         return Result(
             function.name,

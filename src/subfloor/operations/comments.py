@@ -8,8 +8,10 @@ from typing import NamedTuple
 from subfloor.analysis.outline import Outline, Span
 from subfloor.analysis.sources import Sources
 from subfloor.model.errors import SubfloorError
+from subfloor.model.program import Function, Program
 
 _MARK = re.compile(r"(?:^\s*(?://[/!]*|/\*[*!]*|\*|#+|;+)\s*)subfloor\s*:(.*?)(?:\*/.*)?$", re.IGNORECASE)
+_WORD = re.compile(r"subfloor\s*:", re.IGNORECASE)
 _PLAIN_COMMENT = re.compile(r"(?://|/\*|#|;)\s*subfloor\s*:.*", re.IGNORECASE)
 _DEFINITION = re.compile(r"\s*(?:([\w.$]+)\s*:|.*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)|def\s+(\w+))")
 
@@ -20,6 +22,33 @@ class Note(NamedTuple):
     loop_line: int | None = None
     span: Span | None = None  # Of the function.
     name: str | None = None  # Where functions go by their labels.
+
+
+class Header(NamedTuple):
+    """Another file that code was compiled from."""
+
+    path: str
+    outline: Outline | None
+    lines: dict[Function, set[int]]  # Those of it that each function has code from.
+
+    def users(self, note: Note) -> list[Function]:
+        """The functions with code from the one that the comment is in or above."""
+        around = note.span or (self.outline and self.outline.function_at((note.loop_line or 0, 0)))
+        return [user for user, lines in self.lines.items() if not around or any(map(around.holds, lines))]
+
+
+def headers(program: Program, sources: Sources) -> Iterator[Header]:
+    """Those that may have an expectation."""
+    if not (program.build and program.build.source):
+        return
+    used: dict[str, dict[Function, set[int]]] = {}
+    for function in program.functions:
+        debug = function.unit.debug(function)
+        for place in filter(None, {debug.declared, *(frame for frames in debug.stacks for frame in frames)}):
+            used.setdefault(sources.real(place.file), {}).setdefault(function, set()).add(place.line)
+    for path in sorted(used.keys() - {sources.real(program.build.source)}):
+        if _WORD.search("\n".join(sources.lines(path) or ())):
+            yield Header(path, sources.outline(path), used[path])
 
 
 def read(path: str, sources: Sources) -> list[Note]:

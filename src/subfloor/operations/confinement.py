@@ -74,9 +74,10 @@ class Confinement(NamedTuple):
         if named == "triton" and not self.runs_code:
             raise SubfloorError(f"{given.path} would be imported, which runs it, and running code is not allowed.")
         language = toolchains.dialect(named, read_text(path) or "", cc)
-        is_amd = cc == "hipcc" or (given.target or "").strip().lower().startswith("gfx")
-        driver = "cc" if is_amd and language == "cuda" else _DRIVERS.get(language, "cc")
-        flags = allowed_flags(given.flags, driver, self.path)
+        for one in given.for_each_target():  # Each may have a compiler of its own, and the flags must suit them all.
+            is_amd = cc == "hipcc" or (one.target or "").strip().lower().startswith("gfx")
+            driver = "cc" if is_amd and language == "cuda" else _DRIVERS.get(language, "cc")
+            flags = allowed_flags(given.flags, driver, self.path)
         if language != "triton":
             searched = [found[1] for flag in flags if (found := re.match(r"-(?:I|isystem|iquote)(.+)", flag))]
             self._check_source(path, language, [safe.folder, os.path.dirname(path), *searched])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
+from subfloor.facts.scope import Scope
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
@@ -55,6 +56,15 @@ def own_frame(body: Body, frames: Frames) -> Location | None:
     return frame._replace(file=body.sources.real(frame.file))
 
 
+def in_own_header(scope: Scope) -> Location | None:
+    """Where a loop is written, if that is a header under the working folder. Its scope has only where it was called."""
+    groups = scope.body.groups if scope.line and scope.main else ()
+    origin = next((group.origin for group in groups if scope.main in group.loops), None)
+    if not (origin and scope.line) or origin.file == scope.line.file or shown_path(origin.file) == origin.file:
+        return None
+    return Location(origin.file, origin.line)
+
+
 def readable(body: Body, instruction: Instruction) -> str:
     """The instruction, with names in place of the addresses that have one."""
     text, unit = instruction.text, body.unit
@@ -79,7 +89,8 @@ def _debug_at(body: Body, address: int) -> Debug:
     return body.unit.debug(holder) if holder else body.debug
 
 
-def cite(body: Body, instructions: Sequence[Instruction]) -> tuple[Cited, ...]:
+def cite(body: Body, instructions: Sequence[Instruction], header: str = "") -> tuple[Cited, ...]:
+    """Lines of `header` are preferred to those of the function's own file."""
     groups: dict[str, list[Instruction]] = {}
     for instruction in instructions:
         groups.setdefault(instruction.mnemonic if instruction.flow is Flow.NEXT else instruction.text, []).append(
@@ -87,7 +98,9 @@ def cite(body: Body, instructions: Sequence[Instruction]) -> tuple[Cited, ...]:
         )
     cited = []
     for first, *rest in list(groups.values())[:_MAX_CITED]:
-        frame = own_frame(body, _debug_at(body, first.address).frames(first.address))
+        frames = _debug_at(body, first.address).frames(first.address)
+        inner = tuple(frame for frame in frames if header and frame.line and body.sources.real(frame.file) == header)
+        frame = own_frame(body, inner or frames)
         source = frame and body.sources.line(frame.file, frame.line)
         file, line = (shown_path(frame.file), frame.line) if frame else (None, None)
         cited.append(

@@ -101,7 +101,8 @@ def lock(request: LockRequest, progress: Progress | None = None) -> LockReport:
         raise SubfloorError(f"There is no folder {root} to keep the lock in. Make it first.")
     work: list[tuple[Recipe, LockedInput | None]]
     if request.input:
-        work = [(recipe_for(request.input, request.functions, request.line, root), None)]
+        each = request.input.for_each_target()
+        work = [(recipe_for(given, request.functions, request.line, root), None) for given in each]
     elif not before.inputs:
         work = [(recipe, None) for recipe in _configured(request, root)]
     else:  # Setting slack must not accept, in passing, whatever the code has become.

@@ -24,7 +24,7 @@ from subfloor.model.names import demangle, short_name
 from subfloor.model.program import Function, Program
 from subfloor.model.wording import listed, plural
 from subfloor.operations.check import Evidence, Result, at, status_of
-from subfloor.operations.evidence import Compiled, Progress, cite, compiled, shown_path
+from subfloor.operations.evidence import Compiled, Progress, cite, compiled, in_own_header, shown_path
 from subfloor.operations.lock import required_lock, slack_from
 
 _AS_LOCKED = "no worse than the lock"
@@ -258,23 +258,26 @@ class _Holder:
             yield from [Evidence("", None, outcome.summary, "", ())] if outcome.summary else ()
             return
         fact, now = difference.fact, difference.now
+        written = reading and in_own_header(reading.scope)
+        header = written.file if written else ""
         if not reading:
             yield Evidence(fact, None if isinstance(now, frozenset) else now, outcome.summary, "", ())
         elif isinstance(now, frozenset):
             causes = reading.causes(fact, _new_members(difference)) if is_cited else ()
-            yield Evidence(fact, None, outcome.summary, "", cite(reading.scope.body, causes))
+            yield Evidence(fact, None, outcome.summary, "", cite(reading.scope.body, causes, header))
         else:
             _, summary, found, advice = reading[fact]
             instructions = (found() if callable(found) else found) if is_cited else ()
             yield Evidence("", None, outcome.summary, "", ())
-            yield Evidence(fact, now, summary, advice, cite(reading.scope.body, instructions))
+            yield Evidence(fact, now, summary, advice, cite(reading.scope.body, instructions, header))
 
     def _add(self, key: Key, outcome: _Outcome) -> None:
         verdict, scope = outcome.verdict, outcome.reading and outcome.reading.scope
         self._tally[verdict] += 1
         symbol, path = scope.function.symbol if scope else key.name, self._program.path
         file = line = None
-        if scope and (place := scope.line if scope.line and scope.line.line else scope.body.location):
+        loop = scope and (in_own_header(scope) or scope.line)
+        if scope and (place := loop if loop and loop.line else scope.body.location):
             file, line = shown_path(scope.body.sources.real(place.file)), place.line
         where = f"{path}({key.member})" if key.member else path
         if verdict == "improved" or verdict == "new" or verdict == "gone":

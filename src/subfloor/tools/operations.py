@@ -24,11 +24,12 @@ class Operation(NamedTuple):
 
 
 _LISTING = {"syntax": {"enum": ["intel", "att"], "description": "Adds the annotated listing."}}
+_SEVERAL = {"target": {"description": "Such as x86-64-v3, aarch64 or gfx942, or several: sm_80,sm_89,sm_90a."}}
 _ONE_AT_LEAST = {"inputs": {"minItems": 1}}
 OPERATIONS = {
     "inspect": Operation("compiles", "inspect.inspect", "inspect", fixed={"detail_limit": 40}, refinements=_LISTING),
     "check": Operation(
-        "compiles", "check.check", "check", lambda v, r: v.rows(r, 20), {"cite_limit": 20}, statuses={0: "all holds"}
+        "compiles", "check.check", "check", lambda v, r: v.rows(r, 20), {"cite_limit": 20}, _SEVERAL, {0: "all holds"}
     ),
     "diff": Operation(
         "compiles",

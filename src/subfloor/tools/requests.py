@@ -86,7 +86,7 @@ def schema_of(request: Any, refinements: Mapping[str, Schema]) -> Schema:
     properties, required = dict[str, Schema](), list[str]()
     for field, hint in get_type_hints(request).items():
         if field in _FLAT:
-            properties |= _schema(hint)["properties"]
+            properties |= {name: own | refinements.get(name, {}) for name, own in _schema(hint)["properties"].items()}
         elif field in _FIELDS:
             said = _FIELDS[field]
             added = {"description": said} if isinstance(said, str) else said
