@@ -12,7 +12,7 @@ from subfloor.model.instruction import Flow, Instruction
 from subfloor.model.program import Unit
 
 _PROLOGUE_BYTES = 32
-_MAX_SWITCH_BYTES = 1 << 16
+_MAX_SWITCH_BYTES = 1 << 16  # Of all the code that is analysed to follow the tables of one region.
 
 
 class Divider:
@@ -27,10 +27,18 @@ class Divider:
         jumps, cuts, apart = self._survey(region, allowed)
         starts, reach = [region.start], region.start  # The furthest place that the current function is known to have.
         switches: list[Instruction] = []
+        # What an ELF file's unwind entries leave out is assembly, whose tables are seldom of a shape that can be read.
+        is_assembly = self._image.exact_bounds and bool(self._image.unwind)
+        budget, walls = _MAX_SWITCH_BYTES // (32 if is_assembly else 1), [*sorted(apart), region.stop]
         for start, stop in pairwise(cuts):
             # Following tables is slow, so it waits until nothing else shows that the function goes on.
             while switches and reach < start and start not in apart:
-                reach = max([reach, *self._cases(switches.pop(), range(starts[-1], region.stop))])
+                switch = switches.pop()
+                if (cost := switch.end - starts[-1]) > budget:
+                    reach = walls[bisect_right(walls, start)] - 1
+                else:
+                    budget -= cost
+                    reach = max([reach, *self._cases(switch, range(starts[-1], region.stop))])
             if start > reach:
                 starts.append(start)
                 switches.clear()
@@ -82,8 +90,6 @@ class Divider:
         return bool(first) and first[0].flow is Flow.STOP
 
     def _cases(self, jump: Instruction, within: range) -> list[int]:
-        if jump.end - within.start > _MAX_SWITCH_BYTES:
-            return [within.stop - 1]
         runs = self._extents.runs(range(within.start, jump.end))
         code = [i for run in runs for i in self._decoder.decode(self._image.read(run.start, len(run)), run.start)]
         return table_targets(self._unit, code, within)
