@@ -28,6 +28,11 @@ LANGUAGES = {
 _TOOLCHAINS = {"cuda": "cuda", "ptx": "cuda", "nasm": "nasm", "hip": "hip", "rust": "rust", "triton": "triton"}
 _GNU_DIRECTIVE = re.compile(r"^\s*\.(text|globa?l|section|intel_syntax|att_syntax|type)\b(?!:)", re.I | re.M)
 _NASM_DIRECTIVE = re.compile(r"^\s*\[?(section|segment|global|bits|default|%define|%macro)\s+[^\s:=]", re.I | re.M)
+_MISSING_HEADER = re.compile(r"fatal error: .*(No such file|file not found)")
+_NO_PROJECT = (
+    "No compile_commands.json lists this file. Give its include folders after --, as in `-- -Iinclude`, or have the "
+    "project write one: CMake does with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
+)
 
 
 def language_of(path: str) -> str | None:
@@ -71,9 +76,8 @@ def build(given: Input, target: Target | None, meanwhile: Callable[[], object] |
             *(() if language in ("c", "c++", "cuda", "hip", "rust", "triton") else (codecs.BOM_UTF8,)),
         )
         if data.startswith(marks) or re.search(rb"\r(?!\n)", data):
-            job = job._replace(
-                source=job.scratch_file(os.path.basename(source)), flags=(*flags, f"-I{os.path.dirname(source)}/")
-            )
+            beside = () if language in ("ptx", "rust", "triton") else (f"-I{os.path.dirname(source)}/",)
+            job = job._replace(source=job.scratch_file(os.path.basename(source)), flags=(*flags, *beside))
             with open(job.source, "w", encoding="utf-8") as copy:
                 copy.write(text)
         if language != "triton" and ((target and target.family == AMDGPU) or "hipcc" in os.path.basename(cc or "")):
@@ -81,7 +85,9 @@ def build(given: Input, target: Target | None, meanwhile: Callable[[], object] |
         toolchain = import_module(f"{__name__}.{_TOOLCHAINS.get(job.language, 'cc')}")
         try:
             built: Built = toolchain.build(job)
-        except CompileError:
+        except CompileError as error:
+            if not command and given.project is None and _MISSING_HEADER.search(str(error)):
+                raise CompileError(f"{error}\n{_NO_PROJECT}") from None
             if not source.endswith(".C"):
                 raise
             built = toolchain.build(job._replace(language="c"))  # gcc takes .C for C++; it may be C in capitals.
