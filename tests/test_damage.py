@@ -2,9 +2,11 @@
 
 import os
 import random
+import shutil
+import zipfile
 
 import pytest
-from support import cuda, tool
+from support import assert_holds, assert_refused, cuda, tool
 
 from subfloor.formats.elf import Elf
 
@@ -107,3 +109,112 @@ def test_corrupt_file_gets_an_answer_or_a_refusal(cli, samples, tmp_path, name, 
         assert outcome.status in (0, 2, 3), path
         assert outcome.err if outcome.status == 2 else outcome.out, path
         path.unlink()
+
+
+def patched(path, at, data):
+    whole = bytearray(path.read_bytes())
+    whole[at : at + len(data)] = data
+    return bytes(whole)
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    """Files with a function that uses sfence, and a sound one elsewhere that would pass by itself."""
+    folder = tmp_path_factory.mktemp("marked")
+    (folder / "m.c").write_text('void marked(void) { __asm__("sfence"); }\n')
+    (folder / "o.c").write_text('__attribute__((section("apart"))) int other(int x) { return x + 2; }\n')
+    (folder / "both.c").write_text('#include "o.c"\n#include "m.c"\n')
+    for command in (
+        ["gcc", "-O2", "-fPIC", "-c", "m.c", "o.c", "both.c"],
+        ["gcc", "-shared", "both.o", "-o", "both.so"],
+        ["gcc", "-O2", "-shared", "-s", "-fvisibility=hidden", "both.c", "-o", "hidden.so"],
+        ["ar", "rcsD", "both.a", "o.o", "m.o"],
+    ):
+        tool(*command, cwd=folder)
+    return folder
+
+
+UNMARKED = ("-e", 'not uses("sfence")')
+SPOILT_FIELDS = {
+    "header zeroed": (0, bytes(64)),
+    "no kind": (4, bytes(4)),
+    "no content": (4, b"\x08"),
+    "not executable": (8, b"\x02"),
+    "not loaded": (8, b"\x04"),
+    "no size": (32, bytes(8)),
+}
+
+
+@pytest.mark.parametrize("name", ["both.o", "both.so", "hidden.so"])
+@pytest.mark.parametrize("field", SPOILT_FIELDS)
+def test_code_that_its_section_has_lost_never_passes(cli, marked, tmp_path, name, field):
+    data, (at, value) = (marked / name).read_bytes(), SPOILT_FIELDS[field]
+    at += int.from_bytes(data[0x28:0x30], "little") + 64 * Elf(memoryview(data), name).section(".text").number
+    (tmp_path / name).write_bytes(patched(marked / name, at, value))
+    assert cli("check", marked / name, *UNMARKED).status == 1
+    for words in (("check", name, *UNMARKED), ("lock", name), ("diff", marked / name, name)):
+        assert_refused(cli(*words), "cut off or corrupt")
+
+
+def test_a_section_that_points_away_from_what_is_loaded_is_refused(cli, marked, tmp_path):
+    data = (marked / "both.so").read_bytes()
+    at = int.from_bytes(data[0x28:0x30], "little") + 64 * Elf(memoryview(data), "").section(".text").number
+    (tmp_path / "a.so").write_bytes(patched(marked / "both.so", at + 24, (0x800).to_bytes(8, "little")))
+    assert_refused(cli("check", "a.so", *UNMARKED), "cut off or corrupt")
+
+
+def test_an_archive_that_is_cut_between_members_never_passes(cli, marked, tmp_path):
+    data = (marked / "both.a").read_bytes()
+    (tmp_path / "a.a").write_bytes(data[: data.index(b"m.o/  ")])
+    assert_refused(cli("check", "a.a", *UNMARKED), "cut off or corrupt")
+
+
+def test_no_byte_of_a_wheel_s_directory_can_hide_a_member(cli, marked, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+        wheel.write(marked / "o.o", "o.o")
+        wheel.write(marked / "m.o", "m.o")
+    data = path.read_bytes()
+    spoilt = [
+        patched(path, at, value) for at in range(data.index(b"PK\1\2"), len(data)) for value in (b"\x7f", bytes(12))
+    ]
+    for number, content in enumerate(spoilt):
+        (tmp_path / f"{number}.whl").write_bytes(content[: len(data)])
+        assert cli("check", f"{number}.whl", *UNMARKED).status, number
+
+
+@pytest.mark.parametrize("kept", [0, None])
+def test_a_library_whose_start_is_lost_is_unknown_among_sound_ones(cli, marked, tmp_path, kept):
+    (folder := tmp_path / "lib").mkdir()
+    shutil.copy(marked / "o.o", folder)
+    (folder / "script.so").write_text("INPUT(libm.so.6)\n")
+    (folder / "._o.o").write_bytes(b"\0\5\x16\7")
+    assert_holds(cli("check", folder, *UNMARKED))
+    (folder / "libm.so.6").write_bytes(patched(marked / "both.so", 0, bytes(512))[:kept])
+    for given in (folder, shutil.make_archive(tmp_path / "lib", "zip", folder)):
+        outcome = cli("check", given, *UNMARKED)
+        assert (outcome.status, "libm.so.6" in outcome.out) == (3, True)
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_fat_binary_whose_header_is_lost_is_unknown(cli, samples, run, write, tmp_path, lost):
+    sound = (samples / "ptx.fatbin").read_bytes()
+    parts = [bytes(8) + sound[8:] if number == lost else sound for number in range(3)]
+    run("gcc", "-c", write("a.s", '.section .nv_fatbin,"a"\n'), "-o", "empty.o")
+    for content, status in ((sound + bytes(24) + sound, 0), (b"".join(parts), 3)):
+        (tmp_path / "all").write_bytes(content)
+        run("objcopy", "--update-section", ".nv_fatbin=all", "empty.o", f"{status}.o")
+        assert cli("check", f"{status}.o", "--target", "compute_80", "-e", "not fp64").status == status
+
+
+@pytest.mark.parametrize("spoil", [b"\0entry", b"\xffentry", b".entr!", b"      "])
+def test_a_ptx_kernel_whose_header_is_lost_never_passes(cli, samples, tmp_path, spoil):
+    text = (samples / "k.ptx").read_bytes()
+    (folder := tmp_path / "kernels").mkdir()
+    (folder / "k.ptx").write_bytes(text + b".visible " + spoil + b" lost() { mul.f64 %a, %a, %a; ret; }\n")
+    (folder / "sound.ptx").write_bytes(text)
+    assert cli("check", folder, "--target", "compute_80", "-e", "not fp64").status == 3
+
+
+def test_a_kernel_whose_section_has_lost_its_name_never_passes(cli, samples, tmp_path):
+    (tmp_path / "k.cubin").write_bytes((samples / "k.cubin").read_bytes().replace(b".text._Z", b".tAxt._Z"))
+    assert_refused(cli("check", "k.cubin", "-e", "not fp64"), "cut off or corrupt")

@@ -4,13 +4,17 @@ import json
 import os
 import resource
 import signal
+import struct
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+import zstandard
 from support import assert_holds
+
+from subfloor.formats import fatbin
 
 SOURCE = "int twice(int x) { return 2 * x; }\n"
 SUBFLOOR = [sys.executable, "-m", "subfloor"]
@@ -157,3 +161,13 @@ def test_runs_side_by_side_keep_each_other_s_entries(start, cli, write):
     outcome = cli("check", "--locked", "--json")
     assert_holds(outcome)
     assert all(name in outcome.out for name in names)
+
+
+@pytest.mark.parametrize(("size", "words"), [(2 << 30, "not that much memory"), ((2 << 30) + 1, "the limit is")])
+def test_a_part_too_large_to_unpack_says_so(start, tmp_path, size, words):
+    packed = zstandard.compress(bytes(1 << 24)) * 128
+    entry = struct.pack("<HHIQIIIIIIQQQ", 2, 1, 64, len(packed), len(packed), 0, 0, 80, 0, 0, 0x8000, 0, size) + packed
+    (tmp_path / "a.fatbin").write_bytes(fatbin.MAGIC + struct.pack("<Q", len(entry)) + entry)
+    child = start("check", "a.fatbin", "-e", "not fp64", limits={resource.RLIMIT_DATA: 512 << 20})
+    assert child.wait(60) == 2
+    assert words in child.stderr.read()

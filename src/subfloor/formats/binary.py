@@ -39,6 +39,8 @@ def unpack(method: str, data: memoryview, size: int, what: str) -> memoryview:
         raise DamagedError(f"{what} claims to unpack to {size:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}.")
     try:
         unpacked = _UNPACKERS[method](data, size)
+    except MemoryError:
+        raise DamagedError(f"{what} claims to unpack to {size:,} bytes, and there is not that much memory.") from None
     except Exception:  # Each library has error types of its own, and all mean the same here.
         raise damaged(what) from None
     if len(unpacked) != size:

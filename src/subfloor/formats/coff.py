@@ -94,7 +94,9 @@ class Coff:
             rows = struct.iter_unpack("<8sIIIII4xH2xI", cut(data, at + optional, 40 * count))
             self.sections = [Section(self._section_name(row[0]), *row[1:]) for row in rows]
             for section in self.sections:
-                self.content(section)
+                is_stored = bool(self.content(section)) or not section.file_size
+                if section.name.partition("$")[0] == ".text" and not (section.is_code and is_stored):
+                    raise ValueError(section.name)
 
     def _section_name(self, field: bytes) -> str:
         name = field.rstrip(b"\0").decode(errors="replace")
@@ -123,6 +125,9 @@ class Coff:
             found[number] = CoffSymbol(
                 name, value, section if section <= len(self.sections) else -1, kind, storage, extra
             )
+            # A function past the end of its section would go unread.
+            if kind == _FUNCTION_TYPE and 0 < section <= len(self.sections) and not self.is_linked:
+                cut(self.content(self.sections[section - 1]), value, 0)
             number += 1 + extras
         return found
 

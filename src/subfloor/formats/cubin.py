@@ -9,7 +9,7 @@ from subfloor.formats import elf
 from subfloor.formats.binary import cut, string_at
 from subfloor.formats.dwarf.lines import Row, read_line_table
 from subfloor.formats.elf import Elf, Section
-from subfloor.model.debug import Debug, Frames, Location
+from subfloor.model.debug import Debug, Frames, Location, unescaped
 from subfloor.model.instruction import SECTION_SHIFT
 from subfloor.model.program import Resources
 from subfloor.model.target import SASS, Target
@@ -72,6 +72,9 @@ class Cubin:
         for number, symbol in enumerate(self._symbols):
             if symbol.kind == elf.STT_FUNC and symbol.section > 0:
                 inside.setdefault(symbol.section, []).append(number)
+                section = self.elf.sections[symbol.section]
+                if symbol.size and not (section.name.startswith(".text.") and symbol.value < section.size):
+                    raise ValueError(symbol.name)  # Its code would go unread.
         found = []
         for section in self.elf.sections:
             if section.name.startswith(".text.") and section.size:
@@ -157,7 +160,7 @@ class Cubin:
         at, name = 0, ".nv_debug_line_sass" if from_ptx else ".debug_line"
         while at < len(sections(name)):
             table = read_line_table(sections, at, "", name)
-            files = [self._ptx_path] * (len(table.files) + 1) if from_ptx else table.files
+            files = [self._ptx_path] * (len(table.files) + 1) if from_ptx else list(map(unescaped, table.files))
             for rows in table.sequences:
                 number = rows[0].address >> SECTION_SHIFT
                 found = _stacks(rows[:-1], files, sections(".debug_str")[table.names_at :])

@@ -12,6 +12,7 @@ from subfloor.formats.eh_frame import eh_frame_address, read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Relocation
 from subfloor.formats.elf_object import is_named_place, marked_data, to_symbol, unmarked_stack_is_executable
 from subfloor.formats.elf_relocations import MACHINES
+from subfloor.formats.elf_soundness import check_covered, check_linked
 from subfloor.formats.image import Image, Initialiser, Segment, Unwind
 from subfloor.host.files import map_file
 from subfloor.model.errors import SubfloorError
@@ -36,6 +37,7 @@ class ElfLinked(Image):
         comment = self._debug.content(self._debug.section(".comment"))
         self.producer = bytes(comment).decode(errors="replace")
         static = file.symbols_of_kind(elf.SHT_SYMTAB) or self._debug.symbols_of_kind(elf.SHT_SYMTAB)
+        check_linked(file, (*self._dynamic_symbols, *static))
         self.symbols = [to_symbol(s, s.value) for s in (*self._dynamic_symbols, *static) if is_named_place(s)]
 
     def _from_sections(self) -> list[Segment]:
@@ -147,7 +149,9 @@ class ElfLinked(Image):
         header = next((p for p in self.elf.programs if p.kind == elf.PT_EH_FRAME), None)
         with parsing(self.elf.where):
             if section:
-                return read_eh_frame(bytes(self.elf.content(section)), section.address)
+                entries = read_eh_frame(bytes(self.elf.content(section)), section.address)
+                check_covered(self.elf, ((entry.start + entry.end) // 2 for entry in entries))
+                return entries
             if header and not self.elf.sections:
                 address = eh_frame_address(self.read(header.address, 16), header.address)
                 return read_eh_frame(self.read(address, len(self.elf.data)), address)

@@ -8,6 +8,7 @@ from subfloor.formats.binary import parsing
 from subfloor.formats.eh_frame import read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Section
 from subfloor.formats.elf_relocations import MACHINES
+from subfloor.formats.elf_soundness import check_object
 from subfloor.formats.image import Image, Initialiser, Segment, Symbol, Unwind, merged
 from subfloor.model.target import X86, Target
 
@@ -64,6 +65,7 @@ class ElfObject(Image):
             address = -(-(address + size + _GAP) // alignment) * alignment
 
         self._table = file.symbols_of_kind(elf.SHT_SYMTAB)
+        check_object(file, self._table)
         externals_at = -(-address // 4096) * 4096
         self._slots_at = externals_at + 16 * len(self._table)
         self._addresses = [

@@ -34,7 +34,7 @@ def entries(data: memoryview, where: str) -> Iterator[Entry]:
     with parsing(where):
         while at < end:
             kind, _, header, padded, packed, _, _, number, _, _, flags = struct.unpack_from("<HHIQIIIIIIQ", data, at)
-            if header < 48 or not 10 <= number <= 999:
+            if header < 48 or not kind or not 10 <= number <= 999:
                 raise ValueError(header)
             stored = cut(data[:end], at + header, padded)
             method = "zstd" if flags & _ZSTD else "lz4" if flags & _LZ4 else ""

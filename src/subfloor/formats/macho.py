@@ -39,7 +39,7 @@ class Section(NamedTuple):
 
     @property
     def is_code(self) -> bool:
-        return bool(self.flags & _INSTRUCTIONS) or self.kind == _S_STUBS
+        return bool(self.flags & _INSTRUCTIONS) or self.kind == _S_STUBS or self.name == "__text"
 
     @property
     def is_loaded(self) -> bool:
@@ -113,12 +113,16 @@ class MachO:
                 if kind == _LC_SEGMENT:
                     self._add_segment(rest[:size])
                 rest = rest[size:]
+            if any(rest) or any(s.name == "__text" and s.size and not s.is_loaded for s in self.sections):
+                raise ValueError(count)
             if table := self.command(_LC_SYMTAB):
                 cut(data, *struct.unpack_from("<II", table, 16))
 
     def _add_segment(self, command: memoryview) -> None:
         name, address, size, offset, file_size, count = struct.unpack_from("<16sQQQQ8xI", command, 8)
         cut(self.data, offset, file_size)
+        if any(command[72 + 80 * count :]):
+            raise ValueError(count)
         self.segments.append(LoadSegment(_text(name), address, size, offset, file_size))
         for section, segment, *fields in struct.iter_unpack("<16s16sQQIIIIII8x", cut(command, 72, 80 * count)):
             self.sections.append(Section(_text(section), _text(segment), *fields))
@@ -154,7 +158,13 @@ class MachO:
         at, count = struct.unpack_from("<II", command, 8)
         names = self.table(_LC_SYMTAB, 16) + b"\0"
         rows = struct.iter_unpack("<IBBHQ", cut(self.data, at, 16 * count))
-        return [MachSymbol("" if row[1] & _STAB else string_at(names, row[0]), *row[1:]) for row in rows]
+        symbols = [MachSymbol("" if row[1] & _STAB else string_at(names, row[0]), *row[1:]) for row in rows]
+        for symbol in symbols:
+            section = self.sections[symbol.section - 1] if symbol.is_defined else None
+            # Code past the end of its section would go unread.
+            if section and section.is_code and symbol.value > section.address + section.size:
+                raise ValueError(symbol.name)
+        return symbols
 
     def named_places(self) -> list[Symbol]:
         """Mach-O does not say which symbols are functions. Those from C have an underscore; labels seldom do."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from subfloor.model.debug import Frames, Location
+from subfloor.model.debug import Frames, Location, unescaped
 from subfloor.model.instruction import UNDECODED, Access, Convention, Flow, Form, Instruction, Space, Work
 
 CONVENTION = Convention(stack_pointer="%SP", stack_space=Space.LOCAL)
@@ -27,7 +27,13 @@ _WORK = {
 _CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
 _FLOWS = {"bra": Flow.JUMP, "brx": Flow.JUMP, "call": Flow.CALL, "ret": Flow.RETURN, "exit": Flow.RETURN}
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_STRAY = re.compile(r"[^\t-\r -~\ufeff]|\d{1000}")
+_TRACES = re.compile(r"\.(entry|func)\b|\b(ret|exit)(\.uni)?\s*;")
 _HEADER = re.compile(r"\.(entry|func)\s*(?:\.attribute\s*\([^{;]*?\)\)\s*)?(?:\([^)]*\)\s*)?([\w$%]+)[^{;]*([{;])")
+_SHARED = re.compile(
+    r"(\.extern\s+)?\.shared\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?\.[a-z]+(\d+)\s+([\w$]+)((?:\[\d*\])*)"
+)
 _STATEMENT = re.compile(r"\s*(?:([{}])|(\.loc\b[^\n]*)|([\w$%]+)\s*:(?!:)|([^;]*);)")
 _LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*function_name\s+([\w$]+).*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
 
@@ -45,6 +51,7 @@ class Module(NamedTuple):
     files: dict[int, str]
     strings: dict[str, str]
     text: str
+    shared: list[tuple[str, ...]]  # What is declared outside every routine.
 
 
 def read_module(text: str) -> Module | None:
@@ -53,8 +60,11 @@ def read_module(text: str) -> Module | None:
     target = re.search(r"\.target\s+(sm_\d+[af]?)", text)
     if not target:
         return None
-    routines, at, start = [], 0, 0
+    if _STRAY.search(re.sub(_STRING, "", text).rstrip("\0")):
+        raise ValueError(target[1])
+    routines, outside, at, start = [], [], 0, 0
     while header := _HEADER.search(text, at):
+        outside.append(text[at : header.start()])
         at = header.end()
         if header[3] == "{":
             depth = 1
@@ -66,12 +76,15 @@ def read_module(text: str) -> Module | None:
                 raise ValueError(header[2])
             routines.append(Routine(header[2], header[1] == "entry", start, text[at : brace.start()]))
             start, at = start + routines[-1].body.count(";") + 1, brace.end()
-    files = {int(number): path for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', text)}
+    # A routine whose header is spoilt or cut off leaves its traces among the declarations.
+    if _TRACES.search(re.sub(_STRING, "", "".join([*outside, text[at:]]))):
+        raise ValueError(target[1])
+    files = {int(number): unescaped(path) for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', text)}
     strings = {
         label: bytes(int(byte) & 255 for byte in re.findall(r"(?<!\w)\d+", data)).decode(errors="replace").strip("\0")
         for label, data in re.findall(r"([\w$]*info_string\d+):((?:\s*\.b8[\d,\s]+)+)", text)
     }
-    return Module(target[1], routines, files, strings, text)
+    return Module(target[1], routines, files, strings, text, _SHARED.findall("".join([*outside, text[at:]])))
 
 
 @cache
@@ -172,13 +185,10 @@ def decode(module: Module, routine: Routine) -> tuple[list[Instruction], list[Fr
 def declared_shared_bytes(module: Module, routine: Routine) -> int:
     """Static shared memory declared in a kernel, or outside it and named by it."""
     total = 0
-    pattern = r"(\.extern\s+)?\.shared\s+(?:\.align\s+(\d+)\s+)?(?:\.v(\d)\s+)?\.[a-z]+(\d+)\s+([\w$]+)((?:\[\d*\])*)"
     used = set(re.findall(r"[\w$]+", routine.body))
-    own = {row[4]: row for row in re.findall(pattern, routine.body)}
-    for name, (extern, align, lanes, bits, _, lengths) in (
-        {r[4]: r for r in re.findall(pattern, module.text)} | own
-    ).items():
-        if not extern and name in used:
+    rows = {row[4]: row for row in (*module.shared, *_SHARED.findall(routine.body)) if row[4] in used}
+    for extern, align, lanes, bits, _, lengths in rows.values():
+        if not extern:
             size = int(bits) // 8 * int(lanes or 1)
             total += -total % int(align or size or 1)
             for length in re.findall(r"\d+", lengths):

@@ -80,16 +80,23 @@ def embedded(blob: Blob, data: memoryview, must_be_sound: bool) -> Found:
         at = found.end()
         try:
             pieces = list(read_fatbin(blob.inside(data[found.start() :], blob.where), every=False))
-            yield from () if must_be_sound else loose_cubins(blob, data[clear : found.start()])
+            yield from _between(blob, data[clear : found.start()], must_be_sound)
             at = clear = found.start() + fatbin.length(data[found.start() :], blob.where)
             yield from pieces
         except DamagedError:
-            if must_be_sound:
-                yield Unread(blob.where, len(data) - at, "a fat binary in it is cut off or corrupt")
-    if not must_be_sound:
-        yield from loose_cubins(blob, data[clear:])
-    elif data and not at:
+            continue  # It is left as part of what lies between the sound ones.
+    if must_be_sound and data and not at:
         yield Unread(blob.where, len(data), "its section of GPU code is in no known format")
+    else:
+        yield from _between(blob, data[clear:], must_be_sound)
+
+
+def _between(blob: Blob, data: memoryview, must_be_sound: bool) -> Found:
+    """A linker puts only zeros between fat binaries. Anything else is one whose header was lost."""
+    if not must_be_sound:
+        yield from loose_cubins(blob, data)
+    elif re.search(rb"[^\0]", data):
+        yield Unread(blob.where, len(data), "a fat binary in it is cut off or corrupt")
 
 
 def loose_cubins(blob: Blob, data: memoryview) -> Found:
@@ -114,8 +121,8 @@ def read_fatbin(blob: Blob, every: bool = True) -> Found:
             yield Piece(entry.target, blob.where, entry.size, partial(_ptx, content, blob.where))
         else:
             yield Piece(entry.target, blob.where, entry.size, partial(open_cubin, content, blob, beside))
-    if every:
-        yield from embedded(blob, blob.data[fatbin.length(blob.data, blob.where) :], must_be_sound=False)
+    if every and re.search(rb"[^\0]", rest := blob.data[fatbin.length(blob.data, blob.where) :]):
+        yield from embedded(blob, rest, must_be_sound=True)
 
 
 def read_ptx(blob: Blob) -> Found:

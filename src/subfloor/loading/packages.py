@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import struct
 import zipfile
@@ -25,6 +26,8 @@ _CHUNK = 1 << 20
 _MAPPED_FROM = 4 << 20  # A mapping holds a descriptor, and a cache folder can have thousands of small files.
 _RELEASE_EVERY = 64 << 20
 _ZIP = b"PK\x03\x04"
+_BUILT_NAME = re.compile(r"(?!\._).*\.(so(\.\d+)*|dylib|dll|pyd|o|cubin|fatbin|hsaco)")  # ._x is macOS's note on x.
+_UNRECOGNISED = "it is named like a built file, but is empty, corrupt, or in no format that subfloor reads"
 
 Member = tuple[str, Blob | Unread]
 
@@ -70,6 +73,17 @@ def _is_wanted(name: str, head: bytes, size: int) -> bool:
     return is_ptx or is_triton_ir or head.startswith(_ZIP) or reader_for(memoryview(head)) is not None
 
 
+def _has_lost_its_head(name: str, head: bytes) -> bool:
+    """For a file that no reader knows. Text by such a name is a linker script, or stands for a link."""
+    return (not head or 0 in head) and bool(_BUILT_NAME.fullmatch(os.path.basename(name)))
+
+
+def _is_listed_whole(archive: zipfile.ZipFile, tail: bytes) -> bool:
+    """The library stops at the end of the directory, however many members that has skipped."""
+    at = tail.rfind(b"PK\x05\x06")
+    return int.from_bytes(tail[at + 10 : at + 12], "little") in (len(archive.infolist()) & 0xFFFF, 0xFFFF)
+
+
 class _Package:
     """The limits are for the input as a whole, however its zip files are nested."""
 
@@ -95,9 +109,13 @@ class _Package:
             self._count(struct.unpack_from("<Q", tail, at + 32)[0])
         try:
             archive = zipfile.ZipFile(cast(IO[bytes], _Reader(blob.data)))
+        except MemoryError:
+            raise
         except Exception:  # The library lets many types through, and all mean the same here.
             raise damaged(blob.where) from None
-        entries = [entry for entry in archive.infolist() if entry.file_size]
+        if not _is_listed_whole(archive, tail):
+            raise damaged(blob.where)
+        entries = [e for e in archive.infolist() if e.file_size or e.CRC or _has_lost_its_head(e.filename, b"")]
         self._count(len(archive.infolist()))
         self._members += len(archive.infolist())
         self._packed += 0 if blob.depth else len(blob.data)
@@ -115,7 +133,11 @@ class _Package:
                             places.append(
                                 (name, where, spool.add(chain([head], iter(partial(file.read, _CHUNK), b""))))
                             )
-                except SubfloorError:
+                        elif len(head) < min(entry.file_size, HEAD_BYTES):
+                            raise ValueError(name)
+                        elif _has_lost_its_head(name, head):
+                            places.append((name, where, Unread(where, entry.file_size, _UNRECOGNISED)))
+                except (SubfloorError, MemoryError):
                     raise
                 except Exception:
                     reason = "it is encrypted" if entry.flag_bits & 1 else "it is corrupt, or packed in an unknown way"
@@ -165,6 +187,8 @@ class _Package:
                     with open(path, "rb") as file:
                         head = file.read(HEAD_BYTES)
                         if not _is_wanted(name, head, size):
+                            if _has_lost_its_head(name, head):
+                                found.append((name, Unread(path, size, _UNRECOGNISED)))
                             continue
                         if size < _MAPPED_FROM:
                             self._weigh(size)

@@ -1,5 +1,6 @@
 """What debug information says about one function."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
@@ -40,3 +41,15 @@ class Debug(NamedTuple):
     def frames(self, address: int) -> Frames:
         position = bisect_right(self.starts, address)
         return self.stacks[position - 1] if position else ()
+
+
+def unescaped(path: str) -> str:
+    """PTX spells a path's letters beyond ASCII as octal bytes, and ptxas copies that into its line tables."""
+
+    def letters(found: re.Match[str]) -> str:
+        try:
+            return bytes(int(digits, 8) for digits in found[0].split("\\")[1:]).decode()
+        except UnicodeDecodeError:
+            return found[0]
+
+    return re.sub(r"(?:\\[23][0-7]{2})+", letters, path)
