@@ -62,7 +62,7 @@ def _table(path: str) -> dict[str, Any]:
     text = required_text(path)
     try:
         document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SubfloorError(f"{os.path.relpath(path)} is not valid TOML: {error}.{_culprit(text, error)}") from None
     tool = document.get("tool")
     table = tool.get("subfloor", {}) if isinstance(tool, dict) else {} if path.endswith("pyproject.toml") else document
