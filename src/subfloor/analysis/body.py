@@ -134,6 +134,15 @@ class Body:
             for key, loops in grouped.items()
         ]
 
+    @cached_property
+    def loops_by_source(self) -> dict[Hashable, list[Loop]]:
+        """By the file, line and loop of their origin, wherever that was inlined."""
+        found: dict[Hashable, list[Loop]] = {}
+        for group in self.groups:
+            if group.origin:
+                found.setdefault(group.origin[:3], []).extend(group.loops)
+        return found
+
     def main_loop(self, loops: Sequence[Loop]) -> Loop:
         """The one that does the bulk of the work: vector bodies beat scalar ones, and long bodies their remainders."""
         outermost = [loop for loop in loops if not any(outer in loops for outer in loop.ancestors())]

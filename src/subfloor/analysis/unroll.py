@@ -26,12 +26,11 @@ Place = tuple[Hashable, int]
 def steps(values: Values, loop: Loop) -> dict[Symbol, Value]:
     """What each trip adds to the registers and slots that grow steadily."""
     found = {}
-    for symbol in values.merges:
-        if symbol[0] == -2 - loop.header.number:
-            ends = {values.settled(values.at_end(latch, symbol[1])) for latch in loop.latches}
-            step = add(0, [(ends.pop(), 1), (values.settled((0, ((symbol, 1),))), -1)])
-            if not ends and not any(values.arises_in(other, loop) for other, _ in step[1]):
-                found[symbol] = step
+    for symbol in values.merges_at(loop.header):
+        ends = {values.settled(values.at_end(latch, symbol[1])) for latch in loop.latches}
+        step = add(0, [(ends.pop(), 1), (values.settled((0, ((symbol, 1),))), -1)])
+        if not ends and not any(values.arises_in(other, loop) for other, _ in step[1]):
+            found[symbol] = step
     return found
 
 

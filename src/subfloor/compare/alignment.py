@@ -1,19 +1,17 @@
 """Two listings side by side: block against block, then line against line."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, zip_longest
 from typing import Literal
 
 from subfloor.compare.lines import Link
 from subfloor.compare.normal import OUTSIDE, Normal
 from subfloor.compare.renaming import first_conflict
+from subfloor.compare.sequences import runs
 from subfloor.model.instruction import Flow
 
 Mark = Literal["same", "registers", "changed", "removed", "added"]
 Row = tuple[int | None, int | None]
-
-_MAX_WORK = 4_000_000  # Matching takes time in proportion to the product of the lengths.
 
 
 def _blocks(normal: Normal) -> list[range]:
@@ -22,16 +20,11 @@ def _blocks(normal: Normal) -> list[range]:
     return [range(*pair) for pair in pairwise(sorted({0, len(normal.lines), *normal.label_names, *ends}))]
 
 
-def _runs(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
-    matcher = SequenceMatcher(None, ours, theirs, autojunk=len(ours) * len(theirs) > _MAX_WORK)
-    return ((tag == "equal", slice(a, b), slice(c, d)) for tag, a, b, c, d in matcher.get_opcodes())
-
-
 def _by_line(ours: Sequence[int], theirs: Sequence[int], keys: Sequence[tuple[list[str], list[str]]]) -> Iterator[Row]:
     if not keys or not ours or not theirs:
         yield from zip_longest(ours, theirs)
         return
-    for is_equal, a, b in _runs([keys[0][0][n] for n in ours], [keys[0][1][n] for n in theirs]):
+    for is_equal, a, b in runs([keys[0][0][n] for n in ours], [keys[0][1][n] for n in theirs]):
         yield from _by_line(ours[a], theirs[b], () if is_equal else keys[1:])
 
 
@@ -42,7 +35,7 @@ def _rows(left: Normal, right: Normal) -> Iterator[Row]:
     blocks = _blocks(left), _blocks(right)
     ours, theirs = ([side.body.code[line.at].mnemonic for line in side.lines] for side in (left, right))
     keys = [[tuple(side.shapes[b.start : b.stop]) for b in blocks[n]] for n, side in enumerate((left, right))]
-    for is_equal, a, b in _runs(*keys):
+    for is_equal, a, b in runs(*keys):
         lines = [n for block in blocks[0][a] for n in block], [n for block in blocks[1][b] for n in block]
         yield from _by_line(*lines, () if is_equal else [(left.shapes, right.shapes), (ours, theirs)])
 
