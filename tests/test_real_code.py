@@ -56,6 +56,13 @@ def test_a_fallback_does_not_stand_for_a_vector_body_that_was_unrolled_fully(wri
     assert program["beside"].loop(6).fact("vectorized") is False
 
 
+def test_a_scalable_load_that_widens_fills_every_lane(write):
+    source = "double f(float *b) { double s = 0; for (int i = 0; i < 1024; i++) s = b[i] > s ? b[i] : s; return s; }"
+    program = subfloor.load(write("f.c", source), cc="bundled", target="neoverse-v1", flags="-O3 -ffast-math")
+    assert program["f"].fact("uses", "ld1w")
+    assert program["f"].fact("vectorized")
+
+
 TABLES = """
     .intel_syntax noprefix
     .globl offsets, addresses

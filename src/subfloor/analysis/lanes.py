@@ -103,6 +103,8 @@ class Lanes:
                 held.append(min(self.held(values.loaded[index]), MANY if access.size > 8 else 8 * access.size))
             elif not address[1] and self._unit.read_constant(address[0], access.size) is not None:
                 held.append(CONSTANT)
+            elif instruction.form.is_scalable:  # A load that widens reads few bytes, but fills every lane.
+                held.append(MANY)
             else:
                 held.append(min(8 * access.size, MANY) or MANY)
         return held
