@@ -152,6 +152,13 @@ def test_lines(cli, built, name):
     assert_holds(cli("check", built / name, "-f", "scale", "--line", "11", "-e", "vectorized"))
 
 
+def test_a_table_of_one_entry(cli, write, tmp_path):
+    source = SWITCH.replace(".Lone, .Lspin, .Lnone", ".Lnone").replace("0, 2, 2, 1, 2, 2, 0", "0, 0, 0, 0, 0, 0, 0")
+    source = source[: source.index(".Lone:")] + source[source.index(".p2align 2") :]
+    library(tmp_path, "x86_64", write("a.s", source), "sparse")
+    assert_holds(cli("check", "a.dll", "-f", "sparse", "-e", "calls == 0 and instructions == 10"))
+
+
 @pytest.mark.parametrize(("cpu", "source", "count"), [("x86_64", SWITCH, 15), ("aarch64", ARM_SWITCH, 14)])
 def test_tables_among_the_code(cli, write, tmp_path, cpu, source, count):
     library(tmp_path, cpu, write("a.s", source), "sparse")

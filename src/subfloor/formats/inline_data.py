@@ -89,7 +89,9 @@ def _x86_tables(segment: Segment, base: int, edges: Sequence[int]) -> list[range
                 break
             room = min(room, target) if target > table else room
             end += 4
-        if end - table >= (12 if is_relative else 8):
+        # A switch whose cases all came to the same keeps one entry, which leads just past its jump.
+        is_lone = not is_relative and 0 < int.from_bytes(data[table:end], "little") - shift - reader < 32
+        if end - table >= (12 if is_relative else 8) or is_lone:
             tables[table] = range(table, end)
     if not tables:
         return []
