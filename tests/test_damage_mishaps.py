@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import struct
 import subprocess
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -115,6 +117,14 @@ def test_the_mcp_server_ends_on_a_signal_while_its_client_stays(start, tmp_path)
     child.terminate()
     assert child.wait(20) == 128 + signal.SIGTERM
     assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_the_live_page_ends_quietly_with_its_terminal(start, tmp_path):
+    child = start("serve", "--port", 0, stderr=subprocess.STDOUT)
+    link = next(found[0] for line in child.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+/", line)))
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(link, timeout=60).close()
+    child.send_signal(signal.SIGHUP)
+    assert (child.wait(60), child.stdout.read().strip(), list((tmp_path / "tmp").iterdir())) == (0, "", [])
 
 
 @pytest.mark.parametrize("ending", ["pipe", "signal"])

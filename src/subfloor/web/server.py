@@ -47,6 +47,8 @@ def serve(path: str, port: int | None, seconds: float | None, announce: Callable
         )
         # uvicorn raises the signal again once it has shut down, and the scratch folder has yet to be removed then.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # uvicorn shuts down in order only for SIGTERM.
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
         with contextlib.suppress(KeyboardInterrupt):
             announce(f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}", folder)
             uvicorn.Server(config).run([listener])
