@@ -144,6 +144,16 @@ def test_a_library_with_no_names_and_no_unwind_entries_is_still_divided(write, r
     assert found[-5:-1] in ([total, pick - cold, both, api] for cold in (0, 2))
 
 
+def test_constants_between_stripped_functions_are_not_taken_for_code(write, run, tmp_path):
+    source = """
+        .globl f; .type f, @function
+        f: .cfi_startproc; ret; .cfi_endproc; .size f, . - f
+        .byte 0x06, 0x06, 0xc3, 0x62, 0xf1, 0x7c, 0x48, 0x58, 0xc0, 0xc3
+    """
+    run("gcc", "-shared", "-nostdlib", "-s", "-Wl,-soname,a", write("a.s", source), "-o", "a.so")
+    assert [function.fact("needs", "avx512f") for function in subfloor.load(tmp_path / "a.so")] == [False, None]
+
+
 def test_the_survey_accounts_for_a_library_and_agrees_with_objdump(write, run, tmp_path):
     write("lib.cpp", "#include <map>\n#include <string>\nint f(std::map<std::string, int> &m) { return m[{}]++; }")
     run("g++", "-O2", "-shared", "-fPIC", "lib.cpp", "-o", "lib.so")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from subfloor.formats.image import Image, Symbol
 from subfloor.isa import Decoder
 from subfloor.loading.extents import Extents
-from subfloor.model.instruction import Flow
+from subfloor.model.instruction import UNDECODED, Flow
 from subfloor.model.program import Function, Unit
 
 _COLD = re.compile(r"(.+)\.cold(\.\d+)?")
@@ -150,8 +150,14 @@ class Layout:
             first, last = (bisect_left(covered, edge, key=lambda part: part.start) for edge in (at, segment.end))
             for part in [*covered[first:last], range(segment.end, segment.end)]:
                 if part.start > at and (start := self._first_code(range(at, part.start))) < part.start:
-                    yield from self._divided(range(start, part.start), None if is_stripped else self._starts)
+                    gap = range(start, part.start)
+                    is_open = is_stripped and not self._is_table(gap)
+                    yield from self._divided(gap, None if is_open else self._starts)
                 at = max(at, part.stop)
+
+    def _is_table(self, gap: range) -> bool:
+        """Constants between functions stay in one piece, lest a scrap of them that happens to decode pass for code."""
+        return bool(self._unwound) and UNDECODED in self._decoder.census(self._bytes(gap))
 
     def _first_code(self, gap: range) -> int:
         at = gap.start
