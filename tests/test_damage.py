@@ -163,6 +163,11 @@ def test_a_section_that_points_away_from_what_is_loaded_is_refused(cli, marked, 
     assert_refused(cli("check", "a.so", *UNMARKED), "cut off or corrupt")
 
 
+def test_a_function_of_an_absurd_size_is_unknown(cli, run, write):
+    run("gcc", "-c", write("a.s", ".globl f\n.type f, @function\nf: ret\n.size f, -1\n"))
+    assert (cli("check", "a.o", "-e", "loops == 0").status, cli("inspect", "a.o", "--asm").status) in ((3, 0), (3, 3))
+
+
 def test_an_archive_that_is_cut_between_members_never_passes(cli, marked, tmp_path):
     data = (marked / "both.a").read_bytes()
     (tmp_path / "a.a").write_bytes(data[: data.index(b"m.o/  ")])

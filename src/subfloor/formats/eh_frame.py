@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from subfloor.formats.binary import Cursor
-from subfloor.formats.image import Unwind
+from subfloor.formats.image import MAX_EXTENT, Unwind
 
 _OMITTED, _RELATIVE, _RELATIVE_32 = 0xFF, 0x10, 0x1B
 _WIDTHS = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}
@@ -63,7 +63,7 @@ def read_eh_frame(data: bytes, address: int) -> list[Unwind]:
                 if common.handlers != _OMITTED and cursor.uleb():
                     handlers = _pointer(cursor, common.handlers, address)
             if size > 0:
-                entries.append(Unwind(start, start + size, handlers))
+                entries.append(Unwind(start, start + min(size, MAX_EXTENT), handlers))
         at += 4 + length
     return entries
 

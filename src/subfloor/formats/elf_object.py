@@ -9,7 +9,7 @@ from subfloor.formats.eh_frame import read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Section
 from subfloor.formats.elf_relocations import MACHINES
 from subfloor.formats.elf_soundness import check_object
-from subfloor.formats.image import Image, Initialiser, Segment, Symbol, Unwind, merged
+from subfloor.formats.image import MAX_EXTENT, Image, Initialiser, Segment, Symbol, Unwind, merged
 from subfloor.model.target import X86, Target
 
 # Room between sections, so that the end of one is never the start of another.
@@ -20,7 +20,7 @@ def to_symbol(symbol: ElfSymbol, address: int) -> Symbol:
     return Symbol(
         symbol.name,
         address,
-        symbol.size,
+        min(symbol.size, MAX_EXTENT),
         is_function=symbol.kind in (elf.STT_FUNC, elf.STT_IFUNC),
         is_global=symbol.is_global,
         is_data=symbol.kind == elf.STT_OBJECT,

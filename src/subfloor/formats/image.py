@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from subfloor.model.target import Target
 
+MAX_EXTENT = 1 << 48
+"""Past the end of any section. A corrupt size is cut to this, so that its range still has a length."""
+
 
 class Segment(NamedTuple):
     name: str
