@@ -6,6 +6,7 @@ import shutil
 import zipfile
 
 import pytest
+from platforms import link
 from support import assert_holds, assert_refused, cuda, tool
 
 from subfloor.formats.elf import Elf
@@ -161,6 +162,23 @@ def test_a_section_that_points_away_from_what_is_loaded_is_refused(cli, marked, 
     at = int.from_bytes(data[0x28:0x30], "little") + 64 * Elf(memoryview(data), "").section(".text").number
     (tmp_path / "a.so").write_bytes(patched(marked / "both.so", at + 24, (0x800).to_bytes(8, "little")))
     assert_refused(cli("check", "a.so", *UNMARKED), "cut off or corrupt")
+
+
+def test_an_object_with_a_blank_section_header_is_refused_without_its_symbols(cli, marked, run, tmp_path):
+    run("strip", marked / "both.o", "-o", "bare.o")
+    data = (tmp_path / "bare.o").read_bytes()
+    at = int.from_bytes(data[0x28:0x30], "little") + 64 * Elf(memoryview(data), "").section(".text").number
+    (tmp_path / "a.o").write_bytes(patched(tmp_path / "bare.o", at, bytes(64)))
+    assert_refused(cli("check", "a.o", *UNMARKED), "cut off or corrupt")
+
+
+def test_a_mach_o_section_that_disagrees_with_its_segment_or_symbols_is_refused(cli, marked, tmp_path):
+    link(tmp_path, "x86_64-macos", "-shared", marked / "m.c", "-o", "sound.dylib")
+    assert cli("check", "sound.dylib", *UNMARKED).status == 1
+    header = (tmp_path / "sound.dylib").read_bytes().index(b"__text\0")
+    for name, field, value in (("moved", 48, b"\1"), ("zeroed", 64, b"\1"), ("elsewhere", 32, bytes(8))):
+        (tmp_path / name).write_bytes(patched(tmp_path / "sound.dylib", header + field, value))
+        assert_refused(cli("check", name, *UNMARKED), "cut off or corrupt")
 
 
 def test_a_function_of_an_absurd_size_is_unknown(cli, run, write):

@@ -29,8 +29,10 @@ def _check_text(file: Elf) -> None:
 
 
 def check_object(file: Elf, symbols: Iterable[ElfSymbol]) -> None:
-    """Each function starts inside its section."""
+    """No section's header is blank, and each function starts inside its section."""
     _check_text(file)
+    if not all(section.kind or section.name for section in file.sections[1:]):
+        raise damaged(file.where)
     for symbol in _functions(symbols):
         section = file.sections[symbol.section]
         is_text = section.name.startswith(".text.") and section.kind == _SHT_PROGBITS

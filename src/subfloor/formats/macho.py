@@ -125,7 +125,11 @@ class MachO:
             raise ValueError(count)
         self.segments.append(LoadSegment(_text(name), address, size, offset, file_size))
         for section, segment, *fields in struct.iter_unpack("<16s16sQQIIIIII8x", cut(command, 72, 80 * count)):
-            self.sections.append(Section(_text(section), _text(segment), *fields))
+            self.sections.append(found := Section(_text(section), _text(segment), *fields))
+            # The loader goes by the segment, so a section that disagrees would show other bytes than those that run.
+            is_mapped = self.kind not in (OBJECT, DEBUG_ONLY) and found.is_code and found.is_loaded
+            if is_mapped and found.offset - offset != found.address - address:
+                raise ValueError(found.name)
 
     def command(self, kind: int) -> memoryview | None:
         return next((command for found, command in self.commands if found == kind), None)
