@@ -10,6 +10,7 @@ from platforms import link
 from support import assert_holds, assert_refused, cuda, tool
 
 from subfloor.formats.elf import Elf
+from subfloor.host import nvdisasm
 
 SCALE = int(os.environ.get("SUBFLOOR_FUZZ", "1"))
 CPU = """
@@ -241,3 +242,11 @@ def test_a_ptx_kernel_whose_header_is_lost_never_passes(cli, samples, tmp_path, 
 def test_a_kernel_whose_section_has_lost_its_name_never_passes(cli, samples, tmp_path):
     (tmp_path / "k.cubin").write_bytes((samples / "k.cubin").read_bytes().replace(b".text._Z", b".tAxt._Z"))
     assert_refused(cli("check", "k.cubin", "-e", "not fp64"), "cut off or corrupt")
+
+
+def test_a_disassembler_that_never_ends_leaves_the_code_unknown(cli, samples, write, monkeypatch):
+    (stuck := write("nvdisasm", "#!/bin/sh\nsleep 600\n")).chmod(0o755)
+    monkeypatch.setattr(nvdisasm, "find", lambda: [str(stuck)])
+    monkeypatch.setattr(nvdisasm, "LEAST_SECONDS", 1)
+    outcome = cli("check", samples / "k.cubin", "-e", "not fp64")
+    assert (outcome.status, "nvdisasm was stopped" in outcome.out) == (3, True)

@@ -10,6 +10,8 @@ from subfloor.host.tools import bundled_cuda, identity, system_cuda
 from subfloor.model.errors import Unknown
 
 INSTALL = "pip install nvidia-cuda-nvdisasm"
+# It can spin for ever on a corrupt cubin, and reads a sound one in a few seconds for each megabyte.
+LEAST_SECONDS, _BYTES_A_SECOND = 30, 16 << 10
 
 
 def find() -> list[str]:
@@ -28,7 +30,11 @@ def disassemble(cubin: memoryview, symbol_numbers: Sequence[int]) -> str:
         with scratch_folder() as folder:
             with open(os.path.join(folder, "code.cubin"), "wb") as file:
                 file.write(cubin)
-            finished = process.run([tool, *options, "code.cubin"], folder=folder)
+            seconds = min(LEAST_SECONDS + len(cubin) // _BYTES_A_SECOND, process.TIME_LIMIT)
+            try:
+                finished = process.run([tool, *options, "code.cubin"], folder=folder, seconds=seconds)
+            except process.TimedOut:
+                raise Unknown(f"nvdisasm was stopped after {seconds} s; the cubin may be corrupt") from None
         if not finished.status:
             cache.put(name, zlib.compress(finished.output.encode(), 1))
             return finished.output

@@ -12,6 +12,10 @@ from subfloor.model.errors import SubfloorError
 TIME_LIMIT = 600
 
 
+class TimedOut(SubfloorError):
+    """A tool was stopped at its limit."""
+
+
 class Finished(NamedTuple):
     status: int
     output: str
@@ -24,6 +28,7 @@ def run(
     folder: str | None = None,
     variables: Mapping[str, str] | None = None,
     meanwhile: Callable[[], object] | None = None,
+    seconds: int = TIME_LIMIT,
 ) -> Finished:
     """Run a tool to its end, without a shell. `meanwhile` is work to do while waiting."""
     try:
@@ -41,13 +46,13 @@ def run(
     try:
         if meanwhile:
             meanwhile()
-        output, errors = child.communicate(timeout=TIME_LIMIT)
+        output, errors = child.communicate(timeout=seconds)
     except BaseException as error:
         # A compiler driver has children of its own.
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
         child.communicate()
         if isinstance(error, subprocess.TimeoutExpired):
-            raise SubfloorError(f"{command[0]} was stopped after {TIME_LIMIT} s. Give it a smaller input.") from None
+            raise TimedOut(f"{command[0]} was stopped after {seconds} s. Give it a smaller input.") from None
         raise
     return Finished(child.returncode, output.decode(errors="replace"), errors.decode(errors="replace"))
