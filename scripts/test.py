@@ -15,6 +15,7 @@ SYSTEM_PACKAGES = {
     "g++": "g++",
     "gcc": "gcc",
     "libc6-dev": "/usr/include/stdio.h",
+    "libc6-dev-arm64-cross": "/usr/aarch64-linux-gnu/lib/crt1.o",
     "libsimde-dev": "/usr/include/simde/x86/avx512.h",
     "linux-perf": "perf",
     "llvm": "llvm-objdump",

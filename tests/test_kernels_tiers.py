@@ -1,6 +1,7 @@
 """Every tier against the reference: on this CPU, AVX-512 through SIMDe, and NEON under qemu."""
 
 import re
+from pathlib import Path
 
 import pytest
 from support import ROOT, assert_holds, tool
@@ -9,7 +10,7 @@ from subfloor import kernels
 from subfloor.host.tools import host_family
 from subfloor.kernels.building import FLAGS
 from subfloor.toolchains import bundled_clang
-from subfloor.toolchains.linker import link_with_libc
+from subfloor.toolchains.linker import link_alone
 
 C = ROOT / "src/subfloor/kernels/c"
 CHECKER = [ROOT / "tests/sources/kernel_tiers.c", C / "reference.c"]
@@ -53,8 +54,23 @@ def test_neon_under_qemu(tmp_path):
     headers = bundled_clang.header_flags(zig, "aarch64", is_cpp=False, is_native=False)
     sources = [*CHECKER, C / "neon.c", C / "cpu.c"]
     tool(zig, "clang", "--target=aarch64-linux-gnu", *FLAGS, *headers, f"-I{C}", "-c", *sources, cwd=tmp_path)
-    link_with_libc([str(path) for path in tmp_path.glob("*.o")], str(tmp_path / "neon"), "aarch64")
-    assert agreeing(tool("qemu-aarch64", tmp_path / "neon")) == ["neon"]
+    # Debian's C library for Arm: the bundled one takes a minute to build.
+    root = Path("/usr/aarch64-linux-gnu")
+    parts = [
+        root / "lib" / name
+        for name in (
+            "crt1.o",
+            "crti.o",
+            "libm.so.6",
+            "libc.so.6",
+            "libc_nonshared.a",
+            "ld-linux-aarch64.so.1",
+            "crtn.o",
+        )
+    ]
+    loader = ["--dynamic-linker", "/lib/ld-linux-aarch64.so.1"]
+    link_alone([*map(str, [*tmp_path.glob("*.o"), *parts])], str(tmp_path / "neon"), "aarch64", loader)
+    assert agreeing(tool("qemu-aarch64", "-L", root, tmp_path / "neon")) == ["neon"]
 
 
 def test_the_kernels_hold_to_the_lock(cli):

@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -63,7 +64,8 @@ class Expectation:
         bare = "".join(pieces[::2])
         pieces[::2] = [piece.lower() for piece in pieces[::2]]
         try:
-            self._tree = ast.parse("".join(pieces).replace("\\", "\\\\"), mode="eval").body
+            with warnings.catch_warnings(action="ignore"):  # Python's own, about text such as `1or`.
+                self._tree = ast.parse("".join(pieces).replace("\\", "\\\\"), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise self._error(
                 _syntax_hint(bare) or "This is not a complete expression.",

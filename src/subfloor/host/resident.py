@@ -78,7 +78,8 @@ def serve(prepare: Callable[[bytes], Callable[[bytes], bytes]]) -> None:
             raise Stopped
 
     signal.signal(signal.SIGUSR1, stop)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # Only a job has anything to unwind. Elsewhere the exception may land in a finaliser, which would print it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0) if is_busy else os._exit(0))
     with contextlib.suppress(EOFError, ConnectionError):
         answer = prepare(pipe.recv_bytes())
         while True:
@@ -89,4 +90,6 @@ def serve(prepare: Callable[[bytes], Callable[[bytes], bytes]]) -> None:
                 is_busy = False
             except Stopped:
                 reply = b""
+            finally:
+                is_busy = False
             pipe.send_bytes(reply)
