@@ -62,6 +62,10 @@ def test_base_install_checks_code_outside_the_checkout(tmp_path, wheel):
     assert "holds" in tool(subfloor, "check", "loops.c", cwd=examples)
     refused = subprocess.run([subfloor, "inspect", "loops.c", "--cc", "bundled"], cwd=examples, capture_output=True)
     assert refused.returncode == 2 and b"[clang]" in refused.stderr
+    assert "superopt" in tool(subfloor, "completion", "bash")  # It reads the flags of every command.
+    (examples / "next.c").write_text("int next(int x) { return x + 1; }")
+    refused = subprocess.run([subfloor, "superopt", "next.c"], cwd=examples, capture_output=True)
+    assert refused.returncode == 2 and b"[superopt]" in refused.stderr
 
     # The build beside the sources is not used once they change.
     (header,) = tmp_path.glob("venv/lib/*/site-packages/subfloor/kernels/c/tier.h")

@@ -6,9 +6,8 @@ Products of 16-bit pieces, and whatever is not linear, are unknowns within bound
 from itertools import product
 from typing import Any, NamedTuple
 
-import z3
-
 from subfloor.superopt.terms import Term, in_order, mask, signed
+from subfloor.superopt.z3_library import z3
 
 LIMB = 16
 _TOP = mask(LIMB)

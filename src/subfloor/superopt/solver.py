@@ -4,16 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any, Literal
 
-from subfloor.host.tools import install_extra
-from subfloor.model.errors import SubfloorError
-from subfloor.superopt.terms import Term, in_order, signed, variables
-
-try:
-    import z3
-except ImportError:
-    raise SubfloorError(f"Proofs need the z3 solver. To get it: {install_extra('superopt')}.") from None
-
 from subfloor.superopt.arithmetic import LIMB, Linear, is_product
+from subfloor.superopt.terms import Term, in_order, signed, variables
+from subfloor.superopt.z3_library import z3
 
 Answer = dict[str, int] | Literal["never", "unknown"]
 
