@@ -180,11 +180,6 @@ def _nest(reachable: Sequence[Block]) -> list[Loop]:
     return sorted(loops, key=lambda loop: (loop.indices[0], loop.depth))
 
 
-def post_dominators(graph: Graph) -> dict[Block, Block]:
-    """For each block, the first block that every path from it to an end goes through, where there is one."""
-    return joins_before([block for block in graph.reachable if not block.successors])[0]
-
-
 def joins_before(ends: Sequence[Block]) -> tuple[dict[Block, Block], set[Block]]:
     """Post-dominators over the paths that lead to these ends, and the blocks on those paths."""
     end, last = Block(-1, range(0)), set(ends)

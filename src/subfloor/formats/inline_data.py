@@ -10,7 +10,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from subfloor.formats.image import Image, Segment, merged
-from subfloor.formats.patching import address_field, signed
+from subfloor.formats.patching import address_field
+from subfloor.model.bits import signed
 from subfloor.model.target import X86
 
 _REACH = 1 << 19  # Between a table, its reader and its targets.

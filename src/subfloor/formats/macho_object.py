@@ -9,6 +9,7 @@ from subfloor.formats.binary import cut, parsing
 from subfloor.formats.image import Image, Initialiser, Unwind
 from subfloor.formats.inline_data import unmarked_data
 from subfloor.formats.macho import MachO, Section
+from subfloor.model.bits import signed
 from subfloor.model.target import X86
 
 _UNSIGNED = 0
@@ -43,7 +44,7 @@ class MachObject(Image):
         for offset, info in struct.iter_unpack("<II", table):
             number, is_relative, size, kind = info & 0xFFFFFF, info >> 24 & 1, 1 << (info >> 25 & 3), info >> 28
             if not is_x86 and kind == _ARM_ADDEND:
-                addend = patching.signed(number, 24)
+                addend = signed(number, 24)
                 continue
             # A reference to a section, not to a symbol, is right as it stands.
             is_to_symbol, place = info >> 27 & 1, section.address + offset

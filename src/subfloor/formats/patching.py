@@ -2,6 +2,8 @@
 
 import struct
 
+from subfloor.model.bits import signed
+
 
 def stored(data: bytearray, offset: int, size: int) -> int:
     if offset + size > len(data):
@@ -13,11 +15,6 @@ def add_to(data: bytearray, offset: int, size: int, value: int) -> int:
     total = stored(data, offset, size) + value & (1 << 8 * size) - 1
     data[offset : offset + size] = total.to_bytes(size, "little")
     return total
-
-
-def signed(value: int, bits: int) -> int:
-    value &= (1 << bits) - 1
-    return value - (1 << bits) if value >> bits - 1 else value
 
 
 def address_field(word: int) -> int:

@@ -10,6 +10,7 @@ import iced_x86 as iced
 from iced_x86 import FlowControl, OpAccess, OpKind, Register
 
 from subfloor.isa.x86_forms import MNEMONICS, form_of, names_of
+from subfloor.model.bits import signed
 from subfloor.model.instruction import FLAGS, Access, Assign, Convention, Flow, Form, Guard, Instruction, Terms, Work
 from subfloor.model.target import Target
 
@@ -100,11 +101,6 @@ def _form(raw: iced.Instruction) -> Form:
     return form._replace(mnemonic=name, spellings=(form.mnemonic,))
 
 
-def _signed(value: int, bits: int = 64) -> int:
-    value &= (1 << bits) - 1
-    return value - (1 << bits) if value >> bits - 1 else value
-
-
 def _terms(base: iced.Register_, index: iced.Register_, scale: int) -> Terms:
     pairs = ((base, 1), (index, scale))
     return tuple((_register(register), factor) for register, factor in pairs if register and register != Register.RIP)
@@ -126,11 +122,11 @@ def _accesses(raw: iced.Instruction, form: Form, used: list[iced.UsedMemory]) ->
         terms = _terms(memory.base, memory.index, memory.scale)
         if memory.segment in (Register.FS, Register.GS):
             terms += ((_REGISTER_NAMES[memory.segment], 1),)
-        size, signed = _memory(memory.memory_size)
+        size, is_signed = _memory(memory.memory_size)
         access = memory.access
         loads, stores = access in _READS and access != OpAccess.COND_WRITE, access in _WRITES
-        signed = signed and form.mnemonic.startswith("movsx")
-        accesses.append(Access(terms, memory.displacement_i64, size, loads, stores, _moved(raw, form), signed))
+        is_signed = is_signed and form.mnemonic.startswith("movsx")
+        accesses.append(Access(terms, memory.displacement_i64, size, loads, stores, _moved(raw, form), is_signed))
     return tuple(accesses)
 
 
@@ -156,9 +152,9 @@ def _assigns(raw: iced.Instruction, form: Form) -> tuple[Assign, ...]:
         return (Assign(result, (), -1 if "cmp" in name or "tern" in name else 0),)
     if name == "lea":
         terms = _terms(raw.memory_base, raw.memory_index, raw.memory_index_scale)
-        return (Assign(result, terms, _signed(raw.memory_displacement, bits if terms else 64)),)
+        return (Assign(result, terms, signed(raw.memory_displacement, bits if terms else 64)),)
     if raw.op_kind(last) in _IMMEDIATES:
-        value = _signed(raw.immediate(last), min(bits, 64))
+        value = signed(raw.immediate(last), min(bits, 64))
         if name == "mov":
             return (Assign(result, (), value),)
         if name in ("add", "sub"):
@@ -193,7 +189,7 @@ def _step(register: str, by: int) -> Assign:
 
 def _memory_step(raw: iced.Instruction, name: str) -> int | None:
     if name in ("add", "sub") and raw.op1_kind in _IMMEDIATES:
-        return _signed(raw.immediate(1), 32) * (1 if name == "add" else -1)
+        return signed(raw.immediate(1), 32) * (1 if name == "add" else -1)
     return {"inc": 1, "dec": -1}.get(name)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from subfloor.isa.host_features import lacking
-from subfloor.lab.machines import Machine, Registers, address_of, signed
+from subfloor.lab.machines import Machine, Registers, address_of
+from subfloor.model.bits import signed
 from subfloor.model.instruction import Access, Flow, Instruction, Work
 from subfloor.model.wording import listed
 

@@ -31,6 +31,9 @@ class Label(NamedTuple):
     size: int  # Without one of its own, it reaches to the next label.
     section: Section
 
+    def name_of(self, address: int) -> str:
+        return f"{self.name}+{address - self.address}".removesuffix("+0")
+
 
 class Executable:
     def __init__(self, linked: Linked) -> None:
@@ -134,7 +137,7 @@ class Executable:
 
     def name_of(self, address: int) -> str | None:
         if label := self.label_at(address):
-            return f"{label.name}+{address - label.address}".removesuffix("+0")
+            return label.name_of(address)
         names = () if self.is_own(address) or address in self.ends else self.unit.names_at(address)
         return next(iter(names or self.unit.names_in_slot(address)), None)
 

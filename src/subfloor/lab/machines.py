@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from subfloor.model.bits import signed
 from subfloor.model.instruction import Access, Instruction
 from subfloor.model.target import AARCH64, X86
 
@@ -78,11 +79,6 @@ MACHINES = {
 }
 
 _NARROW_ADDRESS = re.compile(r"[\[(][^\])]*\b(e[a-d]x|e[sd]i|e[sb]p|r\d+d)\b")
-
-
-def signed(value: int, bits: int = 64) -> int:
-    value &= (1 << bits) - 1
-    return value - (1 << bits) if value >> bits - 1 else value
 
 
 def repeats(instruction: Instruction) -> bool:

@@ -115,7 +115,7 @@ def emulated(
         with Child([qemu, "-cpu", _CPU, "-g", path, *command], limits, console, interrupt=signal.SIGINT) as child:
             deadline = time.monotonic() + _PATIENCE
             while link.connect_ex(path):
-                if time.monotonic() > deadline or os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if time.monotonic() > deadline or child.has_ended():
                     said = child.errors.decode(errors="replace").strip()
                     raise SubfloorError(f"qemu did not start. It has to be version 6.2 or later. {said}")
                 time.sleep(0.002)

@@ -7,7 +7,8 @@ from functools import cache
 from typing import NamedTuple
 
 from subfloor.lab.elements import quoted
-from subfloor.lab.machines import Gate, Registers, signed
+from subfloor.lab.machines import Gate, Registers
+from subfloor.model.bits import signed
 
 _TABLES = ("x86-64", "aarch64", "i386")
 _SHOWN_BYTES, _MAX_BUFFER = 48, 1 << 16

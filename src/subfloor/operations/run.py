@@ -165,7 +165,7 @@ def _names(session: Session, steps: Sequence[Step], registers: dict[str, str]) -
     ):
         value = int(text, 16)
         if label := session.executable.label_at(value):
-            names[text] = f"{label.name}+{value - label.address}".removesuffix("+0")
+            names[text] = label.name_of(value)
         elif value - top in _STACK:
             names[text] = f"stack{value - top:+}".removesuffix("+0")
     return names

@@ -12,6 +12,7 @@ from subfloor.isa.x86_forms import form_of
 from subfloor.lab.prototype import Parameter, parse_prototype
 from subfloor.loading import load
 from subfloor.loading.native import NativeUnit
+from subfloor.model.bits import signed
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Function, Input
 from subfloor.model.target import CPUS, X86
@@ -20,7 +21,6 @@ from subfloor.superopt.contract import ARGUMENT_REGISTERS, Argument, Footprint, 
 from subfloor.superopt.instructions import OPERATIONS, RAX
 from subfloor.superopt.lifting import Routine, lift, routine
 from subfloor.superopt.machine import NAMES, Machine, first_byte
-from subfloor.superopt.terms import signed
 
 _FEATURES = frozenset(operation.feature for operation in OPERATIONS) - {""}
 _IMPLIED = {"abm": ("lzcnt", "popcnt"), "sse4.2": ("popcnt",), "avx": ("popcnt",), "avx2": ("popcnt",)}

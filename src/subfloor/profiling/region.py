@@ -13,6 +13,7 @@ from subfloor.analysis.chains import Bounds, Site
 from subfloor.analysis.graph import Loop
 from subfloor.analysis.induction import next_trip, stride
 from subfloor.analysis.values import ENTRY, State, Value, add, opaque
+from subfloor.model.bits import signed
 from subfloor.model.instruction import FLAGS, Access, Flow, Terms
 from subfloor.model.recording import Recording
 from subfloor.profiling.places import Hit
@@ -34,10 +35,6 @@ class Recipe(NamedTuple):
     def __call__(self, hit: Hit) -> int:
         registers = hit.sample.registers
         return self.constant + sum(registers[position] * factor for position, factor in self.terms) & _WORD
-
-
-def _signed(value: int) -> int:
-    return value - (1 << 64) if value >> 63 else value
 
 
 def _steps(distance: int, step: int) -> int:
@@ -187,7 +184,7 @@ class Region:
         found = []
         for index, numbers in self._by_index.items():
             if recipe := recipe_at(index):
-                found += [(number, _signed(recipe(self._studied[number]))) for number in numbers]
+                found += [(number, signed(recipe(self._studied[number]))) for number in numbers]
         return [(self._studied[number], result) for number, result in sorted(found)]
 
     def typical(self, value: Value | None) -> int | None:

@@ -6,7 +6,8 @@ Products of 16-bit pieces, and whatever is not linear, are unknowns within bound
 from itertools import product
 from typing import Any, NamedTuple
 
-from subfloor.superopt.terms import Term, in_order, mask, signed
+from subfloor.model.bits import signed
+from subfloor.superopt.terms import Term, in_order, mask
 from subfloor.superopt.z3_library import z3
 
 LIMB = 16

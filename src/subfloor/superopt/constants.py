@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
 
+from subfloor.model.bits import signed
 from subfloor.superopt.contract import outputs
 from subfloor.superopt.enumeration import Goal
 from subfloor.superopt.instructions import RAX, RCX, named
 from subfloor.superopt.machine import Immediate, Register, Step, first_byte
 from subfloor.superopt.problem import Problem, Program
 from subfloor.superopt.solver import satisfy
-from subfloor.superopt.terms import Term, const, signed, var
+from subfloor.superopt.terms import Term, const, var
 
 _SECONDS, _ROUNDS, _FIRST_TESTS = 0.25, 6, 3
 _DIRECT = ("imul", "and", "xor", "or", "add", "shr", "shl", "sar", "ror")

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from ctypes import byref, c_uint64
 from typing import NamedTuple
 
+from subfloor.model.bits import signed
 from subfloor.superopt import engine
 from subfloor.superopt.c_source import template
 from subfloor.superopt.flattening import extension
 from subfloor.superopt.instructions import OPERATIONS, RAX, RCX, RDX, Operation, named
 from subfloor.superopt.machine import PRESERVED, Cell, Immediate, Operand, Register, Step, encodes
 from subfloor.superopt.problem import Problem, Program
-from subfloor.superopt.terms import mask, signed
+from subfloor.superopt.terms import mask
 
 # The walk finds these from their plainer equals.
 _LEFT_OUT = ("xchg", "cbw", "cwde", "cdqe", "cwd", "cdq", "cqo", "stc", "clc", "movbe", "rol", "cmovp", "cmovnp")

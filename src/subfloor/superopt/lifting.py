@@ -8,11 +8,12 @@ import iced_x86 as iced
 from iced_x86 import FlowControl, OpKind, RegisterExt
 
 from subfloor.isa.x86_forms import MNEMONICS
+from subfloor.model.bits import signed
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Unit
 from subfloor.superopt.instructions import OPERATIONS, OPPOSITES, RBP, RSP, Operation, holds, named
 from subfloor.superopt.machine import PRESERVED, Cell, Immediate, Machine, Operand, Register, Step, encodes
-from subfloor.superopt.terms import Term, const, signed
+from subfloor.superopt.terms import Term, const
 
 MAX_INSTRUCTIONS = 400
 IDLE = ("nop", "reservednop", "endbr64")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
+from subfloor.model.bits import signed
 from subfloor.superopt.instructions import FLAGS, RBP, RBX, RSP, Operation, Slot
-from subfloor.superopt.terms import Term, concat, const, ite, signed, var
+from subfloor.superopt.terms import Term, concat, const, ite, var
 
 NAMES = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
 PRESERVED = (RBX, RBP, 12, 13, 14, 15)

@@ -8,6 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from subfloor.model.bits import signed
 from subfloor.model.errors import SubfloorError
 from subfloor.superopt import engine
 from subfloor.superopt.contract import Footprint, Signature, may_overlap, outputs, random_input
@@ -16,7 +17,7 @@ from subfloor.superopt.instructions import FLAGS, OPERATIONS, RAX, RSP, named
 from subfloor.superopt.lifting import Lifted
 from subfloor.superopt.machine import NAMES, PRESERVED, Cell, Immediate, Operand, Register, Step
 from subfloor.superopt.proof import constants_in
-from subfloor.superopt.terms import const, evaluator, mask, signed, variables
+from subfloor.superopt.terms import const, evaluator, mask, variables
 
 MAX_MEMORY = 100
 _FIRST_TESTS, _MAX_TESTS, _RED_ZONE = 1000, 4000, 128

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any, Literal
 
+from subfloor.model.bits import signed
 from subfloor.superopt.arithmetic import LIMB, Linear, is_product
-from subfloor.superopt.terms import Term, in_order, signed, variables
+from subfloor.superopt.terms import Term, in_order, variables
 from subfloor.superopt.z3_library import z3
 
 Answer = dict[str, int] | Literal["never", "unknown"]

@@ -5,15 +5,13 @@ from functools import lru_cache
 from itertools import pairwise
 from weakref import WeakValueDictionary
 
+from subfloor.model.bits import signed
+
 _MAX_NESTING = 50  # Simplifying the sides of a choice recurses.
 
 
 def mask(width: int) -> int:
     return (1 << width) - 1
-
-
-def signed(value: int, width: int) -> int:
-    return (value & mask(width) ^ 1 << width - 1) - (1 << width - 1)
 
 
 def _scatter(value: int, places: int, gathers: bool) -> int:

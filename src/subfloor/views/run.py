@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from subfloor.lab.machines import MACHINES, signed
+from subfloor.lab.machines import MACHINES
 from subfloor.lab.steps import Lanes, Step
+from subfloor.model.bits import signed
 from subfloor.model.wording import plural
 from subfloor.operations.run import Ending, RunReport
 from subfloor.views.text import Row, Span, Style, build_rows, prose, row
