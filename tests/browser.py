@@ -72,6 +72,10 @@ def serving(path: Path, *options: str):
             yield Server(Path(said["folder"]), link.port, link.fragment.removeprefix("token="), process)
         finally:
             process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
 
 
 @contextlib.contextmanager

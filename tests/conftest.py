@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import signal
 import subprocess
 import textwrap
 from dataclasses import dataclass
@@ -22,6 +23,15 @@ class Outcome:
     @property
     def json(self):
         return json.loads(self.out)
+
+
+def pytest_configure():
+    """A background job starts with SIGINT ignored, and so would every program that the tests interrupt."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # Unlike ignoring, a handler is not inherited.
 
 
 @pytest.fixture(scope="session", autouse=True)

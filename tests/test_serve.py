@@ -217,7 +217,7 @@ def test_time_is_bounded_and_nothing_outlives_the_server(server, tmp_path, monke
         until(lambda: brief.post("/api/start").status == 200 and not compilers(brief))
         workers = descendants(brief.process.pid)
         brief.process.send_signal(signal.SIGINT)
-        assert brief.process.wait() == 0
+        assert brief.process.wait(30) == 0
     assert workers and not any(Path(f"/proc/{pid}/exe").exists() for pid in workers)
     assert not list(temporary.iterdir())
 
