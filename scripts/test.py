@@ -36,8 +36,9 @@ def main(arguments: list[str]) -> int:
     if missing := [package for package, sign in SYSTEM_PACKAGES.items() if not is_present(sign)]:
         install_packages(missing)
     prepare("dev")
-    # The tests of one file stay together, since they share what it compiles.
-    return run(program("pytest"), "-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", *arguments)
+    # The tests of one file stay together, since they share what it compiles. A new worker would repeat a hung test.
+    workers = ["-n", "auto", "--maxprocesses", "8", "--dist", "loadfile", "--max-worker-restart", "0"]
+    return run(program("pytest"), *workers, *arguments)
 
 
 if __name__ == "__main__":
