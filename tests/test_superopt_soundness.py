@@ -1,6 +1,7 @@
 """What must not be proved, and what the search must be able to start from. Little here needs a search to succeed."""
 
 import random
+import time
 
 import pytest
 import z3
@@ -9,7 +10,7 @@ from support import assert_holds, assert_refused
 from subfloor.model.program import Input
 from subfloor.operations.straight_line import read, signature_of
 from subfloor.operations.superopt import SuperoptRequest, _search, _with_needed_features
-from subfloor.superopt import assembly
+from subfloor.superopt import assembly, solver
 from subfloor.superopt.arithmetic import Linear
 from subfloor.superopt.contract import Argument, Signature, footprint
 from subfloor.superopt.instructions import RDI, RSI
@@ -33,6 +34,19 @@ def question(signature, *codes):
 def problem_of(signature, original):
     lifted = lift(original, signature.machine("left ", True))
     return Problem(signature, footprint(signature, [lifted]), lifted, (), False, 0), lifted
+
+
+def test_the_solver_stops_even_if_z3_loses_its_timeout(monkeypatch):
+    monkeypatch.setattr(z3.Solver, "set", lambda *_, **__: None)
+    a, b = var("a", 64), var("b", 64)
+    assert solver.satisfy(~(a * b).test("eq", (a & b) * (a | b) + (a & ~b) * (~a & b)), 0.01) == "unknown"
+    assert solver.satisfy(a.test("eq", 7), 60) == {"a": 7}
+
+
+def test_a_late_interrupt_does_not_spoil_the_next_question():
+    with solver._interrupted_after(0):
+        time.sleep(0.6)
+    assert z3.simplify(z3.BitVecVal(3, 8) + 4).as_long() == 7
 
 
 def test_memory_is_not_its_pointer():

@@ -1,6 +1,8 @@
 """Terms as z3's formulas: exactly, or in one of three coarser forms in which some proofs are far quicker."""
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, Literal
 
@@ -10,6 +12,8 @@ from subfloor.superopt.terms import Term, in_order, variables
 from subfloor.superopt.z3_library import z3
 
 Answer = dict[str, int] | Literal["never", "unknown"]
+
+_GRACE = 0.25
 
 
 def _bit(condition: Any) -> Any:
@@ -132,10 +136,32 @@ def _by_order(claim: Term) -> Any | None:
     return of[claim]
 
 
+@contextlib.contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """z3 forgets a timeout that expires while a check is starting, as a short one does on a busy machine."""
+    is_done, was_interrupted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not is_done.wait(_GRACE if was_interrupted.is_set() else seconds + _GRACE):
+            was_interrupted.set()
+            z3.main_ctx().interrupt()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        watcher.join()
+        if was_interrupted.is_set():
+            z3.Solver().check()  # An interrupt that came too late would cancel the next operation. A check clears it.
+
+
 def _check(solver: Any, formulas: Sequence[Any], seconds: float) -> Any:
     solver.set(timeout=max(int(1000 * seconds), 1))
     solver.add(*formulas)
-    result = solver.check()
+    with _interrupted_after(max(seconds, 0)):
+        result = solver.check()
     if result == z3.unknown and "keyboard" in solver.reason_unknown():
         raise KeyboardInterrupt
     return result
