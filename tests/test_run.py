@@ -11,8 +11,13 @@ import time
 import pytest
 from support import ROOT, assert_refused, tool
 
+from subfloor.host.confined import Console
+from subfloor.host.tools import host_family
 from subfloor.lab.elements import Element, declared, numbers
+from subfloor.lab.machines import MACHINES
+from subfloor.lab.ptrace import traced
 from subfloor.lab.steps import differing
+from subfloor.model.limits import Limits
 
 EXAMPLES = ROOT / "examples" / "assembly"
 ARM = ("--target", "aarch64")
@@ -190,6 +195,27 @@ def test_a_crash_in_another_thread_says_so(lab):
     void *f(void *p) { return *(void *volatile *)p; }
     int main(void) { pthread_t t; pthread_create(&t, 0, f, 0); return pthread_join(t, 0); }"""
     assert "another thread" in lab(text, name="p.c")["ending"]["message"]
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_a_program_that_dies_while_paused_keeps_its_registers_and_ends(is_seen):
+    for _ in range(20):
+        with traced(["/bin/true"], MACHINES[host_family()], Limits(), Console()) as program:
+            before = program.registers()
+            os.kill(program.child.pid, signal.SIGKILL)
+            if is_seen:
+                assert os.WIFSTOPPED(program.child.next_status())
+            assert program.registers() == before
+        assert program.child.wait() == -signal.SIGKILL
+
+
+def test_an_arm_loop_is_located_in_a_background_job(lab):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        report = lab("nop\nl: add x0, x0, 1\nb l", "--timeout", "0.5", *ARM)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert "lines 2 to 3" in report["ending"]["message"]
 
 
 def test_included_and_common_data_are_shown(lab, write):

@@ -56,6 +56,8 @@ class Child:
 
         def confine() -> None:
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            if interrupt == signal.SIGINT:  # A background job passes it on as ignored.
+                signal.signal(interrupt, signal.SIG_DFL)
             wanted = {resource.RLIMIT_DATA: limits.memory, resource.RLIMIT_FSIZE: limits.file}
             for kind, most in {**wanted, resource.RLIMIT_CORE: 0}.items():
                 hard = resource.getrlimit(kind)[1]
@@ -91,13 +93,17 @@ class Child:
         with contextlib.suppress(OSError):
             os.killpg(self.pid, signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):
-            while self._process.returncode is None:
-                self.next_status()
+            self.wait()
         self._ended_at = time.monotonic()
         self._watcher.join()
         failure, self._echo_failure = self._echo_failure, None
         if failure:
             raise failure
+
+    @property
+    def is_reaped(self) -> bool:
+        """Its id may be another's from then on."""
+        return self._process.returncode is not None
 
     def next_status(self) -> int:
         """Wait until it stops or ends. The result is that of `waitpid`."""
@@ -160,7 +166,7 @@ class Child:
                 if is_over and (not ready or now > self._ended_at + _GRACE):
                     return
                 deadline, last = deadline + (now - last) * self._is_waiting_for_a_person(), now
-                if self._process.returncode is None and (now > deadline or (is_full and not self.overrun)):
+                if not self.is_reaped and (now > deadline or (is_full and not self.overrun)):
                     sent = signal.SIGKILL if self.overrun else self._interrupt
                     self.overrun, deadline = self.overrun or ("output" if is_full else "time"), now + _GRACE
                     with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import os
 import signal
 import struct
@@ -54,9 +55,18 @@ class Traced:
         self._span = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
         self._vectors: bytes | None = None
 
+    def _ask(self, request: int, address: int, data: object) -> bool:
+        """Another thread may end the program while this one is paused. It then answers again at its last stop."""
+        if not _ptrace(request, self._pid, address, data):
+            return True
+        if ctypes.get_errno() != errno.ESRCH or self.child.is_reaped:
+            return False
+        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+        return not _ptrace(request, self._pid, address, data)
+
     def _register_set(self, kind: int, size: int) -> bytes:
         self._span[1] = size
-        return b"" if _ptrace(_GET_SET, self._pid, kind, self._span) else self._buffer[: self._span[1]]  # type: ignore[return-value]
+        return self._buffer[: self._span[1]] if self._ask(_GET_SET, kind, self._span) else b""  # type: ignore[return-value]
 
     def registers(self) -> dict[str, int]:
         data = self._register_set(_GENERAL_SET, self._layout.size).ljust(self._layout.size, b"\0")
@@ -65,7 +75,7 @@ class Traced:
     def set_registers(self, values: dict[str, int]) -> None:
         self._layout.pack_into(self._buffer, 0, *(self.registers() | values).values())
         self._span[1] = self._layout.size
-        _ptrace(_SET_SET, self._pid, _GENERAL_SET, self._span)
+        self._ask(_SET_SET, _GENERAL_SET, self._span)
 
     def vector(self, name: str) -> bytes:
         is_arm, number = self._machine.family == AARCH64, int(name.lstrip("zmkv"))
@@ -97,7 +107,7 @@ class Traced:
         words = bytearray(self.read(start, (address + len(data) - start + 7) & -8))
         words[address - start : address - start + len(data)] = data
         for at in range(0, len(words) - 7, 8):
-            _ptrace(_POKE, self._pid, start + at, int.from_bytes(words[at : at + 8], "little"))
+            self._ask(_POKE, start + at, int.from_bytes(words[at : at + 8], "little"))
 
     def step(self) -> Stop:
         stop = self._go(_STEP)
@@ -122,7 +132,7 @@ class Traced:
         return stop
 
     def _signal_details(self) -> tuple[int, int]:
-        _ptrace(_GET_SIGNAL, self._pid, 0, self._buffer)
+        self._ask(_GET_SIGNAL, 0, self._buffer)
         code, address = struct.unpack_from("<i4xQ", self._buffer, 8)
         return code, address
 
@@ -140,10 +150,10 @@ class Traced:
                 return _ended(os.waitstatus_to_exitcode(status))
             number, event = os.WSTOPSIG(status), status >> 16
             if event == _EXEC_EVENT:  # What runs from here on is another program.
-                _ptrace(_DETACH, self._pid, 0, 0)
+                self._ask(_DETACH, 0, 0)
                 return _ended(self.child.wait())
             if event == _EXIT_EVENT:
-                _ptrace(_GET_EVENT, self._pid, 0, self._buffer)
+                self._ask(_GET_EVENT, 0, self._buffer)
                 if (code := os.waitstatus_to_exitcode(struct.unpack_from("<I", self._buffer)[0])) >= 0:
                     return Stop("exiting", code)
                 passed = 0
@@ -185,16 +195,13 @@ def traced(command: Sequence[str], machine: Machine, limits: Limits, console: Co
             yield debuggee
         finally:
             os.close(debuggee.memory)
-            # Left traced, it would stop once more on its way out, and never end.
-            if _ptrace(_SET_OPTIONS, child.pid, 0, _KILL_AT_EXIT):
-                _end_running(child)
+            _end(child)
 
 
-def _end_running(child: Child) -> None:
-    """After Ctrl-C it is not paused, so its options cannot be changed, and it has to be led past that last stop."""
+def _end(child: Child) -> None:
+    """It stops once more on its way out. It may be at that stop already, where no signal moves it."""
     with contextlib.suppress(OSError):
-        if not child.has_ended():
-            os.kill(child.pid, signal.SIGKILL)
-        while os.WIFSTOPPED(child.next_status()):
+        while not child.is_reaped:
             os.kill(child.pid, signal.SIGKILL)
             _ptrace(_CONTINUE, child.pid, 0, 0)
+            child.next_status()
