@@ -109,6 +109,19 @@ def test_choices_reach_the_compiler_and_survive_a_reload(server, page):
     assert server.token not in page.url and state(page)["target"] == "x86-64-v2"
 
 
+def test_a_reload_keeps_a_change_that_the_url_does_not_show_yet(server, page):
+    page.clock.install()
+    page.goto(server.link())
+    expect(listing(page)).to_contain_text("scale")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    box(page, "Flags").fill("-O1")
+    box(page, "Flags").fill("-Os")
+    assert state(page)["flags"] == "-O1"
+    page.reload()
+    expect(box(page, "Flags")).to_have_value("-Os")
+    assert state(page)["flags"] == "-Os"
+
+
 def test_cuda_shows_source_ptx_and_sass_together(server, page):
     page.goto(server.link(lang="cuda", cc="bundled", target="sm_90"))
     listing(page, "PTX").get_by_text("fma.rn.f32").hover()

@@ -3,8 +3,14 @@
 // Edit and Compare share `lang`, `src`, `file`, `cc`, `target`, `flags`, `fn` and `expect`. Every other key starts
 // with its view's name, as in `library.sort`.
 
-let values = new URLSearchParams(location.hash.slice(1));
+// A reload asks for the URL as it was before any change that still waits, so the state is handed over in the tab.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const handedOver = isReload ? sessionStorage.getItem("subfloor.state") : null;
+sessionStorage.removeItem("subfloor.state");
+
+let values = new URLSearchParams(handedOver ?? location.hash.slice(1));
 let timer;
+if (handedOver != null) write();
 
 function write() {
   clearTimeout(timer);
@@ -32,3 +38,4 @@ export const state = {
 
 addEventListener("hashchange", (event) => (values = new URLSearchParams(new URL(event.newURL).hash.slice(1))));
 addEventListener("beforeunload", () => timer != null && write());
+addEventListener("pagehide", () => sessionStorage.setItem("subfloor.state", values));
