@@ -110,13 +110,11 @@ def test_choices_reach_the_compiler_and_survive_a_reload(server, page):
 
 
 def test_a_reload_keeps_a_change_that_the_url_does_not_show_yet(server, page):
-    page.clock.install()
     page.goto(server.link())
     expect(listing(page)).to_contain_text("scale")
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
-    box(page, "Flags").fill("-O1")
+    page.evaluate("() => { history.replaceState = () => {}; }")
     box(page, "Flags").fill("-Os")
-    assert state(page)["flags"] == "-O1"
+    assert "-Os" not in page.url
     page.reload()
     expect(box(page, "Flags")).to_have_value("-Os")
     assert state(page)["flags"] == "-Os"
