@@ -6,7 +6,6 @@ pip install faiss-cpu ml_dtypes numkong
 import argparse
 import os
 import sys
-import time
 import timeit
 
 # Libraries read these as they load. A forced OpenBLAS core would slow NumPy down.
@@ -32,11 +31,8 @@ def floats(*shape: int) -> np.ndarray:
 
 def race(statements: dict[str, str], names: dict, seconds: float) -> dict[str, float]:
     """Seconds a call, the least of many runs. The entrants take turns, so that a busy moment slows them all."""
-    # CPU time, since a pass over memory outlasts a time slice when other programs are running.
-    timers = {
-        name: timeit.Timer(code, timer=time.process_time, globals={**globals(), **names})
-        for name, code in statements.items()
-    }
+    # Wall time, so it needs a free core. In a virtual machine, the CPU time of a short run is now and then near zero.
+    timers = {name: timeit.Timer(code, globals={**globals(), **names}) for name, code in statements.items()}
     once = {name: min(timer.repeat(3, 1)) for name, timer in timers.items()}
     calls = {name: max(1, int(2e-4 / once[name])) for name in timers}
     # One that is far behind keeps its time, and leaves the turns to the close ones.
