@@ -65,7 +65,7 @@ def require_defined(function: Read, signature: Signature, memory: Footprint) -> 
 def prove(request: ProveRequest) -> ProveReport:
     """Prove two loop-free x86-64 integer functions equal, or find an input on which they differ."""
     if not 0 < request.seconds < 1e6:
-        raise SubfloorError("--seconds must be positive.")
+        raise SubfloorError("--seconds must be positive, and below a million.")
     both = read(request.left, request.left_function), read(request.right, request.right_function)
     signature, is_inferred = signature_of(both, request.prototype)
     lifted = [lift(each.code, signature.machine("", True)) for each in both]

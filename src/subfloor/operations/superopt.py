@@ -141,7 +141,7 @@ def _why_not_run(codes: Sequence[Routine], memory: Footprint) -> str:
 def superopt(request: SuperoptRequest, tick: Callable[[float], None] = lambda seconds: None) -> SuperoptReport:
     """Search for a shorter equal of a loop-free x86-64 integer function, prove it, then run and time both."""
     if not 0 < request.seconds < 1e6:
-        raise SubfloorError("--seconds must be positive.")
+        raise SubfloorError("--seconds must be positive, and below a million.")
     original = read(request.input, request.function)
     signature, is_inferred = signature_of([original], request.prototype)
     memory = footprint(signature, [lift(original.code, signature.machine("", True))])
