@@ -272,8 +272,6 @@ def test_an_interruption_gives_a_report_and_leaves_nothing(lifetimes, way, numbe
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A test runner in the background may ignore it.
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as child:
         daemon = int(child.stdout.readline())
         assert child.stderr.readline() == "ready\n"

@@ -158,9 +158,7 @@ def test_an_endless_loop_is_stopped_and_located(lab, text, options):
 def test_ctrl_c_ends_a_running_program(write):
     text = "mov ecx, 9000\nl: loop l\nmov eax, 1\nmov edi, 1\nmov rsi, rsp\nmov edx, 1\nsyscall\njmp $"
     command = [sys.executable, "-m", "subfloor", "run", str(write("p.asm", text)), "--timeout", "100"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as running:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as running:
         try:
             running.stdout.read(1)
             running.send_signal(signal.SIGINT)

@@ -62,10 +62,14 @@ def require_defined(function: Read, signature: Signature, memory: Footprint) -> 
         )
 
 
+def require_seconds(seconds: float) -> None:
+    if not 0 < seconds < 1e6:
+        raise SubfloorError("--seconds must be positive, and below a million.")
+
+
 def prove(request: ProveRequest) -> ProveReport:
     """Prove two loop-free x86-64 integer functions equal, or find an input on which they differ."""
-    if not 0 < request.seconds < 1e6:
-        raise SubfloorError("--seconds must be positive, and below a million.")
+    require_seconds(request.seconds)
     both = read(request.left, request.left_function), read(request.right, request.right_function)
     signature, is_inferred = signature_of(both, request.prototype)
     lifted = [lift(each.code, signature.machine("", True)) for each in both]

@@ -15,7 +15,7 @@ from subfloor.model.program import Input
 from subfloor.model.target import X86
 from subfloor.operations.bench import BenchRequest, Timed, bench
 from subfloor.operations.evidence import Compiled, compiled
-from subfloor.operations.prove import INFERRED, TESTS, require_defined
+from subfloor.operations.prove import INFERRED, TESTS, require_defined, require_seconds
 from subfloor.operations.straight_line import Read, prototype_of, read, signature_of
 from subfloor.superopt import assembly
 from subfloor.superopt.contract import Footprint, Signature, footprint, outputs
@@ -140,8 +140,7 @@ def _why_not_run(codes: Sequence[Routine], memory: Footprint) -> str:
 
 def superopt(request: SuperoptRequest, tick: Callable[[float], None] = lambda seconds: None) -> SuperoptReport:
     """Search for a shorter equal of a loop-free x86-64 integer function, prove it, then run and time both."""
-    if not 0 < request.seconds < 1e6:
-        raise SubfloorError("--seconds must be positive, and below a million.")
+    require_seconds(request.seconds)
     original = read(request.input, request.function)
     signature, is_inferred = signature_of([original], request.prototype)
     memory = footprint(signature, [lift(original.code, signature.machine("", True))])
