@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 
+from subfloor.host.system import machine
 from subfloor.model.errors import SubfloorError
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -22,7 +23,7 @@ def _sources() -> list[str]:
 def file_name() -> str:
     """It holds a digest of all that the build is made from, so a stale build is never found."""
     abi = "abi3" if IS_STABLE_ABI else sys.version
-    digest = hashlib.sha256(f"{sys.platform} {os.uname().machine} {abi}".encode())
+    digest = hashlib.sha256(f"{sys.platform} {machine()} {abi}".encode())
     for path in (*_sources(), os.path.join(FOLDER, "building.py")):
         with open(path, "rb") as file:
             digest.update(hashlib.sha256(file.read()).digest())
