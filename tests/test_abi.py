@@ -542,6 +542,56 @@ def test_a_function_is_held_to_the_convention_that_it_declares(cli, write, build
     assert facts(outcome)["ok_crossing"]["spills"] is False
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_macro_may_state_the_convention(cli, write, run, is_built):
+    write(
+        "calls.h",
+        """
+        #define CALL(x) __attribute__((x))
+        #define winapi CALL(__ms_abi__)
+        #define EXPORT /* not ms_abi */
+        #ifdef __x86_64__
+        #define EITHER winapi
+        #else
+        #define EITHER
+        #endif
+        """,
+    )
+    write(
+        "f.c",
+        """
+        #include "calls.h"
+        #define SPOIL __asm__ volatile("pxor %xmm6, %xmm6")
+        #define HANDLER(name) void winapi name(void)
+        void winapi bad_nested(void) { SPOIL; }
+        HANDLER(bad_made) { SPOIL; }
+        void EITHER unsure_either(void) { SPOIL; }
+        int EITHER ok_either(int a) { return a + 1; }
+        EXPORT void ok_other_macro(void) { SPOIL; }
+        void ok_parameter(void (winapi *f)(void), void (__attribute__((ms_abi)) *g)(void)) { SPOIL; }
+        """,
+    )
+    run("gcc", "-g", "-O2", "-c", "f.c")
+    outcome = cli("inspect", *(["f.o"] if is_built else ["f.c", "--cc", "gcc"]), "--json")
+    wanted = dict.fromkeys(("ok_either", "ok_other_macro", "ok_parameter"), True)
+    assert wrong(outcome, "abi_ok", wanted | {"bad_nested": False, "bad_made": False, "unsure_either": None}) == {}
+
+
+LONGER = """
+unsure_fixed_room: str x19, [sp, #-16]!; sub sp, sp, #16; str z0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
+unsure_all_lanes: str x19, [sp, #-16]!; sub sp, sp, #64; ptrue p0.s; st1w {z0.s}, p0, [sp]; add sp, sp, #64; ldr x19, [sp], #16; ret
+ok_four_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl4; st1w {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
+ok_scaled_room: str x19, [sp, #-16]!; addvl sp, sp, #-2; ptrue p0.s; st1w {z0.s}, p0, [sp, #1, mul vl]; addvl sp, sp, #2; ldr x19, [sp], #16; ret
+unsure_least_balance: addvl sp, sp, #-1; add sp, sp, #16; ret
+"""  # noqa: E501
+
+
+def test_a_frame_must_hold_the_longest_vectors(cli, write):
+    text, wanted = listing(LONGER, sized=True)
+    write("f.s", ".arch armv8.2-a+sve\n" + text)
+    assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "aarch64", "--json"), "abi_ok", wanted) == {}
+
+
 def test_counted_stores_fail_just_when_they_pass_the_end(cli, write):
     rng, rows = random.Random(8), []
     for n in range(80):

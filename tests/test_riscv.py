@@ -191,6 +191,7 @@ def test_divides_atomics_and_bounds_checks(cli, write, cc):
     }
 
 
+SAVING = "addi sp, sp, -16; sd s1, 0(sp); li s1, 1; {}; ld s1, 0(sp); addi sp, sp, 16; ret"
 BY_HAND = {
     "saved_holds": "addi sp, sp, -16; sd s1, 0(sp); fsd fs0, 8(sp); li s1, 1; fmv.d.x fs0, s1; "
     "ld s1, 0(sp); fld fs0, 8(sp); addi sp, sp, 16; ret",
@@ -209,6 +210,22 @@ BY_HAND = {
     "vmv1r.v v1, v8; fmv.d ft0, fs0; fadd.d fs0, fa0, fa0; fmv.d fs0, ft0; ret",
     "least_length_fails": "csrr t0, vlenb; sub sp, sp, t0; addi sp, sp, 16; ret",
     "vector_frame_fails": "csrr t0, vlenb; slli t1, t0, 1; sub sp, sp, t1; add sp, sp, t0; ret",
+    "fixed_room_unknown": SAVING.format("addi sp, sp, -16; vs1r.v v8, (sp); addi sp, sp, 16"),
+    "middle_length_unknown": SAVING.format("addi sp, sp, -64; vs1r.v v8, (sp); addi sp, sp, 64"),
+    "full_length_unknown": SAVING.format(
+        "addi sp, sp, -16; vsetvli t0, zero, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
+    ),
+    "fixed_length_holds": SAVING.format(
+        "addi sp, sp, -16; vsetivli zero, 4, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
+    ),
+    "scaled_room_holds": SAVING.format(
+        "csrr t0, vlenb; slli t0, t0, 1; sub sp, sp, t0; vsetvli t1, zero, e32, m2, ta, ma; vse32.v v8, (sp); "
+        "vs2r.v v8, (sp); csrr t0, vlenb; slli t0, t0, 1; add sp, sp, t0"
+    ),
+    "half_scaled_room_unknown": SAVING.format(
+        "addi sp, sp, -16; csrr t0, vlenb; sub sp, sp, t0; vs2r.v v8, (sp); csrr t0, vlenb; add sp, sp, t0; "
+        "addi sp, sp, 16"
+    ),
 }
 
 

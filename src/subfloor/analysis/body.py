@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -69,6 +69,15 @@ class Body:
         if not code:
             raise Unknown("it has no instructions")
         return code
+
+    def at_other_lengths(self) -> Iterator[tuple[int, "Body"]]:
+        """With scalable vectors of each length in bits, where that may matter to the stack."""
+        lengths, pointer = self.function.target.arch.lengths, self.convention.stack_pointer
+        if lengths and any(form.is_scalable for form in self.census) and any(pointer in i.reads for i in self.code):
+            for bits, code in lengths()(self.code):
+                twin = Body(self.function, self.sources)
+                twin.code, twin.debug = code, self.debug
+                yield bits, twin
 
     @property
     def is_decoded(self) -> bool:

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from subfloor.analysis.body import Body
-from subfloor.analysis.control.conventions import convention_named
+from subfloor.analysis.control.conventions import convention_named, conventions_by_macros
 from subfloor.facts.joining import in_all
 from subfloor.facts.registry import Observed, fact
 from subfloor.facts.scope import Scope
@@ -37,7 +37,7 @@ def is_hand_written(body: Body, build: Build | None) -> bool:
     return (body.function.named and not body.function.bounded) or not body.unit.shows_compiler
 
 
-def _walk(scope: Scope, convention: Convention | None = None) -> "Walk":
+def _walk(scope: Scope, convention: Convention | None = None, root: Body | None = None) -> "Walk":
     from subfloor.analysis.abi.walk import Walk
 
     known: dict[Body, bool] = {}
@@ -47,7 +47,7 @@ def _walk(scope: Scope, convention: Convention | None = None) -> "Walk":
             known[body] = is_hand_written(body, scope.build)
         return known[body]
 
-    return Walk(scope.body, is_written, convention or scope.body.convention)
+    return Walk(root or scope.body, is_written, convention or scope.body.convention)
 
 
 def _refuse_a_loop(scope: Scope) -> None:
@@ -158,6 +158,17 @@ def open_end(scope: Scope) -> Observed | None:
     return _observed(walk, fault) if fault and fault.breaches[0].is_sure else None
 
 
+def _under(scope: Scope, convention: Convention) -> Observed:
+    from subfloor.analysis.abi.search import find_fault
+
+    if fault := find_fault(walk := _walk(scope, convention), lambda event: event.breach):
+        return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
+    for bits, body in scope.body.at_other_lengths():
+        if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
+            return _observed(walk, fault, f"That is with vectors of {bits} bits, which it may not be meant for.")
+    return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")
+
+
 @fact(bool, on="CPU", worse="lower", join=in_all)
 def abi_ok(scope: Scope) -> Observed:
     """On every path to a return or call: callee-saved registers are restored, the stack is balanced and aligned, and
@@ -166,16 +177,17 @@ def abi_ok(scope: Scope) -> Observed:
     _refuse_a_loop(scope)
     if scope.body.unit.holds_go:
         raise Unknown("this file holds Go, which has a calling convention of its own")
-    from subfloor.analysis.abi.search import find_fault
-
-    stated = scope.body.stated_convention
-    if stated and stated not in scope.function.target.decoder().conventions:
+    body, conventions = scope.body, scope.function.target.decoder().conventions
+    if (stated := body.stated_convention) and stated not in conventions:
         raise Unknown(f"it is declared with a calling convention that subfloor does not know ({stated})")
-    walk = _walk(scope)
-    fault = find_fault(walk, lambda event: event.breach)
-    if fault:
-        return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
-    return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")
+    names = conventions_by_macros(body.function, body.debug, body.sources) if "windows" in conventions else {""}
+    candidates = (convention_named(scope.function, name) if name else body.convention for name in sorted(names))
+    verdicts = [_under(scope, convention) for convention in candidates]
+    if len({verdict.value for verdict in verdicts}) == 1:
+        return verdicts[0]
+    worst = next(verdict for verdict in verdicts if not verdict.value)
+    doubt = "But a macro in its head has several definitions, which state different conventions."
+    return Observed(None, f"Not known. {worst.summary} {doubt}", worst.evidence) if worst.value is False else worst
 
 
 @fact(bool, on="CPU", worse="lower", join=in_all)

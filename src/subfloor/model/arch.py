@@ -81,6 +81,8 @@ class Arch(NamedTuple):
     linking: Callable[[], Linking] = Linking
     unplaced: Callable[[], Callable[[bytes, int], Unplaced]] | None = None  # It takes code and its address.
     costs: Callable[[], Costs] | None = None
+    # Where vectors are scalable: a function's code as it works at each length, in bits, that its lifting does not show.
+    lengths: Callable[[], Callable[[Sequence[Instruction]], Iterator[tuple[int, list[Instruction]]]]] | None = None
     reference: Callable[[], Reference] = _nothing  # For `explain`.
     # Where no decoder lists the mnemonics: from a glob, a target and some code's mnemonics, why the glob is a slip.
     pattern_fault: Callable[[], Callable[[str, str, Sequence[str]], str]] | None = None

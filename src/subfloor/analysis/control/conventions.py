@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Iterable
 
 from subfloor.analysis.source.sources import Sources
-from subfloor.model.debug import Debug
+from subfloor.model.debug import Debug, Location
 from subfloor.model.instruction import Convention, Form
-from subfloor.model.names import DOT
+from subfloor.model.names import DOT, bare_name
 from subfloor.model.program import Function
 
-_ATTRIBUTE = re.compile(r"(?:__attribute__ *\(\([\w, ]*|gnu::)(?<![a-z])(ms|sysv)_abi")
+_ATTRIBUTE = re.compile(r"\b(?:__)?(ms|sysv)_abi(?:__)?\b")
 _OPTION = re.compile(r"-mabi=(ms|sysv)\b")
+_END_OF_HEAD = re.compile(r"[;{]")
 _NAMES = {"ms": "windows", "sysv": "sysv"}
-_MAX_HEAD_LINES = 3
+_MAX_HEAD_LINES = 5
+_MAX_MACROS = 8  # One within another.
 
 
 def stated_convention(function: Function, debug: Debug, sources: Sources, forms: Callable[[], Iterable[Form]]) -> str:
@@ -24,20 +26,41 @@ def stated_convention(function: Function, debug: Debug, sources: Sources, forms:
     if debug.convention or not debug.producer.startswith("GNU C"):
         return debug.convention
     # gcc leaves it out of the debug information.
-    found = _ATTRIBUTE.findall(_head(debug, sources)) or _OPTION.findall(debug.producer)
+    found = _ATTRIBUTE.findall(_head(function, debug, sources)) or _OPTION.findall(debug.producer)
     return _NAMES[found[-1]] if found else ""
 
 
-def _head(debug: Debug, sources: Sources) -> str:
-    """The text of a definition before its body."""
-    if not debug.declared:
+def conventions_by_macros(function: Function, debug: Debug, sources: Sources) -> set[str]:
+    """Those that the macros in the head of a definition may state to gcc. An empty name is for stating none."""
+    if debug.convention or not debug.producer.startswith("GNU C") or not (place := _place(function, debug)):
+        return {""}
+    file = place.file
+
+    def stated_by(text: str, within: frozenset[str]) -> set[str]:
+        found = {_NAMES[name] for name in _ATTRIBUTE.findall(text)[-1:]} or {""}
+        for word in set(re.findall(r"[A-Za-z_]\w*", text)) - within if len(within) < _MAX_MACROS else ():
+            names = {name for body in sources.definitions(word, file) for name in stated_by(body, within | {word})}
+            found = {outer or inner for outer in found for inner in names or {""}}
+        return found
+
+    return stated_by(_head(function, debug, sources), frozenset())
+
+
+def _place(function: Function, debug: Debug) -> Location | None:
+    """gcc gives no declaration to a function that came out equal to another."""
+    return debug.declared or next(reversed(debug.frames(function.entry)), None)
+
+
+def _head(function: Function, debug: Debug, sources: Sources) -> str:
+    """The text of a definition up to its name. What follows may be about a parameter."""
+    if not (place := _place(function, debug)):
         return ""
-    file, line = debug.declared.file, debug.declared.line
-    lines = [
-        (sources.line(file, number) or "").partition("//")[0] for number in range(line - _MAX_HEAD_LINES, line + 1)
-    ]
-    before = re.split(r"[;{}]|\*/|#.*", "\n".join(lines[:-1]))[-1]
-    return before + lines[-1] if lines[-1].count("{") < 2 and ";" not in lines[-1].partition("{")[0] else ""
+    lines = (sources.line(place.file, number) or "" for number in range(place.line - _MAX_HEAD_LINES, place.line + 1))
+    text = re.sub(r"(?s)/\*.*?\*/|//[^\n]*", " ", "\n".join(lines))
+    last_line = text.rfind("\n") + 1
+    name = re.compile(rf"\b{re.escape(bare_name(function.symbol))}\s*[(),]")
+    end = name.search(text, last_line if debug.declared else 0) or _END_OF_HEAD.search(text, last_line)
+    return re.split(r"[;{}]|\*/|#(?:\\\n|.)*", text[: end.start()] if end else text)[-1]
 
 
 def _of_go(usual: Convention) -> Convention:

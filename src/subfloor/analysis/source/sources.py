@@ -3,6 +3,7 @@
 import os
 
 from subfloor.analysis.source.braces import BracedOutline
+from subfloor.analysis.source.macros import Macros
 from subfloor.analysis.source.outline import Outline
 from subfloor.host.files import read_text
 from subfloor.model import fortran
@@ -36,6 +37,7 @@ class Sources:
         self.consulted: set[str] = set()  # So that an answer can be tied to the files that it rests on.
         self._lines: dict[str, list[str] | None] = {}
         self._outlines: dict[str, Outline | None] = {}
+        self._macros = Macros(build)
         self._real = {build.copy: os.path.realpath(build.source)} if build and build.copy else {}
         # C, Fortran and assembly all include files of that name.
         source = build.source.lower() if build else ""
@@ -61,6 +63,11 @@ class Sources:
             lines = None if path.lower().endswith(self._without_outline) else self.lines(path)
             self._outlines[path] = None if lines is None else _outline(path, "\n".join(lines))
         return self._outlines[path]
+
+    def definitions(self, macro: str, path: str) -> list[str]:
+        """Each text that a word may stand for in a file of C."""
+        self.consulted.update(self._macros.files(self.real(path)))
+        return self._macros.definitions(macro, self.real(path))
 
     def real(self, path: str) -> str:
         """One spelling for each file."""

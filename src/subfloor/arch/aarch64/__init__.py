@@ -19,5 +19,6 @@ AARCH64 = Arch(
     linking=lazy(f"{__name__}.linking", "LINKING"),
     unplaced=lazy(f"{__name__}.relative", "unplaced"),
     costs=lazy(f"{__name__}.costs", "COSTS"),
+    lengths=lazy(f"{__name__}.lengths", "at_each_length"),
     reference=lazy(f"{__name__}.reference"),
 )

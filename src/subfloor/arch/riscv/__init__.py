@@ -18,5 +18,6 @@ RISCV = Arch(
     cpus=lazy(f"{__name__}.cpus", "CPUS"),
     probes=lazy(f"{__name__}.probes", "RiscvProbes"),
     linking=lazy(f"{__name__}.linking", "LINKING"),
+    lengths=lazy(f"{__name__}.lengths", "at_each_length"),
     reference=lazy(f"{__name__}.reference"),
 )

@@ -16,7 +16,7 @@ from subfloor.model.semantics import Expression, Immediate, Memory, Register, Sp
 _REGISTER_BYTES = LEAST_VECTOR_BITS // 8
 _MAX_TYPES = 8
 _MEMORY = re.compile(r"v[ls](?P<mode>s|[ou]x)?(?:seg(?P<fields>\d))?ei?(?P<bits>\d+)(?:ff)?\.v")
-_WHOLE = re.compile(r"v(?:l|s|mv)(\d)r(?:e\d+)?\.v")
+WHOLE = re.compile(r"v(?:l|s|mv)(\d)r(?:e\d+)?\.v")
 _ONLY_MASKS = re.compile(r"v[ls]m\.v|.*\.mm|vms[bio]f\.m|vcpop\.m|vfirst\.m|vf?mv\.(s\..|.\.s)")
 _MAKES_MASK = re.compile(r"vm[sf](eq|ne|lt|le|gt|ge).*|vm(adc|sbc).*")
 _KEEPS_RESULT = re.compile(r"vf?w?n?m(acc|sac|add|sub).*|vslideup.*|vaes[dez].*|vaeskf2.*|vsha2.*|vsm3c.*|vsm4r.*|vg.*")
@@ -29,6 +29,7 @@ class VectorType(NamedTuple):
     registers: Fraction = Fraction(1)  # LMUL.
     length: int | None = None  # In elements, where that is a constant.
     keeps_rest: bool = True  # Elements past the length stay as they were.
+    is_full: bool = False  # The length is as many as fit.
 
 
 def _type_after(instruction: Instruction, before: VectorType) -> VectorType:
@@ -45,10 +46,11 @@ def _type_after(instruction: Instruction, before: VectorType) -> VectorType:
     registers = Fraction(1, int(group[2:])) if "f" in group else Fraction(group[1:])
     length = wanted.value if name == "vsetivli" and isinstance(wanted, Immediate) else None
     is_kept = name == "vsetvli" and to == wanted == ZERO
-    return VectorType(int(element[1:]), registers, before.length if is_kept else length, tail == "tu")
+    is_full = before.is_full if is_kept else name == "vsetvli" and wanted == ZERO
+    return VectorType(int(element[1:]), registers, before.length if is_kept else length, tail == "tu", is_full)
 
 
-def _types(code: Sequence[Instruction]) -> list[list[VectorType]]:
+def types_at(code: Sequence[Instruction]) -> list[list[VectorType]]:
     """The types that paths bring to each instruction. What no direct path reaches is taken for a case of a switch."""
     index_of = {instruction.address: index for index, instruction in enumerate(code)}
     found: list[list[VectorType]] = [[] for _ in code]
@@ -72,7 +74,7 @@ def _types(code: Sequence[Instruction]) -> list[list[VectorType]]:
 def _group_sizes(name: str, kind: VectorType, count: int) -> list[int]:
     """How many registers each operand stands for, if it is a vector."""
     scales = [Fraction(1)] * count  # Against LMUL; 0 for a single register.
-    if whole := _WHOLE.fullmatch(name):
+    if whole := WHOLE.fullmatch(name):
         return [int(whole[1])] * count
     if memory := _MEMORY.fullmatch(name):
         encoded = Fraction(int(memory["bits"]), kind.element_bits or int(memory["bits"]))
@@ -118,7 +120,7 @@ def _accesses(name: str, operands: Sequence[Expression], kind: VectorType) -> tu
     if len(operands) < 2 or not isinstance(operands[1], Memory):
         return ()
     terms, loads, data = tuple((base, 1) for base in members(operands[1])), name[1] == "l", members(operands[0])
-    if _WHOLE.fullmatch(name):
+    if WHOLE.fullmatch(name):
         return tuple(
             Access(terms, n * _REGISTER_BYTES, _REGISTER_BYTES, loads, not loads, v) for n, v in enumerate(data)
         )
@@ -127,6 +129,14 @@ def _accesses(name: str, operands: Sequence[Expression], kind: VectorType) -> tu
         return (Access(terms, 0, 0, loads, not loads, None if memory and memory["fields"] else data[0]),)
     size = kind.length * int(memory["bits"]) * int(memory["fields"] or 1) // 8
     return (Access(terms, 0, size, loads, not loads, None if memory["fields"] else data[0]),)
+
+
+def bytes_at_most(name: str, kind: VectorType) -> int:
+    """What a dense access of as many elements as fit covers with the shortest vectors; 0 for any other."""
+    memory = _MEMORY.fullmatch(name)
+    if not memory or memory["mode"] or not kind.is_full:
+        return 0
+    return int(_REGISTER_BYTES * kind.registers * int(memory["bits"]) * int(memory["fields"] or 1) / kind.element_bits)
 
 
 def _half_feature(name: str, bits: int) -> tuple[str, ...]:
@@ -150,7 +160,7 @@ def _form(form: Form, name: str, kinds: Sequence[VectorType]) -> Form:
     used = 0 if lanes == 1 else lanes * (bits or LEAST_VECTOR_BITS)
     return form._replace(
         element_bits=min(bits, 64),
-        vector_bits=form.vector_bits if _WHOLE.fullmatch(name) else min(used, form.vector_bits),
+        vector_bits=form.vector_bits if WHOLE.fullmatch(name) else min(used, form.vector_bits),
         features=(*form.features, *sorted(halves)),
     )
 
@@ -162,7 +172,7 @@ def _typed(instruction: Instruction, kinds: tuple[VectorType, ...]) -> Instructi
     operands, results = tuple(_grouped(instruction, kind)), int(has_result(name))
     is_partial = any(kind.keeps_rest for kind in kinds) or instruction.text.endswith("v0.t")
     is_vector = isinstance(operands[0], Register) and operands[0].name in VECTORS
-    keeps = is_vector and (_KEEPS_RESULT.fullmatch(name) or (is_partial and not _WHOLE.fullmatch(name)))
+    keeps = is_vector and (_KEEPS_RESULT.fullmatch(name) or (is_partial and not WHOLE.fullmatch(name)))
     is_constant = instruction.mnemonic in ("vmclr.m", "vmset.m")
     sources = () if is_constant else (*operands[results:], *operands[: results if keeps else 0])
     return instruction._replace(
@@ -177,5 +187,5 @@ def _typed(instruction: Instruction, kinds: tuple[VectorType, ...]) -> Instructi
 def with_types(code: Sequence[Instruction]) -> list[Instruction]:
     return [
         _typed(instruction.at(0), tuple(kinds)).at(instruction.address) if instruction.form.is_scalable else instruction
-        for instruction, kinds in zip(code, _types(code), strict=True)
+        for instruction, kinds in zip(code, types_at(code), strict=True)
     ]
