@@ -71,8 +71,10 @@ def explained(scope: Scope, seen: Observed) -> Observed:
     return seen._replace(advice=f"{cause or seen.advice} {command}".strip())
 
 
+def fix_command(build: Build, line: int, *more: str) -> list[str]:
+    """For a loop of the file that was built."""
+    return ["subfloor", "fix", as_operand(build.source), "--line", str(line), *more, *build.request]
+
+
 def offer(build: Build, line: int, *more: str) -> str:
-    """The command for a loop of the file that was built."""
-    path = as_operand(build.source)
-    command = shlex.join(["subfloor", "fix", path, "--line", str(line), *more, *build.request])
-    return "" if is_scratch(build.source) else f"To try remedies: {command}"
+    return "" if is_scratch(build.source) else f"To try remedies: {shlex.join(fix_command(build, line, *more))}"

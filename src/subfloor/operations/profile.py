@@ -177,7 +177,7 @@ def report_on(recording: Recording, command: list[str]) -> ProfileReport:
     return ProfileReport(command, total, threads, [_hot_loop(loop, total) for loop in found.loops], functions, notes)
 
 
-def about_the_run(run: Run, limits: Limits) -> Iterator[str]:
+def mishaps(run: Run, limits: Limits) -> Iterator[str]:
     if run.overrun:
         yield f"{limits.out_of_time} This is what was collected by then."
     elif run.was_interrupted:
@@ -186,10 +186,14 @@ def about_the_run(run: Run, limits: Limits) -> Iterator[str]:
         yield f"It crashed or was killed: {signal.strsignal(-run.code)}. This is what was collected by then."
     elif run.code:
         yield f"It exited with status {run.code}."
-    if forks := sum(bool(fork.parent) and fork.parent != os.getpid() for fork in run.recording.forks):
-        yield f"It started {plural(forks, 'process', 'processes')}, whose samples are included."
     if run.left_running:
         yield f"It left {plural(run.left_running, 'process', 'processes')} running, which subfloor ended."
+
+
+def about_the_run(run: Run, limits: Limits) -> Iterator[str]:
+    yield from mishaps(run, limits)
+    if forks := sum(bool(fork.parent) and fork.parent != os.getpid() for fork in run.recording.forks):
+        yield f"It started {plural(forks, 'process', 'processes')}, whose samples are included."
     if run.traced_seconds > max(0.05, run.seconds / 20):
         yield f"Tracing its branches held it up for {run.traced_seconds:.2f} s. --no-trace leaves that out."
     # Stepping is counted as the program's time in the kernel.

@@ -5,28 +5,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from subfloor import toolchains
-from subfloor.facts.evidence import as_operand, shown_path
+from subfloor.facts.evidence import shown_path
 from subfloor.facts.registry import Value
 from subfloor.features.survey.copies import Copy
+from subfloor.features.survey.details import Details, Excerpt, details_of
 from subfloor.features.survey.losses import Loss
+from subfloor.features.survey.next_step import command_for
 from subfloor.features.survey.parts import Project, discover
 from subfloor.features.survey.ranking import Folded, Owner, placed, ranked
 from subfloor.features.survey.reading import Read, read_all
-from subfloor.features.survey.sites import Shown
-from subfloor.host.files import read_text
 from subfloor.model.errors import SubfloorError
 from subfloor.model.grouping import grouped
-from subfloor.model.names import demangle, short_name
+from subfloor.model.names import demangle
 from subfloor.model.program import Input, Unread
 from subfloor.model.wording import listed, plural
-from subfloor.toolchains.project import database_for
 
 if TYPE_CHECKING:
     from subfloor.features.survey.samples import Samples
 
-_MAX_SELECTOR, _MAX_SOURCE, _LEAST_SAMPLES, _LEAST_NOTED = 70, 40, 300, 0.05
-_MENDED = frozenset({"scalar", "bounds-check"})
+SHOWN = 20
+_LEAST_SAMPLES, _LEAST_NOTED = 300, 0.05
 
 
 class SurveyRequest(NamedTuple):
@@ -35,12 +33,7 @@ class SurveyRequest(NamedTuple):
     run: str | None = None  # A command line, to be run and sampled.
     profile: str | None = None  # A perf.data file.
     listings: int = 0  # How many of the first rows get their source and machine code.
-
-
-class Excerpt(NamedTuple):
-    first_line: int
-    source: tuple[str, ...]
-    listing: tuple[tuple[int | None, str], ...]  # Each instruction, with its line if that is in this file.
+    all: bool = False  # Of a large built input too, every library and every copy of a kernel.
 
 
 class Row(NamedTuple):
@@ -58,6 +51,8 @@ class Row(NamedTuple):
     affected: int  # The copies that have a finding.
     owner: Literal["project", "tests", "dependency"]
     command: tuple[str, ...]
+    library: str | None = None  # Where the input is built.
+    cause: str = ""  # What the source shows to be in the way. Only the first rows have it.
     excerpt: Excerpt | None = None
 
 
@@ -80,51 +75,7 @@ class SurveyReport(NamedTuple):
         return 1 if self.exit_code else 3 if self.unread else 0
 
 
-def _selector(symbol: str) -> str:
-    """A name that fits on a line. A glob may take in a sibling too."""
-    name = min(short_name(symbol), symbol, key=len) if "<" in demangle(symbol) else short_name(symbol)
-    return name if len(name) <= _MAX_SELECTOR else f"{symbol[: _MAX_SELECTOR - 21]}*{symbol[-20:]}"
-
-
-def _command(row: Folded, given: Input, project: Project, is_further: bool) -> Iterator[str]:
-    copy, place = row.worst, row.place
-    language = None if is_further else toolchains.language_of(copy.input)
-    is_home = bool(place and language and place.file == os.path.realpath(copy.input))
-    can_mend = is_home and language in ("c", "c++") and any(loss.kind in _MENDED for loss in copy.site.losses)
-    can_mend |= (
-        is_home and language in ("cuda", "hip") and any(loss.kind == "bank-conflicts" for loss in copy.site.losses)
-    )
-    yield from ("subfloor", "fix" if can_mend else "inspect", as_operand(copy.input))
-    if copy.is_kernel or not place or (row.copies > 1 and not is_home) or not language:
-        yield from ("-f", _selector(copy.symbol))
-    if place and not copy.is_kernel:
-        yield from ("--line", str(place.line) if is_home else f"{os.path.basename(place.file)}:{place.line}")
-    if is_further:
-        return
-    if target := given.target or (copy.is_kernel and copy.target):
-        yield from ("--target", target)
-    if project.database and database_for(copy.input) != os.path.realpath(project.database):
-        yield from ("-p", as_operand(shown_path(os.path.dirname(os.path.realpath(project.database))) or os.curdir))
-    yield from ("--cc", given.cc) if given.cc else ()
-    block, dynamic = given.launch if copy.is_kernel else (None, None)
-    yield from ("--block", ",".join(map(str, block)).removesuffix(",1").removesuffix(",1")) if block else ()
-    yield from ("--dynamic-shared", str(dynamic)) if dynamic else ()
-    yield from ("--", *given.flags) if given.flags else ()
-
-
-def _excerpt(row: Folded, listing: Sequence[Shown]) -> Excerpt:
-    place = row.place
-    lines = [
-        shown.place.line if place and shown.place and shown.place.file == place.file else None for shown in listing
-    ]
-    text = read_text(place.file) if place else None
-    first = place.line if place and text else 0
-    last = max((line for line in lines if line and line < first + _MAX_SOURCE), default=first) + 1
-    source = tuple(text.split("\n")[first - 1 : max(last, first + 3)]) if text else ()
-    return Excerpt(first, source, tuple(zip(lines, (shown.text for shown in listing), strict=True)))
-
-
-def _row(row: Folded, command: Sequence[str], has_excerpt: bool) -> Row:
+def _row(row: Folded, details: Details) -> Row:
     copy, site = row.worst, row.worst.site
     owners: dict[Owner, Literal["project", "tests", "dependency"]] = {
         Owner.PROJECT: "project",
@@ -145,13 +96,14 @@ def _row(row: Folded, command: Sequence[str], has_excerpt: bool) -> Row:
         row.copies,
         row.affected,
         owners[row.owner],
-        tuple(command),
-        _excerpt(row, site.listing) if has_excerpt and site.listing else None,
+        tuple(command_for(row)),
+        None if copy.build else copy.library,
+        *details,
     )
 
 
 def _notes(reads: Sequence[Read], copies: Sequence[Copy]) -> Iterator[str]:
-    said = Counter(note for read in reads if read.build for note in read.build.notes if "Flags come from" not in note)
+    said = Counter(note for read in reads for note in read.notes)
     for note, count in said.items():
         yield note if len(reads) == 1 else f"{plural(count, 'file')}: {note}"
     if copies and not any(copy.site.places for copy in copies):
@@ -172,7 +124,7 @@ def _measure(request: SurveyRequest) -> _Measured | None:
         return None
     from subfloor.features.survey.samples import of_recording, of_report
     from subfloor.operations.perf_file import is_perf_file, recording_in
-    from subfloor.operations.profile import ProfileRequest, about_the_run, sampled
+    from subfloor.operations.profile import ProfileRequest, mishaps, sampled
 
     if request.profile is not None and is_perf_file(request.profile):
         recording, notes = recording_in(request.profile)
@@ -185,7 +137,7 @@ def _measure(request: SurveyRequest) -> _Measured | None:
     run = sampled(asked)
     if run.code in (126, 127):
         raise SubfloorError(f"--run could not start its command: {run.errors.decode(errors='replace').strip()[:200]}")
-    notes = [f"--run: {note}" for note in about_the_run(run, asked.limits) if "whose samples" not in note]
+    notes = [f"--run: {note}" for note in mishaps(run, asked.limits)]
     return _Measured(of_recording(run.recording), notes, run.output.decode(errors="replace"), run.exit_code)
 
 
@@ -195,7 +147,7 @@ def _with_heat(
     """The copies with those of the project's loops that ran as other code, and the share of each."""
     from subfloor.features.survey.heat import heat_of
 
-    heat, kept, known = heat_of(measured.samples, copies, bool(request.listings)), list(copies), len(copies)
+    heat, kept, known = heat_of(measured.samples, copies), list(copies), len(copies)
     shares = {number: share for number, share in heat.shares.items() if number < known}
     surveyed = grouped((placed(copy, project.root)[0], number) for number, copy in enumerate(copies))
     for number, copy in enumerate(heat.further, known):
@@ -225,20 +177,18 @@ def survey(request: SurveyRequest) -> SurveyReport:
         raise SubfloorError("--top needs a number of rows, 1 or more.")
     given = request.input
     project, measured = discover(given), _measure(request)
-    reads = read_all(project.parts, bool(request.listings))
+    reads = read_all(project.parts, request.all)
     unread = [part for read in reads for part in read.found.unread]
     if not any(read.found.functions for read in reads):
         why = f" {unread[0].where}: {unread[0].reason}" if unread else ""
         raise SubfloorError(f"No function of {given.path} could be read.{why}")
-    copies = surveyed = [copy for read in reads for copy in read.found.copies]
+    copies = [copy for read in reads for copy in read.found.copies]
     shares = None
     if measured:
         copies, shares = _with_heat(measured, copies, request, project)
-    folded, further = ranked(copies, project.root, shares), set(map(id, copies[len(surveyed) :]))
-    rows = [
-        _row(row, list(_command(row, given, project, id(row.worst) in further)), number < request.listings)
-        for number, row in enumerate(folded[: request.top])
-    ]
+    folded = ranked(copies, project.root, shares)
+    details = details_of(folded[: request.top][: request.listings or request.top or SHOWN], bool(request.listings))
+    rows = [_row(row, details.get(number, Details())) for number, row in enumerate(folded[: request.top])]
     return SurveyReport(
         given.path,
         rows,

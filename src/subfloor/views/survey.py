@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 
 from subfloor.model.names import short_name
 from subfloor.model.wording import listed, plural
+from subfloor.operations.survey import SHOWN, SurveyReport
 from subfloor.operations.survey import Row as Surveyed
-from subfloor.operations.survey import SurveyReport
 from subfloor.views.ci import Annotation
 from subfloor.views.text import Row, Span, harmless, middle_cut, note_rows, prose, row, unread_rows
 
-SHOWN = 20
 _COLUMNS, _INDENT = 100, 5
 _PLACE, _FUNCTION, _FINDING = 24, 26, 29
 _FIELDS = ("rank", "file", "line", "function", "target", "findings", "summary", "speedup", "share", "copies", "command")
@@ -32,8 +31,14 @@ def place_of(found: Surveyed) -> str:
     return f"{found.file}:{found.line}" if found.file else ""
 
 
+def home_of(found: Surveyed) -> str:
+    """For code without lines."""
+    library = (found.library or "").partition(".")[0]
+    return f"{library} {found.target}".strip() if found.kind == "kernel" or not library else library
+
+
 def _short_place(found: Surveyed) -> str:
-    whole = place_of(found) or found.target
+    whole = place_of(found) or home_of(found)
     return whole if len(whole) <= _PLACE else middle_cut(os.path.basename(whole), _PLACE)
 
 
@@ -81,6 +86,8 @@ def _finding_rows(number: int, found: Surveyed, is_timed: bool) -> Iterator[Row]
     if rest := whole.removeprefix(first).lstrip("; "):
         lead = "also " * (len(found.findings) > 1 and rest != whole)
         yield row(" " * _INDENT, Span(middle_cut(lead + rest, _COLUMNS - _INDENT), "warning"))
+    if found.cause:
+        yield prose(_INDENT, found.cause)
     yield from _command_rows(found.command)
 
 
@@ -111,6 +118,7 @@ def annotations(report: SurveyReport, top: int) -> list[Annotation]:
             f"{number}. {short_name(each.symbol)}: {summary_of(each)}",
             f"It might be {speedup_of(each)} as fast, as an estimate."
             + (f" It has {each.share:.1%} of the samples." if each.share else "")
+            + (f" {each.cause}" if each.cause else "")
             + f"\n{shlex.join(each.command)}",
             each.file,
             each.line,

@@ -4,11 +4,12 @@ import os
 import shlex
 from collections.abc import Iterator
 
+from subfloor.features.survey.details import Excerpt
 from subfloor.model.names import short_name
 from subfloor.model.wording import listed, plural
-from subfloor.operations.survey import Excerpt, Row, SurveyReport
+from subfloor.operations.survey import Row, SurveyReport
 from subfloor.views.html import page, text
-from subfloor.views.survey import basis, function_of, place_of, speedup_of, summary_of
+from subfloor.views.survey import basis, function_of, home_of, place_of, speedup_of, summary_of
 from subfloor.views.survey_map import FAMILIES, Tile, family_of, is_timed, map_of
 from subfloor.views.text import middle_cut
 
@@ -86,12 +87,13 @@ def _row(number: int, row: Row) -> Iterator[str]:
     place = place_of(row)
     facts = ", ".join(f"{name} {str(value).lower()}" for name, value in row.facts.items() if value is not None)
     yield f'<details id="row{number}"><summary class="cells"><span class="faint">{number}</span>'
-    yield f'<span class="source" title="{text(place)}">{text(os.path.basename(place) or row.target)}</span>'
+    yield f'<span class="source" title="{text(place)}">{text(os.path.basename(place) or home_of(row))}</span>'
     yield f'<span class="mono">{text(function_of(row, 40))}</span>'
     yield f'<span><span class="key {family_of(row)}"></span>{text(summary_of(row))}</span>'
     yield f"<span>{speedup_of(row)}</span><span>{'' if row.share is None else f'{row.share:.1%}'}</span></summary>"
     about = f"{middle_cut(row.function, 300)} on {row.target}: {facts}"
     yield f'<div class="inside"><p class="faint">{text(about)}</p>'
+    yield f"<p>{text(row.cause)}</p>" * bool(row.cause)
     yield f'<p class="mono">{text(shlex.join(row.command))}</p>'
     yield from _beside(row.excerpt) if row.excerpt else ()
     yield "</div></details>"

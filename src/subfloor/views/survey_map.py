@@ -52,7 +52,7 @@ def map_of(report: SurveyReport, most_rows: int) -> Iterator[Tile]:
     """Area is the share of the samples, or else instructions. Only the first `most_rows` get tiles of their own."""
     rows, timed = dict(enumerate(report.rows, 1)), is_timed(report)
     sizes = {rank: (row.share or 0) if timed else row.facts.get("instructions") or 1 for rank, row in rows.items()}
-    files = grouped((row.file or row.target, rank) for rank, row in rows.items() if sizes[rank])
+    files = grouped((row.file or row.library or row.target, rank) for rank, row in rows.items() if sizes[rank])
     totals = {name: sum(sizes[rank] for rank in ranks) for name, ranks in files.items()}
     names = sorted(totals, key=totals.__getitem__, reverse=True)[:_MAX_FILES]
     first = dict(enumerate(report.rows[:most_rows], 1))

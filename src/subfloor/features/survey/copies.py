@@ -9,8 +9,10 @@ from subfloor.facts.selection import Selector
 from subfloor.facts.sweep.places import Move, Moved
 from subfloor.facts.sweep.recall import Topic, recall, require_no_address
 from subfloor.features.inspect.summary import not_decoded
+from subfloor.features.survey.choice import is_carried, library_of
+from subfloor.features.survey.parts import Part
 from subfloor.features.survey.sites import Site, Surveyed, survey_function
-from subfloor.model.program import Function, Program, Unread
+from subfloor.model.program import Build, Function, Program, Unread
 
 
 class Copy(NamedTuple):
@@ -22,7 +24,11 @@ class Copy(NamedTuple):
     written_in: str
     target: str
     is_kernel: bool
-    input: str  # What to name in a command that reads it.
+    origin: str  # Of its unit.
+    library: str
+    is_carried: bool  # Its library is another project's.
+    part: Part
+    build: Build | None
 
 
 class Found(NamedTuple):
@@ -32,19 +38,23 @@ class Found(NamedTuple):
 
 
 def _moved(surveyed: Surveyed, scope: Scope, move: Move) -> Surveyed:
-    if surveyed.unread or any(site.listing for site in surveyed.sites):
+    if surveyed.unread:
         raise Moved
+    require_no_address(*(name for site in surveyed.sites for name in site.called))
     require_no_address(*(loss.summary for site in surveyed.sites for loss in site.losses))
     return surveyed
 
 
-def copies_in(program: Program, functions: Sequence[Function], has_listings: bool) -> Found:
-    selector = Selector(program)
-    topic = Topic(repr(("survey", has_listings)), partial(survey_function, selector, has_listings), _moved)
+def copies_in(part: Part, program: Program, functions: Sequence[Function]) -> Found:
+    selector, build = Selector(program), program.build and program.build._replace(remarks=(), warnings=())
+    topic = Topic("survey", partial(survey_function, selector), _moved)
     found = Found([], list(program.unread), len(functions))
     for function, (surveyed,) in zip(functions, recall(selector, functions, [topic]), strict=True):
         if surveyed.unread:
             found.unread.append(not_decoded(function, surveyed.unread))
-        about = function.symbol, function.size, surveyed.written_in, function.target.name, function.target.is_gpu
-        found.copies.extend(Copy(site, *about, program.path) for site in surveyed.sites)
+        if surveyed.sites:
+            unit = function.unit
+            about = function.symbol, function.size, surveyed.written_in, unit.target.name, unit.target.is_gpu
+            home = unit.origin, library_of(unit), is_carried(unit, program), part, build
+            found.copies.extend(Copy(site, *about, *home) for site in surveyed.sites)
     return found

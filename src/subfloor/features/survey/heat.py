@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from subfloor.facts.evidence import shown_path
 from subfloor.features.survey.copies import Copy, copies_in
+from subfloor.features.survey.parts import Part
 from subfloor.features.survey.samples import Samples
 from subfloor.model.grouping import grouped
-from subfloor.model.program import Function, Program
+from subfloor.model.program import Function, Input, Program
 
 _LEAST_SHARE = 0.002  # Of a function that was not surveyed, for it to be read from the file that ran.
 
@@ -24,7 +26,12 @@ def _is_from(function: Function, copy: Copy) -> bool:
     return not (declared and copy.written_in) or os.path.basename(declared.file) == os.path.basename(copy.written_in)
 
 
-def heat_of(samples: Samples, copies: Sequence[Copy], has_listings: bool) -> Heat:
+def _read(function: Function) -> list[Copy]:
+    path = function.unit.origin
+    return copies_in(Part(Input(shown_path(path))), Program(path, (function.unit,)), [function]).copies
+
+
+def heat_of(samples: Samples, copies: Sequence[Copy]) -> Heat:
     """Debug information does not change code, so a function of the same name and size has its loops where they were."""
     heat, total = Heat({}, []), samples.total or 1
     namesakes = grouped(((copy.symbol, copy.size), number) for number, copy in enumerate(copies))
@@ -40,7 +47,7 @@ def heat_of(samples: Samples, copies: Sequence[Copy], has_listings: bool) -> Hea
             for number in same.values():
                 add(number, copies[number], offsets)
         elif offsets.total() >= _LEAST_SHARE * total:
-            for copy in copies_in(Program(function.unit.origin, (function.unit,)), [function], has_listings).copies:
+            for copy in _read(function):
                 add(len(copies) + len(heat.further), copy, offsets)
                 heat.further.append(copy)
     return heat

@@ -32,20 +32,21 @@ _MATHS_ROUTINE = re.compile(
 )
 
 
-def _features(scope: Scope) -> set[str]:
-    """Those that its compiler was free to use."""
+def allowed_bits(scope: Scope) -> int:
+    """The width of the vectors that a function's compiler was free to use."""
     target, cpus = scope.function.target, scope.function.target.arch.cpus()
-    found = {*target.features, *features_needed(Scope(scope.body, scope.build))}
+    found = {*target.features, *features_needed(scope)}
     for flag in (*scope.body.debug.producer.split(), *(scope.build.flags if scope.build else ())):
         if flag.startswith(("-march=", "-mcpu=", "-Ctarget-cpu=")):
             found.update(cpus.features_of(flag.partition("=")[2]) or ())
         elif flag.startswith("-m"):
             found.add(flag[2:])
-    return found
+    return cpus.vector_bits(found)
 
 
 class InnerLoop:
-    def __init__(self, scope: Scope, loop: Loop) -> None:
+    def __init__(self, scope: Scope, loop: Loop, allowed_bits: int) -> None:
+        self._allowed_bits = allowed_bits
         self._scope, self._loop, self._body = scope, loop, scope.body
         self._values = scope.body.sure_control.values
         self.streams = Streams(self._values, loop)
@@ -67,10 +68,6 @@ class InnerLoop:
     @cached_property
     def _is_vectorized(self) -> bool | None:
         return self._body.vectors.loop(self._loop).is_vectorized
-
-    @cached_property
-    def _allowed_bits(self) -> int:
-        return self._scope.function.target.arch.cpus().vector_bits(_features(self._scope))
 
     @cached_property
     def _checks(self) -> list[int]:

@@ -17,14 +17,8 @@ from subfloor.toolchains.job import without
 from subfloor.toolchains.project import Command
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".i", ".ii")
-_BUILT_UNASKED = (
-    "c",
-    "c++",
-    "cuda",
-    "hip",
-    "fortran",
-    "cython",
-)  # Other files need more than their name, or would be run.
+# Other files need more than their name, or would be run.
+_BUILT_UNASKED = ("c", "c++", "cuda", "hip", "fortran", "cython")
 
 
 class Part(NamedTuple):
@@ -36,14 +30,15 @@ class Part(NamedTuple):
 class Project(NamedTuple):
     parts: list[Part]
     root: str  # The folder with its own code; empty for a library or a wheel.
-    database: str = ""
     notes: tuple[str, ...] = ()
 
 
 def _listed(given: Input, database: str) -> Iterator[Part]:
-    seen = set()
+    seen, real = set(), os.path.realpath(database)
     for source, command in project.commands(database):
-        own = given._replace(path=shown_path(source), project=None)
+        named = None if project.database_for(source) == real else shown_path(os.path.dirname(real)) or os.curdir
+        is_usual = os.path.basename(real) == project.NAME
+        own = given._replace(path=shown_path(source), project=named if is_usual else shown_path(real))
         if isinstance(command, SubfloorError):
             yield Part(own, problem=str(command))
         elif not toolchains.language_of(source):
@@ -58,7 +53,7 @@ def _from_database(given: Input, database: str, named: str) -> Project:
     parts = list(_listed(given, database))
     if not parts:
         raise SubfloorError(f"{database} lists no file. Generate it again.")
-    return Project(parts, _root(os.path.dirname(os.path.realpath(database)), named, parts), database)
+    return Project(parts, _root(os.path.dirname(os.path.realpath(database)), named, parts))
 
 
 def _root(home: str, named: str, parts: Sequence[Part]) -> str:

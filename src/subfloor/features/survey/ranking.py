@@ -32,6 +32,11 @@ class Folded(NamedTuple):
     share: float | None  # Of the samples.
     gain: float  # With a profile, the share of the time that might be saved; else cycles for each call.
 
+    @property
+    def is_at_home(self) -> bool:
+        """Whether it is written in the very file that was built."""
+        return self.place is not None and self.place.file == os.path.realpath(self.worst.part.input.path)
+
 
 def owner_of(file: str, root: str) -> Owner:
     inside = file.removeprefix(os.path.join(root, "")) if root else file
@@ -44,6 +49,8 @@ def owner_of(file: str, root: str) -> Owner:
 def placed(copy: Copy, root: str) -> tuple[Location | None, Owner]:
     """A loop in a dependency's header is the project's where the project calls it."""
     places = [(place, owner_of(place.file, root)) for place in copy.site.places]
+    if copy.is_carried:
+        return places[0][0] if places else None, Owner.DEPENDENCY
     if not places:
         return None, Owner.DEPENDENCY if _STANDARD.match(short_name(copy.symbol)) else Owner.PROJECT
     return next((pair for pair in places if pair[1] is not Owner.DEPENDENCY), places[0])

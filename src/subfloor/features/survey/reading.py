@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.facts.sweep.shelf import analysis_version, pack, unpack
+from subfloor.features.survey.choice import Choice, worth_reading
 from subfloor.features.survey.copies import Found, copies_in
 from subfloor.features.survey.parts import Part
 from subfloor.features.survey.stamps import Stamps
@@ -26,6 +27,7 @@ _CLOCK_STEP = 20_000_000  # Nanoseconds by which a file's time may lag.
 class Read(NamedTuple):
     found: Found
     build: Build | None
+    notes: tuple[str, ...] = ()
 
 
 def _size(part: Part) -> int:
@@ -41,13 +43,19 @@ def _failed(part: Part, reason: str) -> Read:
     return Read(Found([], [Unread(part.input.path, _size(part), reason)], 0), None)
 
 
+def _notes(part: Part, build: Build | None) -> list[str]:
+    """That a file's flags come from the database goes without saying here."""
+    obvious = part.command.note if part.command and not part.command.unity else None
+    return [note for note in build.notes if note != obvious] if build else []
+
+
 class _Reader:
-    def __init__(self, has_listings: bool, is_alone: bool) -> None:
-        self._has_listings, self._is_alone = has_listings, is_alone
+    def __init__(self, reads_all: bool, is_alone: bool) -> None:
+        self._reads_all, self._is_alone = reads_all, is_alone
         self._stamps, self._started = Stamps(), time.time_ns()
 
     def _name(self, part: Part) -> str:
-        return cache.key("survey", analysis_version(), os.getcwd(), repr((part, self._has_listings)))
+        return cache.key("survey", analysis_version(), os.getcwd(), repr(part))
 
     def _stamp(self, part: Part, build: Build | None) -> str | None:
         if not (build and part.command):
@@ -66,14 +74,16 @@ class _Reader:
             return _failed(part, part.problem)
         try:
             program = load(part.input, part.command)
-            found = copies_in(program, program.functions, self._has_listings)
+            choice = Choice(program.functions) if self._reads_all else worth_reading(program)
+            found = copies_in(part, program, choice.functions)
         except SubfloorError as error:
             if self._is_alone:
                 raise
             return _failed(part, _first_error(str(error)))
         # Only plain records cross to another process or the cache.
         unread = [part._replace(target=None) for part in found.unread]
-        read = Read(found._replace(unread=unread), program.build and program.build._replace(remarks=()))
+        build = program.build and program.build._replace(remarks=())
+        read = Read(found._replace(unread=unread), build, (*_notes(part, build), *choice.notes))
         is_whole = not any(unit.failure for unit in program.units)
         # A file that was saved meanwhile may not be the one that was compiled.
         is_settled = read.build and is_older(read.build.read, self._started - _CLOCK_STEP)
@@ -82,8 +92,8 @@ class _Reader:
         return read
 
 
-def read_all(parts: Sequence[Part], has_listings: bool) -> list[Read]:
-    reader = _Reader(has_listings, len(parts) == 1)
+def read_all(parts: Sequence[Part], reads_all: bool) -> list[Read]:
+    reader = _Reader(reads_all, len(parts) == 1)
     known = {part: read for part in parts if (read := reader.remembered(part))}
     missing = sorted((part for part in parts if part not in known), key=_size, reverse=True)
     fresh = each(

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from subfloor.analysis import solver
 from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops.streams import Streams
-from subfloor.facts.common import call_sites
+from subfloor.facts.common import call_sites, callee_name
 from subfloor.facts.cpu import judged
-from subfloor.facts.evidence import readable
 from subfloor.facts.finding import ask
 from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.survey.kernel_losses import kernel_losses
-from subfloor.features.survey.loop_losses import InnerLoop
+from subfloor.features.survey.loop_losses import InnerLoop, allowed_bits
 from subfloor.features.survey.losses import Loss
 from subfloor.model.debug import Location
 from subfloor.model.errors import Unknown
@@ -28,18 +27,10 @@ _KERNEL_FACTS = ("instructions", "registers", "shared_bytes", "spills", "spill_b
 # What the static estimate takes for granted.
 _INNER_TRIPS, _OUTER_TRIPS, _OUTER_LOOPS, _MAX_CYCLES, _CALL_CYCLES, _THREADS = 100, 8, 2, 16, 15, 64
 _COLD, _SET_UP = 0.01, 0.1
-_MAX_LISTED = 120
 _ONE_OFF = re.compile(
     r"_*(f?open(64)?|f?read|f?write|f?printf|f?puts|v?snprintf|[mc]alloc|realloc|aligned_alloc|posix_memalign|mmap(64)?"
     r"|rand|random|qsort|Zn[wa]m.*|rust_alloc.*|v?f?printf_chk)(@.*)?"
 )
-
-
-class Shown(NamedTuple):
-    """A line of a listing."""
-
-    text: str
-    place: Location | None
 
 
 class Site(NamedTuple):
@@ -50,7 +41,8 @@ class Site(NamedTuple):
     facts: dict[str, Value | None]
     losses: tuple[Loss, ...]
     cycles: float  # For one call of the function, by the static estimate.
-    listing: tuple[Shown, ...] = ()
+    main: tuple[range, ...] = ()  # The spans of its main loop, if it has a finding.
+    called: tuple[str, ...] = ()  # By that loop, if it is scalar.
 
 
 class Surveyed(NamedTuple):
@@ -69,22 +61,12 @@ def offset_in(function: Function, address: int) -> int:
     return before + address - part.start
 
 
-def _spans(function: Function, code: Iterable[Instruction]) -> list[range]:
+def _spans(function: Function, code: Iterable[Instruction]) -> tuple[range, ...]:
     spans: list[range] = []
     for start, size in sorted((offset_in(function, i.address), i.size) for i in code):
         first = spans.pop().start if spans and spans[-1].stop == start else start
         spans.append(range(first, start + size))
-    return spans
-
-
-def _listing(scope: Scope, code: list[Instruction]) -> tuple[Shown, ...]:
-    def shown(instruction: Instruction) -> Shown:
-        frames = scope.body.debug.frames(instruction.address)
-        located = [Location(scope.body.sources.real(frame.file), frame.line) for frame in frames if frame.line]
-        own = next((place for place in located if scope.line and place.file == scope.line.file), None)
-        return Shown(readable(scope.body, instruction), own or (located[-1] if located else None))
-
-    return tuple(map(shown, code[:_MAX_LISTED]))
+    return tuple(spans)
 
 
 def _loop_facts(scope: Scope) -> dict[str, Value | None]:
@@ -97,9 +79,10 @@ def _loop_facts(scope: Scope) -> dict[str, Value | None]:
 
 
 class _CpuFunction:
-    def __init__(self, scope: Scope, has_listings: bool) -> None:
-        self._scope, self._body, self._has_listings = scope, scope.body, has_listings
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._body = scope, scope.body
         self._control = scope.body.sure_control
+        self._allowed_bits = allowed_bits(scope)
 
     @cached_property
     def _returning(self) -> set[Block]:
@@ -139,21 +122,23 @@ class _CpuFunction:
         return Location(origin.file, origin.line), *(Location(real(c.file), c.line) for c in origin.callers if c.line)
 
     def site(self, scope: Scope, loop: Loop) -> Site:
-        inner = None if loop.children else InnerLoop(scope, loop)
+        inner = None if loop.children else InnerLoop(scope, loop, self._allowed_bits)
         losses = tuple(inner.losses()) if inner else ()
+        is_scalar = any(loss.kind == "scalar" for loss in losses)
         copy = next(group for group in self._body.groups if loop in group.loops)
         code = scope.at(index for each in copy.loops for index in each.own_indices)
         return Site(
             self._places(loop),
-            tuple(_spans(scope.function, code)),
+            _spans(scope.function, code),
             _loop_facts(scope),
             losses,
             round(self._cycles(scope, loop, inner if losses else None), 2),
-            _listing(scope, scope.instructions) if losses and self._has_listings else (),
+            _spans(scope.function, scope.instructions) if losses else (),
+            tuple(sorted({callee_name(scope, call) for call in call_sites(scope)})) if is_scalar else (),
         )
 
 
-def _kernel(scope: Scope, has_listings: bool) -> Site:
+def _kernel(scope: Scope) -> Site:
     body, losses = scope.body, tuple(kernel_losses(scope))
     loops = body.sure_control.graph.loops
     heaviest = max(loops, key=lambda loop: len(loop.own_indices) * _OUTER_TRIPS**loop.depth, default=None)
@@ -165,7 +150,7 @@ def _kernel(scope: Scope, has_listings: bool) -> Site:
         {name: ask(scope, name).value for name in _KERNEL_FACTS},
         losses,
         min(work / 4, _MAX_CYCLES * _INNER_TRIPS) * _THREADS,
-        _listing(scope, scope.at(heaviest.indices) if heaviest else body.code) if losses and has_listings else (),
+        _spans(scope.function, scope.at(heaviest.indices) if heaviest else body.code) if losses else (),
     )
 
 
@@ -175,12 +160,12 @@ def _can_loop(scope: Scope) -> bool:
     return any(is_split or not i.targets or scope.function.entry <= i.targets[0] <= i.address for i in jumps)
 
 
-def survey_function(selector: Selector, has_listings: bool, scope: Scope) -> Surveyed:
+def survey_function(selector: Selector, scope: Scope) -> Surveyed:
     try:
         if resources := scope.function.resources:
-            sites = [_kernel(scope, has_listings)] if resources.is_kernel else []
+            sites = [_kernel(scope)] if resources.is_kernel else []
         elif _can_loop(scope) and scope.body.sure_control.graph.loops:
-            function = _CpuFunction(scope, has_listings)
+            function = _CpuFunction(scope)
             sites = [function.site(loop, loop.main) for loop in selector.machine_loops(scope.body) if loop.main]
         else:
             sites = []
