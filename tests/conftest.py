@@ -15,7 +15,7 @@ import pytest
 from subfloor.cli.main import main
 
 # Skips for what no installation can change. With --strict-skips any other fails, since it would hide a missing tool.
-EXPECTED_SKIPS = re.compile(r"Landlock|(for|run) x86-64|Only totals are held|the snapshot is of other tools")
+EXPECTED_SKIPS = re.compile(r"Landlock|(for|run) x86-64|Only totals are held|the snapshot is of other tools|micromamba")
 
 
 @dataclass

@@ -20,7 +20,6 @@ from subfloor.toolchains.job import (
     compile_with,
     optimised,
     version_number,
-    version_of,
     without,
 )
 from subfloor.toolchains.messages import warnings_in
@@ -35,6 +34,9 @@ _STAND_IN = (
     "ROCm's headers were not used: subfloor's own small hip/hip_runtime.h stood in for them. "
     "Code built with hipcc may differ."
 )
+_FOR_AMD = {"HIP_PLATFORM": "amd"}  # Without an AMD GPU in the machine, hipcc hands its work to any nvcc that it finds.
+_NO_SUCH_GPU = re.compile(r"invalid target ID|unsupported HIP gpu architecture|cannot find ROCm device library for")
+_TOO_OLD = "The hipcc that is installed does not know this GPU, so the bundled clang took its place."
 _LACKING = re.compile(
     r"file not found|undeclared identifier|unknown type name|no (matching|member|template)|__host__ f"
 )
@@ -59,7 +61,14 @@ def _knows(clang: str, target: Target) -> bool:
     return not process.run([clang, *probe]).status
 
 
-def _find(cc: str | None, target: Target) -> Compiler:
+def _finds_rocm(clang: str, target: Target, flags: tuple[str, ...]) -> bool:
+    """Its headers and its device library, which have to be of this clang's version."""
+    places = [flag for flag in flags if re.match(r"--(rocm|hip)-[\w-]+=|-nogpulib", flag)]
+    probe = [*places, f"--offload-arch={target}", "--cuda-device-only", "-###", "-c", "-x", "hip", os.devnull]
+    return "error: " not in process.run([clang, *probe]).errors
+
+
+def _find(cc: str | None, target: Target, flags: tuple[str, ...]) -> Compiler:
     if cc not in (None, "bundled") and not re.search("hipcc|clang", os.path.basename(cc or "")):
         raise SubfloorError(f"{cc} cannot build HIP. Use --cc hipcc, --cc clang or --cc bundled.")
     if cc != "bundled":
@@ -68,8 +77,7 @@ def _find(cc: str | None, target: Target) -> Compiler:
             return Compiler((path,), "hipcc", True)
         path = path if cc else on_path("clang")
         if path and (cc or _knows(path, target)):
-            has_rocm = any(os.path.isfile(f"{home}/include/hip/hip_runtime.h") for home in (_rocm_home(), "/usr"))
-            return Compiler((path,), os.path.basename(path), has_rocm)
+            return Compiler((path,), os.path.basename(path), _finds_rocm(path, target, flags))
         if cc:
             raise SubfloorError(f"The compiler {cc} was not found. {_INSTALL}, give its path, or use --cc bundled.")
     if zig := bundled_clang.find():
@@ -92,6 +100,21 @@ def _without_rocm(compiler: Compiler, text: str, flags: tuple[str, ...]) -> list
 
 
 def build(job: Job) -> Built:
+    try:
+        return _build(job)
+    except CompileError as error:
+        if not (find_hipcc() and job.cc in (None, "hipcc") and _NO_SUCH_GPU.search(str(error))):
+            raise
+        if job.cc or not bundled_clang.find():
+            raise CompileError(f"{error}\nIf the GPU is newer than this ROCm, install a later one.") from None
+    try:
+        built = _build(job._replace(cc="bundled"))
+    except CompileError as error:
+        raise CompileError(f"{error}\n{_TOO_OLD}") from None
+    return built._replace(build=built.build._replace(notes=(_TOO_OLD, *built.build.notes)))
+
+
+def _build(job: Job) -> Built:
     if job.target and job.target.arch is not AMDGPU:
         raise SubfloorError(
             f"{os.path.basename(job.source)} is built as HIP, for AMD GPUs, and not for {job.target}. "
@@ -102,7 +125,7 @@ def build(job: Job) -> Built:
         project = without(project, _ARCHITECTURE, "")
     named = [flag.partition("=")[2] for flag in (*project, *given) if re.fullmatch(_ARCHITECTURE, flag)]
     targets = list(dict.fromkeys(",".join(named).split(","))) if named else [(job.target or DEFAULT_TARGET).name]
-    compiler = _find(job.cc, Target(AMDGPU, targets[0]))
+    compiler = _find(job.cc, Target(AMDGPU, targets[0]), job.all_flags)
     is_hipcc = compiler.name == "hipcc"
     is_given = any(re.match(r"-O|@", flag) for flag in job.all_flags)
     level, notes = optimised(job, is_given, "-O2")
@@ -128,18 +151,20 @@ def build(job: Job) -> Built:
     plumbing += ["-c"] if compiler.has_rocm else _without_rocm(compiler, text, flags)
     arguments = [*flags, *plumbing, job.source]
     try:
-        output = compile_with(
-            job, [*compiler.command, *(shell.shielded(arguments, job.scratch) if is_hipcc else arguments)]
-        )
+        words = shell.shielded(arguments, job.scratch) if is_hipcc else arguments
+        output = compile_with(job, [*compiler.command, *words], _FOR_AMD)
     except CompileError as error:
         if compiler.has_rocm or not _LACKING.search(str(error)):
             raise
+        remedy = "use --cc hipcc, for a GPU that it knows" if find_hipcc() else f"{_INSTALL}, and use --cc hipcc"
         raise CompileError(
             f"{error}\nIt was built without ROCm, with a small stand-in for hip/hip_runtime.h and no maths library. "
-            f"If what is missing is a part of HIP: {_INSTALL}, and use --cc hipcc."
+            f"If what is missing is a part of HIP: {remedy}."
         ) from None
     if not compiler.has_rocm and ("-include" in plumbing or HEADERS.encode() in output.data):
         notes += (_STAND_IN,)
-    banner = version_of(compiler.command).replace("HIP version:", "HIP version")
+    # Told no GPU, hipcc searches the machine for one.
+    asked = [*compiler.command, "--version", *[f"--offload-arch={targets[0].partition(':')[0]}"] * is_hipcc]
+    banner = process.run(asked, variables=_FOR_AMD).output.replace("HIP version:", "HIP version")
     described = Build(job.source, compiler.name, version_number(banner), flags, notes, read=output.read)
     return Built(output.data, described._replace(warnings=warnings_in(output.messages, job.folder)))

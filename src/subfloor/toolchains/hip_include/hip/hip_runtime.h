@@ -44,7 +44,11 @@ SUBFLOOR_INDEX(threadIdx, SUBFLOOR_THREAD)
 SUBFLOOR_INDEX(blockIdx, SUBFLOOR_BLOCK)
 SUBFLOOR_INDEX(blockDim, SUBFLOOR_BLOCK_SIZE)
 SUBFLOOR_INDEX(gridDim, SUBFLOOR_BLOCKS)
+#if __has_builtin(__builtin_amdgcn_wavefrontsize)
 #define warpSize ((int)__builtin_amdgcn_wavefrontsize())
+#else
+#define warpSize __AMDGCN_WAVEFRONT_SIZE
+#endif
 
 #define SUBFLOOR_VECTORS(name, T) \
     struct alignas(2 * sizeof(T)) name##2 { T x, y; }; \
@@ -70,7 +74,11 @@ SUBFLOOR_DEVICE void __syncthreads() {
 SUBFLOOR_DEVICE void __threadfence_block() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup"); }
 SUBFLOOR_DEVICE void __threadfence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
 SUBFLOOR_DEVICE unsigned __lane_id() { return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0)); }
+#if __has_builtin(__builtin_amdgcn_ballot_w64)
 SUBFLOOR_DEVICE unsigned long long __ballot(int vote) { return __builtin_amdgcn_ballot_w64(vote); }
+#else
+SUBFLOOR_DEVICE unsigned long long __ballot(int vote) { return __builtin_amdgcn_uicmp(vote, 0, 33 /* differs */); }
+#endif
 SUBFLOOR_DEVICE int __any(int vote) { return __ballot(vote) != 0; }
 SUBFLOOR_DEVICE int __all(int vote) { return __ballot(!vote) == 0; }
 
@@ -78,7 +86,7 @@ template <class T> SUBFLOOR_DEVICE T __from_lane(T value, int lane) {
     int words[(sizeof(T) + 3) / 4] = {};
     __builtin_memcpy(words, &value, sizeof(T));
     words[0] = __builtin_amdgcn_ds_bpermute(4 * lane, words[0]);
-    if constexpr (sizeof(T) > 4) words[1] = __builtin_amdgcn_ds_bpermute(4 * lane, words[1]);
+    if (sizeof(T) > 4) words[sizeof(T) > 4] = __builtin_amdgcn_ds_bpermute(4 * lane, words[sizeof(T) > 4]);
     __builtin_memcpy(&value, words, sizeof(T));
     return value;
 }
@@ -138,7 +146,11 @@ SUBFLOOR_DEVICE float expf(float a) { return __builtin_expf(a); }
 SUBFLOOR_DEVICE float exp2f(float a) { return __builtin_exp2f(a); }
 SUBFLOOR_DEVICE float logf(float a) { return __builtin_logf(a); }
 SUBFLOOR_DEVICE float log2f(float a) { return __builtin_log2f(a); }
+#if __has_builtin(__builtin_amdgcn_exp2f)
 SUBFLOOR_DEVICE float __expf(float a) { return __builtin_amdgcn_exp2f(a * 1.44269504f); }
+#else
+SUBFLOOR_DEVICE float __expf(float a) { return __builtin_exp2f(a * 1.44269504f); }
+#endif
 #define SUBFLOOR_ORDERED(T) \
     SUBFLOOR_DEVICE T min(T a, T b) { return __builtin_elementwise_min(a, b); } \
     SUBFLOOR_DEVICE T max(T a, T b) { return __builtin_elementwise_max(a, b); }
