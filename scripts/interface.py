@@ -16,20 +16,20 @@ from subfloor.features.inspect.gpu_timing import Estimate
 from subfloor.model.target import Target
 
 ROOT = Path(__file__).resolve().parent.parent
-# Each report, with the pages that describe its JSON. Only the fields that those name are promised.
+# Each report, with the sections of docs/json.md that describe it. Only the fields that those name are promised.
 REPORTS = {
-    "inspect": ("operations.inspect.InspectReport", "inspect check gpu_profile"),
-    "check": ("operations.check.CheckReport", "check"),
-    "check --locked": ("operations.locked.LockedReport", "lock check"),
-    "diff": ("operations.diff.DiffReport", "diff inspect"),
-    "audit": ("operations.audit.AuditReport", "audit"),
-    "explain": ("operations.explain.ExplainReport", "explain"),
-    "run": ("operations.run.RunReport", "run"),
-    "call": ("operations.call.CallReport", "call"),
-    "bench": ("operations.bench.BenchReport", "bench"),
-    "profile": ("operations.profile.ProfileReport", "profile inspect check"),
-    "superopt": ("operations.superopt.SuperoptReport", "superopt"),
-    "agent": ("agent.agent.AgentReport", "agents"),
+    "inspect": ("operations.inspect.InspectReport", ["inspect", "check"]),
+    "check": ("operations.check.CheckReport", ["check"]),
+    "check --locked": ("operations.locked.LockedReport", ["check --locked", "check"]),
+    "diff": ("operations.diff.DiffReport", ["diff", "inspect"]),
+    "audit": ("operations.audit.AuditReport", ["audit"]),
+    "explain": ("operations.explain.ExplainReport", ["explain"]),
+    "run": ("operations.run.RunReport", ["run"]),
+    "call": ("operations.call.CallReport", ["call"]),
+    "bench": ("operations.bench.BenchReport", ["bench"]),
+    "profile": ("operations.profile.ProfileReport", ["profile", "inspect", "check"]),
+    "superopt": ("operations.superopt.SuperoptReport", ["superopt"]),
+    "agent": ("agent.agent.AgentReport", ["agent"]),
 }
 
 
@@ -74,18 +74,19 @@ def _fields(path: str, kind: typing.Any, within: tuple[type, ...] = ()) -> Itera
         yield from _fields(path, inner, within)
 
 
-def _named_in(pages: list[str]) -> set[str]:
-    """The words that those pages set as code, outside their examples."""
-    text = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in pages)
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", re.sub(r"(?s)```.*?```", "", text)))))
+def _named_in(headings: list[str]) -> set[str]:
+    """The words that those sections set as code."""
+    sections = dict(part.split("\n", 1) for part in (ROOT / "docs" / "json.md").read_text().split("\n## "))
+    text = "".join(sections[heading] for heading in headings)
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", text))))
 
 
 def _json() -> dict[str, bool]:
     """Each field, with whether the manual names it."""
     fields = {}
-    for command, (place, pages) in REPORTS.items():
+    for command, (place, headings) in REPORTS.items():
         module, _, name = place.rpartition(".")
-        report, named = getattr(import_module(f"subfloor.{module}"), name), _named_in(pages.split())
+        report, named = getattr(import_module(f"subfloor.{module}"), name), _named_in(headings)
         fields |= {f"json {command}: {path}": named >= set(path.split(".")[1:]) for path in _fields("", report)}
     return fields
 

@@ -28,7 +28,7 @@ FILES = {
         f" for (int k = 0; k < 64; k++) t = t * t + 1, u = u * u + k; }} a[u] = t; }}\n"
         for name, step in (("sgemmAutotuned", 4), ("sgemmWarptiling", 1))
     ),
-    **dict.fromkeys(("old.c", "new.c", "hash.c"), MIX),
+    "hash.c": MIX,
     "hash.asm": "global mix\nmix: lea eax, [rdi+rdi*8]\nret\n",
     "tricks.c": "int slow(int x) { return x + x; }\nint fast(int x) { return x * 2; }\n",
     "wrap.asm": "global f\nf: xor r12d, r12d\nret\n",
@@ -59,7 +59,6 @@ FAILING = (
     "subfloor check dot.c -f dot -e 'vectorized",
     "subfloor check examples/dot.c -f dot -e vectorized",
     "subfloor check libfoo.so -e 'runs_on(\"cortex-a72\")'",
-    "subfloor check libfoo.so -e 'runs_on(\"rva22u64\")'",
     "subfloor check libkernels.so -f 'gemm*'",
     "subfloor check rows.rs",
     "subfloor check wrap.asm",
@@ -137,11 +136,21 @@ def test_the_page_of_facts_is_current():
     assert (ROOT / "docs" / "facts.md").read_text() == runpy.run_path(str(ROOT / "scripts" / "facts_page.py"))["page"]()
 
 
-def test_links_lead_to_pages_and_the_readme_lists_them_all():
-    for page in PAGES:
-        for link in re.findall(r"\]\(([\w./-]+\.(?:md|png))", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
-        assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_pages_and_their_headings():
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
 
 
 def test_the_source_paths_exist():
