@@ -33,7 +33,7 @@ def test_vectors_show_what_they_hold_whatever_wrote_them(asked):
         vpbroadcastw xmm3, [five]
         vzeroall
     """
-    steps = trace(asked(source)).steps
+    steps = trace(asked(source), 1000).steps
     assert steps[2].lanes == {"ymm1": ("float32", ["4.0"] * 4 + ["2.0"] * 4)}
     assert steps[3].lanes == {"ymm1": ("float32", ["4.0"] * 4 + ["0.0"] * 4)}
     assert steps[5].lanes == {"ymm2": ("int32", ["5"] * 8)}

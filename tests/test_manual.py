@@ -114,7 +114,7 @@ def test_the_commands_work(page, stage, cli, monkeypatch):
     for line, shown in commands(page):
         _, name, *words = shlex.split(line.partition(" > ")[0], comments=True)
         if ONLY_PARSED.match(line):
-            parser_for(name).parse_args(words)
+            parser_for(name).read(words)
             continue
         outcome = cli(name, *QUICKER.get(name, ()), *words, cwd=stage)
         assert outcome.status == (1 if line.startswith(FAILING) else 0), f"{line}\n{outcome.out}{outcome.err}"

@@ -371,7 +371,7 @@ def test_refusals(cli, write):
     assert_refused(cli("run", write("b.asm", "section .data\nmov eax, 1")), "no instructions in .text")
     assert_refused(cli("run", write("c.c", "int f(void) { return 1; }")), "There is no main")
     assert_refused(cli("run", sys.executable), "subfloor call")
-    assert_refused(cli("run", write("d.asm", "nop"), "--timeout", "0"), "positive")
+    assert_refused(cli("run", write("d.asm", "nop"), "--timeout", "0"), "--timeout must be above 0")
     assert_refused(cli("trace", "d.asm", "--steps", "0"), "--steps")
     assert_refused(
         cli("run", write("e.asm", "section .bss\nresb 1 << 30\nsection .text\nnop"), "--memory", "8"), "--memory"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_type_hints
 from subfloor.agent.requests import Builder, request_schema
 from subfloor.agent.tool import Context, Tool
 from subfloor.commands import COMMANDS, function
-from subfloor.operations.schemas import Schema, record
+from subfloor.operations.schemas import record
 from subfloor.views.text import plain
 
 OPERATIONS = {name: command.effect for name, command in COMMANDS.items() if command.effect}
@@ -17,38 +17,30 @@ class Tailoring(NamedTuple):
     """How a command differs for a model."""
 
     fixed: Mapping[str, Any] = {}  # Fields that bound the work.
-    refinements: Mapping[str, Schema] = {}
     statuses: Mapping[int, str] = {}
-    after_request: tuple[Any, ...] = ()  # More arguments for the operation.
-    after_report: tuple[Any, ...] = ()  # And for the view.
+    of_operation: Mapping[str, Any] = {}  # More arguments for it.
+    of_view: Mapping[str, Any] = {}
 
 
-_LISTING = {"syntax": {"enum": ["intel", "att"], "description": "Adds the annotated listing."}}
-_SEVERAL = {"target": {"description": "Such as x86-64-v3, aarch64 or gfx942, or several: sm_80,sm_89,sm_90a."}}
-_ONE_AT_LEAST = {"inputs": {"minItems": 1}}
 _TAILORED = {
     "survey": Tailoring({"top": 20}),
-    "inspect": Tailoring({"detail_limit": 40, "lists_all": False}, _LISTING),
-    "check": Tailoring({"cite_limit": 20}, _SEVERAL, {0: "all holds"}, after_report=(20,)),
+    "inspect": Tailoring({"detail_limit": 40, "lists_all": False}),
+    "check": Tailoring({"cite_limit": 20}, {0: "all holds"}, of_view={"limit": 20}),
     "diff": Tailoring(
-        {"listing_limit": 12, "facts_limit": 400_000, "syntax": "intel"},
-        statuses={0: "the code is the same", 1: "the code differs"},
-        after_report=(False,),
+        {"listing_limit": 12, "facts_limit": 400_000},
+        {0: "the code is the same", 1: "the code differs"},
+        of_view={"everything": False},
     ),
-    "fix": Tailoring(
-        refinements={"expectations": {"description": 'Default: "vectorized", of each loop.'}},
-        statuses={0: "it holds, already or with the patch", 1: "no patch passed"},
-    ),
-    "audit": Tailoring(after_report=(True,)),
-    "run": Tailoring(refinements=_ONE_AT_LEAST),
-    "trace": Tailoring(refinements=_ONE_AT_LEAST, after_request=(1000,)),
-    "profile": Tailoring(after_report=(5,)),
-    "superopt": Tailoring(after_report=(None,)),
+    "fix": Tailoring(statuses={0: "it holds, already or with the patch", 1: "no patch passed"}),
+    "audit": Tailoring(of_view={"is_full": True}),
+    "trace": Tailoring(of_operation={"limit": 1000}),
+    "profile": Tailoring(of_view={"limit": 5}),
+    "superopt": Tailoring(of_view={"written": None}),
 }
 
 
 def _text(name: str, tailoring: Tailoring, report: Any) -> str:
-    parts = [plain(function("views", COMMANDS[name].view)(report, *tailoring.after_report))]
+    parts = [plain(function("views", COMMANDS[name].view)(report, **tailoring.of_view))]
     # On the command line a program's output passes straight through, so its view leaves it out.
     for field in ("stdout", "stderr", "assembly", "patch") if name != "call" else ():
         if content := getattr(report, field, None):
@@ -68,8 +60,8 @@ def operation_tool(name: str) -> Tool:
         given = [builder.request(request, arguments)._replace(**tailoring.fixed)] if request else []
         if context.narrow:
             context.narrow(builder.guard)
-        return _text(name, tailoring, operation(*given, *tailoring.after_request))
+        return _text(name, tailoring, operation(*given, **tailoring.of_operation))
 
     description = " ".join((operation.__doc__ or "").split()) + " This runs the code." * (effect == "runs code")
-    schema = request_schema(request, tailoring.refinements) if request else record({})
+    schema = request_schema(request) if request else record({})
     return Tool(name, description, schema, effect, act)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 from subfloor.agent.tool import Context
 from subfloor.features.confinement.allowed_flags import COMPILERS
@@ -16,79 +16,46 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.launch import parse_launch
 from subfloor.model.limits import Limits
 from subfloor.model.program import Input
-from subfloor.operations.schemas import Schema, from_json, record, schema_of, without_none
+from subfloor.operations.fields import Field, fields_of, without_none
+from subfloor.operations.options import BuildOptions, KernelOptions
+from subfloor.operations.schemas import Schema, described, from_json, record
 
 _ENDINGS = {
     "c": ".c", "c++": ".cpp", "rust": ".rs", "cuda": ".cu", "hip": ".hip", "ptx": ".ptx", "nasm": ".asm", "gas": ".s",
     "triton": ".py",
 }  # fmt: skip
+_FLAT = ("input", "subject")
+
+
+def _offered(record: Any) -> dict[str, Field]:
+    fields = (field._replace(hint=without_none(field.hint)) for field in fields_of(record))
+    return {field.name: field for field in fields if field.option and field.option.offered}
+
+
 _CODE: dict[str, Schema] = {
-    "path": {"type": "string", "description": "Source or a built file in the working folder."},
-    "source": {"type": "string", "description": "Source text, in place of path."},
-    "language": {"type": "string", "enum": list(_ENDINGS), "description": "Needed with source."},
-    "cc": {"type": "string", "enum": list(COMPILERS), "description": "Default: the system's compiler."},
-    "target": {"type": "string", "description": "Such as x86-64-v3, aarch64, sm_90a or gfx942."},
-    "flags": {"type": "array", "items": {"type": "string"}, "description": 'Such as ["-O3", "-ffast-math"].'},
+    "path": {"type": "string", "description": "source or a built file in the working folder"},
+    "source": {"type": "string", "description": "source text, in place of path"},
+    "language": {"type": "string", "enum": list(_ENDINGS), "description": "needed with source"},
+    **{name: described(field) for name, field in _offered(BuildOptions).items()},
+    "cc": {"type": "string", "enum": list(COMPILERS), "description": "default: the system's compiler"},
 }
-_LAUNCH: dict[str, Schema] = {
-    "block": {"type": "string", "description": "A GPU kernel's threads, such as 32,8."},
-    "dynamic_shared": {"type": "integer", "description": "Bytes."},
-}
-_SUBJECT: dict[str, Schema] = {
-    **_CODE,
-    "function": {"type": "string", "description": "Default: the prototype's name."},
+_LAUNCH = {name: described(field) for name, field in _offered(KernelOptions).items()}
+_LAUNCH["dynamic_shared"] |= {"type": "integer"}
+_NAMING: dict[str, Schema] = {
+    "function": {"type": "string", "description": "default: the prototype's name"},
     "label": {"type": "string"},
 }
-# A model may set only the fields that are described here. The others keep their defaults, so that a new field which
-# names a file is not exposed by accident.
-_FIELDS: dict[str, str | Schema] = {
-    **dict.fromkeys(("input", "subject"), ""),
-    "left": "The first build.",
-    "right": "The second build. With no path or source, it is of the same code as left.",
-    "inputs": "The files of one program.",
-    "subjects": {"minItems": 1, "description": "The others are compared with the first."},
-    "path": "A wheel, library or folder in the working folder.",
-    "command": {"minItems": 1, "description": "An executable in the working folder, then its arguments."},
-    "functions": "Names or globs. Default: all.",
-    **dict.fromkeys(("function", "left_function", "right_function"), "Needed if there are several."),
-    "line": 'Only the source loop whose keyword is on this line, such as "12".',
-    "right_line": "Where that loop is on the right, if it has moved.",
-    "syntax": "Of the assembly.",
-    "explain": "Say what each instruction of the listing does.",
-    "expectations": 'Such as "vectorized and vector_bits >= 256", "not spills", "calls == 0", "tensor_cores", '
-    "\"uses('vfmadd*')\". Default: those in the source's comments.",
-    "baselines": "The oldest CPU that it must load on, such as x86-64-v2.",
-    "gpus": "GPUs that it must have code for, such as sm_80.",
-    "name": "A mnemonic, a whole instruction or an intrinsic.",
-    "target": "x86, aarch64, ptx, sass or amdgpu.",
-    "arguments": "For the program.",
-    "stdin": "Its standard input.",
-    "prototype": "In C, with array bounds: float sum(const float a[n], size_t n).",
-    "named": "The function's arguments by name. A length that an array shows, or a bounded output, may be left out.",
-    "sizes": "Array lengths to time. Arguments that are left out are random.",
-    "latency": "Make each call wait for the last one's result.",
-    "tolerance": "The share by which floats may differ.",
-    "seconds": "How long to spend.",
-    "assume": "What the code cannot show, and the user has agreed to.",
-    "patch": "Your own unified diff of the file, to be judged. Without it, remedies are searched for.",
-    "goal": "What to make smaller.",
-}
-_FLAT = ("input", "subject")
-_RECORDS = {Input: record(_CODE | _LAUNCH), Subject: record(_SUBJECT)}
+_RECORDS = {Input: record(_CODE | _LAUNCH), Subject: record(_CODE | _NAMING)}
 
 
-def request_schema(request: Any, refinements: Mapping[str, Schema]) -> Schema:
-    properties, required = dict[str, Schema](), list[str]()
-    for field, hint in get_type_hints(request).items():
-        if field in _FLAT:
-            flattened = _RECORDS[without_none(hint)]["properties"]
-            properties |= {name: own | refinements.get(name, {}) for name, own in flattened.items()}
-        elif field in _FIELDS:
-            said = _FIELDS[field]
-            added = {"description": said} if isinstance(said, str) else said
-            properties[field] = {**schema_of(without_none(hint), _RECORDS), **added, **refinements.get(field, {})}
-            required += [field] * (field not in request._field_defaults)
-    return record(properties, *required)
+def request_schema(request: Any) -> Schema:
+    properties, offered = dict[str, Schema](), _offered(request)
+    for field in fields_of(request):
+        properties |= _RECORDS[without_none(field.hint)]["properties"] if field.name in _FLAT else {}
+    for name, field in offered.items():
+        is_needed_list = field.is_required and get_origin(field.hint) is tuple
+        properties[name] = described(field, _RECORDS) | ({"minItems": 1} if is_needed_list else {})
+    return record(properties, *(name for name, field in offered.items() if field.is_required))
 
 
 class Builder:
@@ -140,7 +107,7 @@ class Builder:
         fields = {
             field: from_json(hint, given if field in _FLAT else given[field], builders)
             for field, hint in hints.items()
-            if field in _FLAT or (field in _FIELDS and field in given)
+            if field in _FLAT or (field in _offered(request) and field in given)
         }
         seconds = self._context.rules.seconds
         if "path" in fields:

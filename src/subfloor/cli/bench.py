@@ -1,36 +1,37 @@
 import os
 import re
-from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, NamedTuple
 
-from subfloor.cli.arguments import Answer, add_list, input_of, limits_of
-from subfloor.cli.call import add_calling, values_of
+from subfloor.cli.call import values_of
+from subfloor.cli.options import Answer, LimitOptions
 from subfloor.features.lab.call_image import Subject, defined_in
 from subfloor.features.lab.prototype_reader import is_name, parse_prototype
 from subfloor.host.shell_words import split_words
 from subfloor.loading import is_built
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.bench import DEFAULT_SIZE, BenchRequest, bench
+from subfloor.operations.fields import Option
+from subfloor.operations.options import BuildOptions
 from subfloor.toolchains import language_of
 from subfloor.views.bench import rows
 
+USAGE = "subfloor bench FILE... 'PROTOTYPE' [ARG...] [-f NAME]... [--flags FLAGS]... [options]"
 
-def configure(parser: ArgumentParser) -> None:
-    parser.usage = "subfloor bench FILE... 'PROTOTYPE' [ARG...] [-f NAME]... [--flags FLAGS]... [options]"
-    parser.add_argument(
-        "words", nargs="+", metavar="FILE PROTOTYPE ARG", help="as for `call`; arguments that are left out are random"
-    )
-    add_list(parser, "-f", "--function", metavar="NAME", help="in place of the prototype's; repeatable")
-    add_list(parser, "--flags", dest="variants", metavar="FLAGS", help="one build to time; repeatable")
-    parser.add_argument(
-        "--sizes", "--size", metavar="N", help=f"array lengths: 100,1000 or a sweep, 16..1M (default {DEFAULT_SIZE})"
-    )
-    parser.add_argument("--latency", action="store_true", help="make each call wait for the last one's result")
-    parser.add_argument("--fresh", action="store_true", help="restore writable arrays before every call")
-    parser.add_argument("--seconds", type=float, help="to time each size for (default 1, or 0.3 in a sweep)")
-    parser.add_argument("--tolerance", type=float, metavar="SHARE", help="by which floats may differ, such as 1e-3")
-    parser.add_argument("--no-agree", action="store_true", help="time them even if their results differ")
-    add_calling(parser)
+
+class Options(NamedTuple):
+    words: Annotated[
+        tuple[str, ...],
+        Option("FILE PROTOTYPE ARG", "as for `call`; arguments that are left out are random", is_verbatim=True),
+    ]
+    build: BuildOptions
+    limits: LimitOptions
+    functions: Annotated[tuple[str, ...], Option("-f --function NAME", "in place of the prototype's")] = ()
+    variants: Annotated[tuple[str, ...], Option("--flags FLAGS", "one build to time", is_verbatim=True)] = ()
+    lengths: Annotated[
+        str, Option("--sizes --size N", f"array lengths: 100,1000 or a sweep, 16..1M (default: {DEFAULT_SIZE})")
+    ] = ""
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -48,18 +49,18 @@ def _sizes(text: str) -> tuple[int, ...]:
     return tuple(sorted(set(sizes)))
 
 
-def _subjects(arguments: Namespace, paths: Sequence[str], prototype: str) -> tuple[Subject, ...]:
+def _subjects(options: Options, paths: Sequence[str], prototype: str) -> tuple[Subject, ...]:
     """Each name in each file that has it, and for compiled source under each set of flags."""
-    variants = {text: split_words(text, "--flags") for text in arguments.variants}
+    variants = {text: split_words(text, "--flags") for text in options.variants}
     compiled = [p for p in paths if not is_built(p) and not (language_of(p) or "").startswith(("nasm", "assembler"))]
     found, used = [], set[str]()
     builds = []
     for path in paths:
-        shared, takes_flags = input_of(arguments, path), path in (compiled or paths)
+        shared, takes_flags = options.build.input(path), path in (compiled or paths)
         shared = shared if takes_flags else shared._replace(cc=None, flags=())
         for text, flags in variants.items() if variants and takes_flags else [("", ())]:
             builds.append((shared._replace(flags=(*shared.flags, *flags)), text))
-    for name in arguments.function or [parse_prototype(prototype, [code for code, _ in builds]).name]:
+    for name in options.functions or [parse_prototype(prototype, [code for code, _ in builds]).name]:
         holders = [(code, text) for code, text in builds if len(paths) == 1 or defined_in(code, name)]
         if not holders:
             raise SubfloorError(f"None of these files has a function {name}. Name each function with -f.")
@@ -73,8 +74,8 @@ def _subjects(arguments: Namespace, paths: Sequence[str], prototype: str) -> tup
     return tuple(found)
 
 
-def answer(arguments: Namespace) -> Answer:
-    words = arguments.words
+def answer(asked: partial[BenchRequest], options: Options) -> Answer:
+    words = options.words
     at = next((n for n, word in enumerate(words) if n and re.search(r"\)[\s;]*$", word)), None)
     if at is None:
         at = next((n for n, word in enumerate(words) if n and is_name(word) and not os.path.exists(word)), None)
@@ -82,19 +83,7 @@ def answer(arguments: Namespace) -> Answer:
         raise SubfloorError(
             "Give files and then a prototype: subfloor bench sum.c 'float sum(const float a[n], int n)'."
         )
-    request = BenchRequest(
-        _subjects(arguments, words[:at], words[at]),
-        words[at],
-        *values_of(words[at + 1 :]),
-        _sizes(arguments.sizes) if arguments.sizes else (),
-        arguments.latency,
-        arguments.fresh,
-        arguments.seconds,
-        arguments.tolerance,
-        not arguments.no_agree,
-        limits_of(arguments),
-        tuple(arguments.link),
-        arguments.seed,
-    )
-    report = bench(request)
+    subjects, (positional, named) = _subjects(options, words[:at], words[at]), values_of(words[at + 1 :])
+    sizes = _sizes(options.lengths) if options.lengths else ()
+    report = bench(asked(subjects, words[at], positional, named, sizes, limits=options.limits.limits))
     return Answer(report, rows(report))

@@ -1,31 +1,21 @@
 import json
 import math
 import re
-from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
-from subfloor.cli.arguments import Answer, add_build, add_limits, add_list, glued, input_of, limits_of
+from subfloor.cli.options import Answer, LimitOptions
 from subfloor.features.lab.call_image import Subject
 from subfloor.features.lab.call_inputs import OneOf, Span
 from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.call import CallRequest, call, call_each
+from subfloor.operations.fields import Option
+from subfloor.operations.options import BuildOptions
 from subfloor.views.call import rows, rows_of_each
 
-_NEGATIVE = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
 _NUMBER = r"-?(?:0x[\da-fA-F]+|0b[01]+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
-
-
-def add_calling(parser: ArgumentParser) -> None:
-    add_build(parser)
-    add_limits(parser)
-    add_list(parser, "--link", metavar="FILE", help="a source, object or library that it needs")
-    parser.add_argument("--seed", type=int, default=0, help="of all that is random (default 0)")
-    # argparse takes -1e3 for an option, and a word with a space for a value.
-    parser.parse_args = lambda words: parser.parse_intermixed_args(  # type: ignore[assignment,method-assign]
-        [f" {word}" if _NEGATIVE.match(word) else word for word in glued(words, ("--flags", "--link"))]
-    )
 
 
 def _finite(text: str) -> float:
@@ -71,35 +61,23 @@ def values_of(words: Sequence[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return tuple(positional), named
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("input", metavar="FILE", help="assembly, C, C++, an object or a shared library")
-    parser.add_argument(
-        "prototype", metavar="PROTOTYPE", help="such as 'float sum(const float a[n], size_t n)', or a C function's name"
-    )
-    parser.add_argument(
-        "values",
-        nargs="*",
-        default=[],
-        metavar="ARG",
-        help="JSON, NAME=JSON or @FILE; out or out:N; a set 4,8,16 or a range 0..9",
-    )
-    parser.add_argument("-f", "--function", default="", metavar="NAME", help="in place of the prototype's name")
-    add_calling(parser)
-    parser.add_argument("--align", type=int, default=1, metavar="BYTES", help="of every array (default: its type's)")
-    parser.add_argument("--once", action="store_true", help="leave out the checks that call it again")
+class Options(NamedTuple):
+    path: Annotated[str, Option("FILE", "assembly, C, C++, an object or a shared library")]
+    build: BuildOptions
+    limits: LimitOptions
+    values: Annotated[
+        tuple[str, ...],
+        Option("ARG", "JSON, NAME=JSON or @FILE; out or out:N; a set 4,8,16 or a range 0..9", is_verbatim=True),
+    ] = ()
+    function: Annotated[str, Option("-f --function NAME", "in place of the prototype's name")] = ""
 
 
-def answer(arguments: Namespace) -> Answer:
-    request = CallRequest(
-        Subject(input_of(arguments, arguments.input), arguments.function),
-        arguments.prototype,
-        *values_of(arguments.values),
-        limits_of(arguments),
-        tuple(arguments.link),
-        arguments.align,
-        arguments.seed,
-        arguments.once,
+def answer(options: Options, asked: partial[CallRequest]) -> Answer:
+    subject, (positional, named) = (
+        Subject(options.build.input(options.path), options.function),
+        values_of(options.values),
     )
+    request = asked(subject, positional=positional, named=named, limits=options.limits.limits)
     if any(isinstance(value, OneOf | Span) for value in (*request.positional, *request.named.values())):
         several = call_each(request)
         return Answer(several, rows_of_each(several))

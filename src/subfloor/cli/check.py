@@ -1,77 +1,53 @@
-from argparse import ArgumentParser, Namespace
+from typing import Annotated, NamedTuple
 
-from subfloor.cli.arguments import (
-    Answer,
-    Once,
-    add_build,
-    add_jobs,
-    add_launch,
-    add_list,
-    add_selection,
-    input_of,
-    says_how_to_build,
-)
-from subfloor.cli.formats import add_format, formatted
+from subfloor.cli.formats import Format, formatted
+from subfloor.cli.options import Answer, Jobs, Json
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.check import CheckRequest, check
+from subfloor.operations.fields import Option
+from subfloor.operations.options import KernelOptions, Lockfile
 from subfloor.views.check import annotations, rows, tally
 
 _SHOWN = 20
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("input", nargs="?", help="source or a built file; without it, every configured check runs")
-    add_list(parser, "-e", "--expect", metavar="EXPR", help="such as 'vectorized and not spills'; repeatable")
-    add_selection(parser)
-    add_build(parser)
-    add_launch(parser)
-    parser.add_argument(
-        "--config", action=Once, metavar="FILE", help="default: the nearest subfloor.toml or pyproject.toml"
+class Options(NamedTuple):
+    code: KernelOptions
+    path: Annotated[str | None, Option("INPUT", "source or a built file; without it, every configured check runs")] = (
+        None
     )
-    parser.add_argument("-v", "--verbose", action="store_true", help="show every result with its instructions")
-    parser.add_argument("--locked", action="store_true", help="fail when code costs more than subfloor.lock has it")
-    parser.add_argument(
-        "--lockfile", action=Once, metavar="FILE", help="with --locked; default: the nearest subfloor.lock"
-    )
-    add_list(parser, "--slack", metavar="FACT=N", help="with --locked: overrides the lock's own slack")
-    parser.add_argument("--strict", action="store_true", help="with --locked: hold every count too")
-    add_format(parser)
-    add_jobs(parser)
+    verbose: Annotated[bool, Option("-v --verbose", "show every result with its instructions")] = False
+    locked: Annotated[bool, Option("--locked", "fail when code costs more than subfloor.lock has it")] = False
+    lockfile: Lockfile = None
+    slack: Annotated[tuple[str, ...], Option("--slack FACT=N", "with --locked: overrides the lock's own slack")] = ()
+    strict: Annotated[bool, Option("--strict", "with --locked: hold every count too")] = False
+    format: Format = "text"
+    jobs: Jobs = None
+    json: Json = False
 
 
-def _locked(arguments: Namespace, limit: int | None) -> Answer:
+def _locked(options: Options, limit: int | None) -> Answer:
     from subfloor.operations.locked import LockedRequest, check_locked
     from subfloor.views.lock import locked_annotations, locked_rows
 
-    report = check_locked(LockedRequest(arguments.input, tuple(arguments.slack), arguments.lockfile, arguments.strict))
-    text = formatted(arguments, f"subfloor lock: {tally(report.results)}", lambda: locked_annotations(report))
+    report = check_locked(LockedRequest(options.path, options.slack, options.lockfile, options.strict))
+    text = formatted(options, f"subfloor lock: {tally(report.results)}", lambda: locked_annotations(report))
     return Answer(report, locked_rows(report, limit), text)
 
 
-def answer(arguments: Namespace) -> Answer:
-    given = input_of(arguments, arguments.input or "")
-    says_how = says_how_to_build(given)
-    limit = None if arguments.verbose or arguments.json or arguments.format != "text" else _SHOWN
-    if arguments.locked:
-        if says_how or arguments.expect or arguments.function or arguments.line or arguments.config:
+def answer(request: CheckRequest, options: Options) -> Answer:
+    limit = None if options.verbose or options.json or options.format != "text" else _SHOWN
+    if options.locked:
+        if options.code.is_stated or request != CheckRequest():
             raise SubfloorError(
                 "With --locked, the lock says what to build and what to expect. Give nothing else, or only an input."
             )
-        return _locked(arguments, limit)
-    if arguments.lockfile or arguments.slack or arguments.strict:
+        return _locked(options, limit)
+    if options.lockfile or options.slack or options.strict:
         raise SubfloorError("--lockfile, --slack and --strict are about the lock. Add --locked.")
-    if arguments.input is None and says_how:
+    if options.path is None and options.code.is_stated:
         raise SubfloorError("--cc, --target, --project, a launch and compiler flags apply to one input. Name it.")
-    request = CheckRequest(
-        None if arguments.input is None else given,
-        tuple(arguments.expect),
-        tuple(arguments.function),
-        arguments.line,
-        arguments.config,
-        limit,
-    )
-    report = check(request)
-    text = formatted(
-        arguments, f"subfloor check: {tally(report.results)}", lambda: annotations(report.results, "check")
-    )
+    given = None if options.path is None else options.code.input(options.path)
+    report = check(request._replace(input=given, cite_limit=limit))
+    text = formatted(options, f"subfloor check: {tally(report.results)}", lambda: annotations(report.results, "check"))
     return Answer(report, rows(report, limit), text)

@@ -1,16 +1,17 @@
-from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Annotated, NamedTuple
 
-from subfloor.cli.arguments import Answer
+from subfloor.cli.options import Answer
 from subfloor.operations.explain import ExplainRequest, explain
+from subfloor.operations.fields import Option
 from subfloor.views.explain import rows
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="+", help="a mnemonic, an intrinsic, or a whole instruction in quotes")
-    parser.add_argument("--target", help="only this family: x86, aarch64, ptx, sass, amdgpu, or any target in it")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list every intrinsic, however many")
+class Options(NamedTuple):
+    words: Annotated[tuple[str, ...], Option("NAME", "a mnemonic, an intrinsic, or a whole instruction in quotes")]
+    verbose: Annotated[bool, Option("-v --verbose", "list every intrinsic, however many")] = False
 
 
-def answer(arguments: Namespace) -> Answer:
-    report = explain(ExplainRequest(" ".join(arguments.name), arguments.target))
-    return Answer(report, rows(report, arguments.verbose))
+def answer(asked: partial[ExplainRequest], options: Options) -> Answer:
+    report = explain(asked(" ".join(options.words)))
+    return Answer(report, rows(report, options.verbose))

@@ -1,38 +1,32 @@
-from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Annotated, NamedTuple
 
-from subfloor.cli.arguments import Answer, add_build, add_jobs, add_launch, add_selection, input_of
+from subfloor.cli.options import Answer, Jobs, Json, Path
+from subfloor.operations.fields import Option
 from subfloor.operations.inspect import InspectRequest, inspect
+from subfloor.operations.options import KernelOptions
 from subfloor.views.inspect import rows
 
 _DETAILED, _DETAILED_WHEN_NAMED = 40, 200
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("input", help="source or a built file")
-    add_selection(parser)
-    add_build(parser)
-    add_launch(parser)
-    parser.add_argument("--asm", action="store_true", help="add the annotated listing")
-    parser.add_argument(
-        "--syntax", choices=("intel", "att"), type=str.lower, help="of an x86 listing (default: intel); implies --asm"
-    )
-    parser.add_argument("--explain", action="store_true", help="say what each instruction does; implies --asm")
-    parser.add_argument("-v", "--verbose", action="store_true", help="show every function in full, however many")
-    parser.add_argument("--cold", action="store_true", help="also report on error paths and other cold code")
-    parser.add_argument("--summary", action="store_true", help="only summarise, however few")
-    add_jobs(parser)
+class Options(NamedTuple):
+    path: Path
+    code: KernelOptions
+    asm: Annotated[bool, Option("--asm", "add the annotated listing")] = False
+    verbose: Annotated[bool, Option("-v --verbose", "show every function in full, however many")] = False
+    cold: Annotated[bool, Option("--cold", "also report on error paths and other cold code")] = False
+    summary: Annotated[bool, Option("--summary", "only summarise, however few")] = False
+    jobs: Jobs = None
+    json: Json = False
 
 
-def answer(arguments: Namespace) -> Answer:
-    limit = _DETAILED_WHEN_NAMED if arguments.function else _DETAILED
-    request = InspectRequest(
-        input_of(arguments, arguments.input),
-        tuple(arguments.function),
-        arguments.line,
-        arguments.syntax or ("intel" if arguments.asm or arguments.explain else None),
-        0 if arguments.summary else None if arguments.verbose or arguments.json else limit,
-        arguments.explain,
-        lists_all=not arguments.summary,
+def answer(asked: partial[InspectRequest], options: Options) -> Answer:
+    request = asked(options.code.input(options.path), lists_all=not options.summary)
+    limit = _DETAILED_WHEN_NAMED if request.functions else _DETAILED
+    request = request._replace(
+        syntax=request.syntax or ("intel" if options.asm or request.explain else None),
+        detail_limit=0 if options.summary else None if options.verbose or options.json else limit,
     )
     report = inspect(request)
-    return Answer(report, rows(report, is_full=bool(arguments.verbose or arguments.line), has_cold=arguments.cold))
+    return Answer(report, rows(report, is_full=bool(options.verbose or request.line), has_cold=options.cold))

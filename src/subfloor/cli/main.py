@@ -4,18 +4,23 @@ import gc
 import io
 import os
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from itertools import takewhile
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, get_args, get_origin
 
+from subfloor.cli.parser import Parser, filled
 from subfloor.commands import COMMANDS, function
 from subfloor.host.signals import Endings
 from subfloor.model.errors import SubfloorError, suggestion
+from subfloor.operations.fields import is_record
 from subfloor.version import __version__
 
 if TYPE_CHECKING:
-    from subfloor.cli.arguments import Answer
+    from subfloor.cli.options import Answer
 
 _STATUSES = "Exit status: 0 all holds, 1 something fails, 2 the request is wrong, 3 something is unknown."
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -25,54 +30,53 @@ class Refusal(NamedTuple):
     error: str
 
 
-class _Parser(ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: -"):
-            word = message.split()[2].partition("=")[0]
-            message += "." + (
-                suggestion(word, self._option_string_actions)
-                if word.startswith("--")
-                else " Compiler flags go after --."
-            )
-        elif message.startswith("unrecognized arguments: ") and os.path.exists(message.split()[2]):
-            message += ". That is one input too many. Name a folder of built files, or list sources in subfloor.toml."
-        raise SubfloorError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
-
-
-def _overview() -> ArgumentParser:
+def _overview() -> Parser:
     listing = "\n".join(f"  {name:<12}{command.summary}" for name, command in COMMANDS.items())
-    parser = _Parser(
+    parser = Parser(
         "subfloor",
-        "subfloor COMMAND INPUT [options] [-- COMPILER FLAGS]",
-        f"Did the compiler do what I assumed?\n\ncommands:\n{listing}",
-        _STATUSES,
+        usage="subfloor COMMAND INPUT [options] [-- COMPILER FLAGS]",
+        description=f"Did the compiler do what I assumed?\n\ncommands:\n{listing}",
+        epilog=_STATUSES,
         formatter_class=RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"subfloor {__version__}")
     return parser
 
 
-def parser_for(name: str) -> ArgumentParser:
-    parser = _Parser(f"subfloor {name}", description=COMMANDS[name].summary, allow_abbrev=False)
-    parser.set_defaults(takes_flags=False, jobs=1)
-    if COMMANDS[name].has_flags:
-        import_module(f"subfloor.cli.{name}").configure(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON alone")
-    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help="default: on a terminal")
-    return parser
+def _module(name: str) -> ModuleType | None:
+    return import_module(f"subfloor.cli.{name}") if COMMANDS[name].has_flags else None
 
 
-def _answer(name: str, arguments: Namespace) -> "Answer":
-    from subfloor.cli.arguments import Answer
+def _parameters(module: ModuleType | None) -> list[Any]:
+    """The types of those of its `answer`."""
+    return [hint for name, hint in module.answer.__annotations__.items() if name != "return"] if module else []
+
+
+def _record(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is partial else hint
+
+
+def parser_for(name: str) -> Parser:
+    from subfloor.cli.options import Display
+
+    module = _module(name)
+    records = [*map(_record, _parameters(module)), Display]
+    return Parser(f"subfloor {name}", records, description=COMMANDS[name].summary, usage=getattr(module, "USAGE", None))
+
+
+def _answer(name: str, values: dict[str, Any]) -> "Answer":
+    from subfloor.cli.options import Answer
     from subfloor.cli.terminal import showing_progress
     from subfloor.host import parallel
 
-    command = COMMANDS[name]
-    if not command.has_flags:
-        report = function("operations", command.operation)()
-        return Answer(report, function("views", command.view)(report))
-    with showing_progress(), parallel.allowed(arguments.jobs or parallel.default_jobs()):
-        answer: Answer = import_module(f"subfloor.cli.{name}").answer(arguments)
+    if not (module := _module(name)):
+        report = function("operations", COMMANDS[name].operation)()
+        return Answer(report, function("views", COMMANDS[name].view)(report))
+    given = (
+        filled(hint, values)() if is_record(hint) else filled(_record(hint), values) for hint in _parameters(module)
+    )
+    with showing_progress(), parallel.allowed(values.get("jobs", 1) or parallel.default_jobs()):
+        answer: Answer = module.answer(*given)
         return answer
 
 
@@ -84,10 +88,10 @@ def _append(text: str) -> None:
         sys.stdout.write(text)
 
 
-def _run(words: list[str], flags: list[str]) -> int:
+def _run(words: list[str]) -> int:
     if not words or words[0].startswith("-"):
         overview = _overview()
-        overview.parse_args(words)
+        overview.read(words)
         overview.print_help(sys.stderr)
         return 2
     name = words[0]
@@ -97,13 +101,9 @@ def _run(words: list[str], flags: list[str]) -> int:
         )
     from subfloor.cli import terminal
 
-    parser = parser_for(name)
-    parser.set_defaults(flags=flags)
-    arguments = parser.parse_args(words[1:])
-    if flags and not arguments.takes_flags:
-        parser.error("This command compiles nothing, so it takes no compiler flags")
-    answer = _answer(name, arguments)
-    if arguments.json:
+    values = parser_for(name).read(words[1:])
+    answer = _answer(name, values)
+    if values["json"]:
         from subfloor.views.document import as_json
 
         print(as_json(answer.report))
@@ -111,7 +111,7 @@ def _run(words: list[str], flags: list[str]) -> int:
         print(answer.text)
     else:
         stream = sys.stderr if answer.is_aside else sys.stdout
-        terminal.draw(answer.rows, terminal.wants_colour(arguments.color, stream), stream)
+        terminal.draw(answer.rows, terminal.wants_colour(values["color"], stream), stream)
         _append(answer.appendix)
     sys.stdout.flush()
     return int(answer.report.status)
@@ -130,11 +130,11 @@ def _refuse(message: str, as_document: bool) -> int:
 
 def main(argv: Sequence[str]) -> int:
     words = list(argv)
-    split = words.index("--") if "--" in words else len(words)
+    wants_json = "--json" in takewhile(lambda word: word != "--", words)
     try:
-        return _run(words[:split], words[split + 1 :])
+        return _run(words)
     except SubfloorError as error:
-        return _refuse(str(error), "--json" in words[:split])
+        return _refuse(str(error), wants_json)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -152,7 +152,7 @@ def main(argv: Sequence[str]) -> int:
             raise
         return _refuse(
             f"Internal error: {error!r}. Please report it, with the output of a run under SUBFLOOR_TRACEBACK=1.",
-            "--json" in words[:split],
+            wants_json,
         )
 
 

@@ -1,9 +1,12 @@
 import os
-from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
-from subfloor.cli.arguments import Answer, Once, add_build, add_jobs, add_launch, input_of
-from subfloor.cli.formats import add_format, formatted
+from subfloor.cli.formats import FORMAT_HELP, formatted
+from subfloor.cli.options import Answer, Html, Jobs, Json
 from subfloor.host.outputs import Output
+from subfloor.operations.fields import Option
+from subfloor.operations.options import KernelOptions
 from subfloor.operations.survey import SHOWN, SurveyRequest, survey
 from subfloor.views.saved import PAGE, sealed_page
 from subfloor.views.survey import annotations, heading, rows, table
@@ -11,39 +14,35 @@ from subfloor.views.survey import annotations, heading, rows, table
 _LISTINGS = 200
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "input",
-        nargs="?",
-        default=os.curdir,
-        metavar="PATH",
-        help="a project's folder, compile_commands.json, Cargo.toml (its build scripts run), a library or a wheel",
-    )
-    add_build(parser)
-    add_launch(parser)
-    parser.add_argument("--run", action=Once, metavar="COMMAND", help="run this shell command, and rank by its time")
-    parser.add_argument("--profile", action=Once, metavar="FILE", help="rank by a perf.data, or a saved profile")
-    parser.add_argument("--top", type=int, metavar="N", help=f"rows to show (default: {SHOWN}; all in JSON and CSV)")
-    parser.add_argument("--all", action="store_true", help="leave nothing of a large wheel or GPU library out")
-    parser.add_argument("--html", metavar="FILE", help="also write the report as one self-contained page")
-    add_format(parser, "csv")
-    add_jobs(parser)
+class Options(NamedTuple):
+    code: KernelOptions
+    path: Annotated[
+        str,
+        Option(
+            "PATH",
+            "a project's folder, compile_commands.json, Cargo.toml (its build scripts run), a library or a wheel",
+        ),
+    ] = os.curdir
+    html: Html = None
+    format: Annotated[Literal["text", "github", "sarif", "markdown", "csv"], Option("--format", FORMAT_HELP)] = "text"
+    jobs: Jobs = None
+    json: Json = False
 
 
-def answer(arguments: Namespace) -> Answer:
-    inputs = (arguments.input, arguments.profile or "")
-    page = None if arguments.html is None else Output(arguments.html, "--html", PAGE, inputs)
+def answer(asked: partial[SurveyRequest], options: Options) -> Answer:
+    request = asked(options.code.input(options.path), listings=0 if options.html is None else _LISTINGS)
+    inputs = (options.path, request.profile or "")
+    page = None if options.html is None else Output(options.html, "--html", PAGE, inputs)
     if page:
         page.require_free()
-    formatted(arguments, "", list, str)  # A clash of formats is refused before the work.
-    is_whole = page or arguments.json or arguments.format == "csv"
-    top = arguments.top if arguments.top is not None else None if is_whole else SHOWN
-    given, listings = input_of(arguments, arguments.input), _LISTINGS if page else 0
-    report = survey(SurveyRequest(given, top, arguments.run, arguments.profile, listings, arguments.all))
+    formatted(options, "", list, str)  # A clash of formats is refused before the work.
+    is_whole = page or options.json or options.format == "csv"
+    top = request.top if request.top is not None else None if is_whole else SHOWN
+    report = survey(request._replace(top=top))
     if page:
         from subfloor.views.survey_html import survey_page
 
         page.write(sealed_page(survey_page(report)))
-    shown = arguments.top or SHOWN
-    text = formatted(arguments, heading(report), lambda: annotations(report, shown), lambda: table(report))
+    shown = request.top or SHOWN
+    text = formatted(options, heading(report), lambda: annotations(report, shown), lambda: table(report))
     return Answer(report, rows(report, shown), text)

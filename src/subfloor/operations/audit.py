@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor.arch import parse_target
 from subfloor.features.audit import demands
@@ -19,17 +19,27 @@ from subfloor.model.errors import DamagedError, SubfloorError
 from subfloor.model.program import Unread
 from subfloor.model.target import Target
 from subfloor.model.wording import listed
+from subfloor.operations.fields import Option
 
 LIMITS = "Static reading cannot prove a load: it misses calls through pointers, and code that runs later."
 _LEAST_PAGE = 4096
 
 
 class AuditRequest(NamedTuple):
-    path: str
-    baselines: tuple[str, ...] = ()  # At most one for each CPU family.
-    gpus: tuple[str, ...] = ()
-    every_kernel: bool = False  # Each GPU must have code for each kernel.
-    page_size: int | None = None
+    path: Annotated[str, Option("INPUT", "a wheel, a library or a folder", offered=True)]
+    baselines: Annotated[
+        tuple[str, ...],
+        Option(
+            "--baseline CPU",
+            "the oldest CPU that it must load on, such as x86-64-v2; one for each family",
+            offered=True,
+        ),
+    ] = ()
+    gpus: Annotated[
+        tuple[str, ...], Option("--gpu GPU", "GPUs that it must have code for, such as sm_80", offered=True)
+    ] = ()
+    every_kernel: Annotated[bool, Option("--every-kernel", "ask --gpu of each kernel, not of the whole")] = False
+    page_size: Annotated[int | None, Option("--page-size BYTES", "the largest pages that it must load with")] = None
 
 
 class FileReport(NamedTuple):

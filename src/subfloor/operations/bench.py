@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from subfloor.facts.evidence import Compiled, compiled
 from subfloor.features.lab.bench import BLOCKS, MAX_FUNCTIONS, Timings, chained, measure
@@ -19,6 +19,8 @@ from subfloor.host.progress import stage
 from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 from subfloor.model.wording import listed
+from subfloor.operations.fields import Bounds, Option
+from subfloor.operations.options import Link, Seed
 
 DEFAULT_SIZE = 1024
 _MOST_POINTS = 64
@@ -27,19 +29,37 @@ _AGREEMENT_CASES, _AGREEMENT_ELEMENTS = 16, 1 << 14
 
 
 class BenchRequest(NamedTuple):
-    subjects: tuple[Subject, ...]  # The others are compared with the first.
-    prototype: str
-    positional: tuple[Any, ...] = ()  # JSON values. What is not given is random.
-    named: Mapping[str, Any] = {}
-    sizes: tuple[int, ...] = ()
-    latency: bool = False
-    fresh: bool = False  # Writable arrays are restored before every call.
-    seconds: float | None = None  # For each size.
-    tolerance: float | None = None  # Relative, for floats.
-    agree: bool = True
+    subjects: Annotated[tuple[Subject, ...], Option("", "the others are compared with the first", offered=True)]
+    prototype: Annotated[
+        str, Option("", "in C, with array bounds: float sum(const float a[n], size_t n)", offered=True)
+    ]
+    positional: tuple[Any, ...] = ()  # JSON values.
+    named: Annotated[Mapping[str, Any], Option("", "arguments by name; those left out are random", offered=True)] = {}
+    sizes: Annotated[tuple[int, ...], Option("", "array lengths to time", offered=True)] = ()
+    latency: Annotated[bool, Option("--latency", "make each call wait for the last one's result", offered=True)] = False
+    fresh: Annotated[bool, Option("--fresh", "restore writable arrays before every call")] = False
+    seconds: Annotated[
+        float | None,
+        Option(
+            "--seconds S",
+            "to time each size for (default: 1, or 0.3 in a sweep)",
+            offered=True,
+            bounds=Bounds(above=0, below=100_000),
+        ),
+    ] = None
+    tolerance: Annotated[
+        float | None,
+        Option(
+            "--tolerance SHARE",
+            "the share by which floats may differ, such as 1e-3",
+            offered=True,
+            bounds=Bounds(least=0, below=1),
+        ),
+    ] = None
+    agree: Annotated[bool, Option("--no-agree", "time them even if their results differ")] = True
     limits: Limits = Limits()
-    link: tuple[str, ...] = ()
-    seed: int = 0
+    link: Link = ()
+    seed: Seed = 0
 
 
 class Timed(NamedTuple):
@@ -172,8 +192,6 @@ def bench(request: BenchRequest) -> BenchReport:
     seconds = (1 if len(runs) == 1 else 0.3) if request.seconds is None else request.seconds
     if not 0 < len(request.subjects) <= MAX_FUNCTIONS:
         raise SubfloorError(f"Give from 1 to {MAX_FUNCTIONS} functions to time.")
-    if not (0 < seconds < 1e5 and 0 <= (request.tolerance or 0) < 1):
-        raise SubfloorError("--seconds must be positive, and --tolerance from 0 to below 1.")
     caller = Caller(request.subjects, prototype, request.limits, link=request.link, align=_ALIGNMENT, seed=request.seed)
     if caller.image.is_emulated:
         raise SubfloorError(f"This is {caller.image.arch} code, and an emulator's speed says nothing. Time it there.")

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from subfloor import loading, toolchains
 from subfloor.facts.evidence import Compiled, compiled
@@ -16,20 +16,30 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 from subfloor.model.program import Input
 from subfloor.model.wording import listed
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Link, Seed
 
 _MOST_CALLS = 256
 
 
 class CallRequest(NamedTuple):
     subject: Subject
-    prototype: str
+    prototype: Annotated[
+        str,
+        Option("PROTOTYPE", "such as 'float sum(const float a[n], size_t n)', or a C function's name", offered=True),
+    ]
     positional: tuple[Any, ...] = ()  # JSON values.
-    named: Mapping[str, Any] = {}
+    named: Annotated[
+        Mapping[str, Any],
+        Option(
+            "", "arguments by name; a length that an array shows, or a bounded output, may be left out", offered=True
+        ),
+    ] = {}
     limits: Limits = Limits()
-    link: tuple[str, ...] = ()
-    align: int = 1
-    seed: int = 0
-    once: bool = False  # Leave out the checks that call it again.
+    link: Link = ()
+    align: Annotated[int, Option("--align BYTES", "of every array (default: its type's)")] = 1
+    seed: Seed = 0
+    once: Annotated[bool, Option("--once", "leave out the checks that call it again")] = False
 
 
 class CallReport(NamedTuple):

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from subfloor.facts.evidence import Cited, Compiled, cite, compiled, shown_path
 from subfloor.facts.expression import Expectation, Outcome, Verdict
@@ -18,6 +18,8 @@ from subfloor.loading import is_built, load
 from subfloor.model.debug import Location
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Function, Input, Unread
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Functions, LoopLine
 
 if TYPE_CHECKING:
     from subfloor.features.check.configuration import Entry
@@ -29,10 +31,20 @@ _ABSENT_REMEDY = "Add a [[check]] for a file or flags that build it, or delete t
 
 class CheckRequest(NamedTuple):
     input: Input | None = None  # None runs every check in the configuration.
-    expectations: tuple[str, ...] = ()  # None given: those in the source's comments and the configuration.
-    functions: tuple[str, ...] = ()
-    line: str | None = None
-    configuration: str | None = None
+    expectations: Annotated[
+        tuple[str, ...],
+        Option(
+            "-e --expect EXPR",
+            "such as 'vectorized and vector_bits >= 256', 'not spills', 'calls == 0', 'tensor_cores' or "
+            "\"uses('vfmadd*')\" (default: those in the source's comments and the configuration)",
+            offered=True,
+        ),
+    ] = ()
+    functions: Functions = ()
+    line: LoopLine = None
+    configuration: Annotated[
+        str | None, Option("--config FILE", "default: the nearest subfloor.toml or pyproject.toml")
+    ] = None
     cite_limit: int | None = None  # Instructions are cited for this many results of each verdict; None for all.
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.facts.evidence import Compiled, compiled
@@ -23,8 +23,10 @@ from subfloor.host.parallel import each
 from subfloor.host.progress import stage
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError, Unknown
-from subfloor.model.program import Function, Input, Unit, Unread
+from subfloor.model.program import Function, Unit, Unread
 from subfloor.model.wording import listed
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Functions, Left, LoopLine, Right
 
 # Past this many functions, GPU code that is byte for byte the same is not disassembled just to see that it can be.
 _MAX_DISASSEMBLED = 200
@@ -32,14 +34,19 @@ _ORDER = ("changed", "removed", "added", "unknown", "renamed", "same")
 
 
 class DiffRequest(NamedTuple):
-    left: Input
-    right: Input
-    functions: tuple[str, ...] = ()
-    line: str | None = None
-    right_line: str | None = None  # Where the loop has moved to.
+    left: Left
+    right: Right
+    functions: Functions = ()
+    line: LoopLine = None
+    right_line: Annotated[
+        str | None, Option("--right-line N", "where that loop is on the right, if it has moved", offered=True)
+    ] = None
     listing_limit: int | None = None  # With more changed functions than this, none gets a listing.
     facts_limit: int | None = None  # With more bytes of changed code than this, only sizes are compared.
-    right_function: str | None = None  # To compare the one selected function with, whatever its name.
+    right_function: Annotated[
+        str | None,
+        Option("--right-function NAME", "compare the one selected function with this other one", offered=True),
+    ] = None
     syntax: str = "intel"  # Of the listings. Code is compared in one syntax, whichever is shown.
 
 

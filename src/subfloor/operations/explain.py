@@ -1,17 +1,23 @@
 """What an instruction or intrinsic does."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor.arch import arch_named, parse_target
 from subfloor.features.explain import look_up
 from subfloor.model.reference import Entry
+from subfloor.operations.fields import Option
 
 _NICKNAMES = {"x86": "x86-64", "arm": "aarch64"}  # Anywhere else, these may mean 32-bit code.
 
 
 class ExplainRequest(NamedTuple):
-    name: str  # A mnemonic, a whole instruction or an intrinsic.
-    target: str | None = None  # A family, or any target in it.
+    name: Annotated[str, Option("", "a mnemonic, a whole instruction or an intrinsic", offered=True)]
+    target: Annotated[
+        str | None,
+        Option(
+            "--target TARGET", "only this family: x86, aarch64, ptx, sass, amdgpu, or any target in it", offered=True
+        ),
+    ] = None
 
 
 class ExplainReport(NamedTuple):

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor import toolchains
 from subfloor.facts.evidence import Compiled, compiled
@@ -25,20 +25,38 @@ from subfloor.host.progress import counted
 from subfloor.loading import is_built, load
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Input
+from subfloor.operations.fields import Option
+from subfloor.operations.options import DURATION, Functions, LoopLine
 
 SECONDS = 120
 
 
 class FixRequest(NamedTuple):
     input: Input
-    functions: tuple[str, ...] = ()
-    line: str | None = None
-    expectations: tuple[str, ...] = ()
-    assume: tuple[Assumption, ...] = ()
-    patch: str | None = None  # A unified diff to judge, in place of a search.
-    added_flags: tuple[str, ...] = ()  # That belong to that patch.
-    test: str | None = None
-    seconds: float = SECONDS  # For each loop.
+    functions: Functions = ()
+    line: LoopLine = None
+    expectations: Annotated[
+        tuple[str, ...],
+        Option(
+            "-e --expect EXPR",
+            "what must hold (default: loops are 'vectorized'; kernels have no spill or conflict)",
+            offered=True,
+        ),
+    ] = ()
+    assume: Annotated[
+        tuple[Assumption, ...],
+        Option("--assume", "what the code cannot show, and the user has agreed to", offered=True),
+    ] = ()
+    patch: Annotated[
+        str | None, Option("", "your own unified diff of the file, to judge in place of a search", offered=True)
+    ] = None
+    added_flags: Annotated[
+        tuple[str, ...], Option("--try-flag FLAG", "judge this flag, with the diff or alone", is_verbatim=True)
+    ] = ()
+    test: Annotated[
+        str | None, Option("--test COMMAND", "builds and runs your tests, in a patched copy of this folder")
+    ] = None
+    seconds: Annotated[float, Option("--seconds S", "the budget for a loop", offered=True, bounds=DURATION)] = SECONDS
 
 
 class Fix(NamedTuple):
@@ -107,8 +125,6 @@ def fix(request: FixRequest) -> FixReport:
 
 def patched(request: FixRequest) -> Patched:
     given = request.input
-    if not 0 < request.seconds < 1e6:
-        raise SubfloorError("--seconds must be positive and finite.")
     if is_built(given.path):
         raise SubfloorError(f"{given.path} is already built, and fix patches source. Give the source file.")
     if len(given.for_each_target()) > 1:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from subfloor.facts import FACTS
 from subfloor.facts.evidence import Compiled, compiled, shown_path
@@ -21,6 +21,8 @@ from subfloor.loading import load
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import show_address
 from subfloor.model.program import Function, Input, Unread
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Functions, LoopLine
 
 if TYPE_CHECKING:
     from subfloor.facts.sweep.places import Move
@@ -32,11 +34,14 @@ _MORE_OF_SOURCE = 10  # Reading a function takes less than compiling it did.
 
 class InspectRequest(NamedTuple):
     input: Input
-    functions: tuple[str, ...] = ()
-    line: str | None = None
-    syntax: str | None = None  # "intel" or "att" adds the listing.
+    functions: Functions = ()
+    line: LoopLine = None
+    syntax: Annotated[
+        Literal["intel", "att"] | None,
+        Option("--syntax", "add the annotated listing, for x86 in this syntax", offered=True),
+    ] = None
     detail_limit: int | None = None  # More functions than this are summarised instead.
-    explain: bool = False  # Adds a sentence to each line of the listing.
+    explain: Annotated[bool, Option("--explain", "say what each instruction of the listing does", offered=True)] = False
     lists_all: bool = False  # A summary has a short entry for each function.
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor.facts.evidence import Compiled, compiled
 from subfloor.facts.selection import Selector
@@ -18,16 +18,24 @@ from subfloor.model.grouping import grouped
 from subfloor.model.names import short_name
 from subfloor.model.program import Input
 from subfloor.operations.check import at
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Functions, Lockfile, LoopLine
 
 
 class LockRequest(NamedTuple):
     input: Input | None = None  # None refreshes every input, unless slack is given.
-    functions: tuple[str, ...] = ()
-    line: str | None = None
-    slack: tuple[str, ...] = ()  # Each is FACT=AMOUNT.
-    lockfile: str | None = None
-    configuration: str | None = None
-    is_strict: bool | None = None  # None leaves each input as it is.
+    functions: Functions = ()
+    line: LoopLine = None
+    slack: Annotated[
+        tuple[str, ...],
+        Option("--slack FACT=N", "how much worse a count may get, such as registers=4 or cost=50%; 0 removes it"),
+    ] = ()
+    lockfile: Lockfile = None
+    configuration: Annotated[str | None, Option("--config FILE", "where a first lock takes its inputs from")] = None
+    is_strict: Annotated[
+        bool | None,
+        Option("--strict", "hold every count too, for constant-time and hand-tuned code (default: as it was)"),
+    ] = None
 
 
 class Recorded(NamedTuple):

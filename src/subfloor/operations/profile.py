@@ -4,7 +4,7 @@ import os
 import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.facts.evidence import Cited, cite, own_frame, shown_path
@@ -23,6 +23,8 @@ from subfloor.model.instruction import show_address
 from subfloor.model.limits import Limits
 from subfloor.model.recording import Recording
 from subfloor.model.wording import plural
+from subfloor.operations.fields import Bounds, Option
+from subfloor.operations.options import Stdin
 
 RATE = 2000
 LIMITS = Limits(seconds=3600, memory=1 << 46, file=1 << 46, stops_at_output=False)
@@ -30,12 +32,14 @@ _MAX_FUNCTIONS, _LEAST_NOTED = 100, 0.005
 
 
 class ProfileRequest(NamedTuple):
-    command: tuple[str, ...]
-    rate: int = RATE  # Samples for each second of each thread.
-    stdin: bytes | None = b""  # None is subfloor's own.
+    command: Annotated[
+        tuple[str, ...], Option("", "an executable in the working folder, then its arguments", offered=True)
+    ]
+    rate: Annotated[int, Option("--rate N", "samples a second of each thread", bounds=Bounds(10, most=20_000))] = RATE
+    stdin: Stdin = b""  # None is subfloor's own.
     echo: bool = False
     limits: Limits = LIMITS
-    traces: bool = True  # Without counters, a thread is now and then stepped for a moment, to judge its branches.
+    traces: Annotated[bool, Option("--no-trace", "only sample: never stop it to trace its branches")] = True
 
 
 class HazardReport(NamedTuple):
@@ -212,8 +216,6 @@ def sampled(request: ProfileRequest) -> Run:
             "is not executable. Build it first, or name its interpreter" if os.path.exists(name) else "was not found"
         )
         raise SubfloorError(f"{name} {problem}. Give a program, with its arguments after --.")
-    if not 10 <= request.rate <= 20_000:
-        raise SubfloorError("--rate has to be from 10 to 20,000 samples a second.")
     console = Console(request.stdin, request.echo)
     return record([path, *request.command[1:]], request.rate, request.limits.checked(), console, request.traces)
 

@@ -1,7 +1,7 @@
 """Whether two small functions are equal on every input. Neither is run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from subfloor.facts.evidence import Compiled, compiled
 from subfloor.features.superopt.accesses import Reaching, Volatile, access_of
@@ -11,8 +11,9 @@ from subfloor.features.superopt.lifting import lift
 from subfloor.features.superopt.proof import Question, of_routine
 from subfloor.features.superopt.straight_line import Read, prototype_of, read, shown_input, shown_output, signature_of
 from subfloor.model.errors import SubfloorError
-from subfloor.model.program import Input
 from subfloor.model.wording import listed
+from subfloor.operations.fields import Option
+from subfloor.operations.options import DURATION, Left, Prototype, Right
 
 TESTS = 10_000
 _INFERRED = "The prototype was inferred from the code. If it is wrong, give --prototype."
@@ -20,12 +21,12 @@ _OUT_OF_TIME = f"They agree on {TESTS:,} inputs, but the solver ran out of time.
 
 
 class ProveRequest(NamedTuple):
-    left: Input
-    right: Input
-    left_function: str | None = None
-    right_function: str | None = None
-    prototype: str | None = None
-    seconds: float = 60
+    left: Left
+    right: Right
+    left_function: Annotated[str | None, Option("", "needed if there are several", offered=True)] = None
+    right_function: Annotated[str | None, Option("", "needed if there are several", offered=True)] = None
+    prototype: Prototype = None
+    seconds: Annotated[float, Option("--seconds S", "for the solver", offered=True, bounds=DURATION)] = 60
 
 
 class Counterexample(NamedTuple):
@@ -66,11 +67,6 @@ def require_defined(function: Read, signature: Signature, memory: Footprint) -> 
             "register that holds no argument, or on a result that the CPU leaves open, as that of bsr for 0. "
             "Define that case, or correct the types with --prototype."
         )
-
-
-def require_seconds(seconds: float) -> None:
-    if not 0 < seconds < 1e6:
-        raise SubfloorError("--seconds must be positive, and below a million.")
 
 
 def _accesses(function: Read, signature: Signature) -> str:
@@ -116,7 +112,6 @@ def _doubt(
 
 def prove(request: ProveRequest) -> ProveReport:
     """Prove two loop-free x86-64 integer functions equal, or find an input on which they differ."""
-    require_seconds(request.seconds)
     both = read(request.left, request.left_function), read(request.right, request.right_function)
     whole, is_inferred = signature_of(both, request.prototype)
     signature = whole._replace(keeps_rdx=False)  # Only a difference in what is surely a result settles it.

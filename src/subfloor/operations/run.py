@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from subfloor.facts.evidence import Compiled, compiled, shown_path
 from subfloor.features.lab import crash
@@ -18,8 +18,9 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.instruction import Flow
 from subfloor.model.limits import Limits
 from subfloor.model.program import Input
+from subfloor.operations.fields import Option
+from subfloor.operations.options import Stdin
 
-DEFAULT_STEPS, MAX_STEPS = 10_000, 1_000_000
 _WATCHED_STEPS = 2_000  # `run` steps this far, to tell where a wild jump came from and which system calls failed.
 _STACK = range(-16 << 20, 1 << 17)  # Around the first stack pointer.
 _CLOCKS = ("rdtsc", "rdtscp", "mrs")
@@ -27,12 +28,14 @@ _COMPARED_BYTES, _KEPT_BYTES, _SHOWN_ELEMENTS = 16 << 20, 256, 16
 
 
 class RunRequest(NamedTuple):
-    inputs: tuple[Input, ...]
-    arguments: tuple[str, ...] = ()
-    stdin: bytes | None = b""  # None is subfloor's own.
+    inputs: Annotated[tuple[Input, ...], Option("", "the files of one program", offered=True)]
+    arguments: Annotated[tuple[str, ...], Option("--arg ARG", "for the program", offered=True, is_verbatim=True)] = ()
+    stdin: Stdin = b""  # None is subfloor's own.
     echo: bool = False  # Pass the program's output through as it comes.
     limits: Limits = Limits()
-    types: tuple[str, ...] = ()  # Such as `total=uint32` or `xmm0=float32`.
+    types: Annotated[
+        tuple[str, ...], Option("--as NAME=TYPE", "read a variable or vector as, say, uint8 or float32")
+    ] = ()
 
 
 class Ending(NamedTuple):
@@ -84,10 +87,8 @@ def run(request: RunRequest) -> RunReport:
     return _run(request, _WATCHED_STEPS, _CLOCKS)._replace(steps=None, truncated=False)
 
 
-def trace(request: RunRequest, limit: int = DEFAULT_STEPS) -> RunReport:
+def trace(request: RunRequest, limit: int) -> RunReport:
     """Run assembly step by step, and show what each instruction changed."""
-    if not 0 < limit <= MAX_STEPS:
-        raise SubfloorError(f"--steps has to be from 1 to {MAX_STEPS:,}.")
     return _run(request, limit, ())
 
 

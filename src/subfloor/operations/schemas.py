@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 
 from subfloor.model.errors import suggestion
 from subfloor.model.wording import plural
+from subfloor.operations.fields import Field, fields_of, is_record, without_none
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Schema = dict[str, Any]
 
 _MAX_FAULTS = 5
+_LIMITS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")  # As in Bounds.
 _SCALARS = {str: "string", bytes: "string", int: "integer", float: "number", bool: "boolean"}
 
 
@@ -22,8 +23,13 @@ def record(properties: dict[str, Schema], *required: str) -> Schema:
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
-def without_none(hint: Any) -> Any:
-    return next(a for a in get_args(hint) if a is not NoneType) if get_origin(hint) in (Union, UnionType) else hint
+def described(field: Field, known: Mapping[Any, Schema] = {}) -> Schema:
+    """A field's schema, with what its option says."""
+    schema, option = schema_of(field.hint, known), field.option
+    if not option:
+        return schema
+    limits = zip(_LIMITS, option.bounds or (), strict=False)
+    return {**schema, "description": option.help, **{word: limit for word, limit in limits if limit is not None}}
 
 
 def schema_of(hint: Any, known: Mapping[Any, Schema] = {}) -> Schema:
@@ -36,9 +42,9 @@ def schema_of(hint: Any, known: Mapping[Any, Schema] = {}) -> Schema:
         return {"type": "string", "enum": list(get_args(hint))}
     if get_origin(hint) is tuple:
         return {"type": "array", "items": schema_of(get_args(hint)[0], known)}
-    if hasattr(hint, "_fields"):
-        fields = {name: schema_of(inner, known) for name, inner in get_type_hints(hint).items()}
-        return record(fields, *(name for name in fields if name not in hint._field_defaults))
+    if is_record(hint):
+        fields = list(fields_of(hint))
+        return record({f.name: described(f, known) for f in fields}, *(f.name for f in fields if f.is_required))
     return {"type": "object" if get_origin(hint) is Mapping else _SCALARS[hint]}
 
 
@@ -51,7 +57,7 @@ def from_json(hint: Any, value: Any, builders: Mapping[Any, Any] = {}) -> Any:
         return builders[hint](value)
     if get_origin(hint) is tuple:
         return tuple(from_json(get_args(hint)[0], item, builders) for item in value)
-    if hasattr(hint, "_fields"):
+    if is_record(hint):
         fields = get_type_hints(hint)
         return hint(**{name: from_json(fields[name], item, builders) for name, item in value.items()})
     return value.encode(errors="replace") if hint is bytes else int(value) if hint is int else value

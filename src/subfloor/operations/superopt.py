@@ -1,7 +1,7 @@
 """A shorter or quicker equal of a small function, proved. Both are then run, in a child process."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from subfloor.arch import is_native, lacking
 from subfloor.arch.x86 import X86
@@ -26,9 +26,10 @@ from subfloor.features.superopt.terms import variables
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Input
 from subfloor.operations.bench import BenchRequest, Timed, bench
-from subfloor.operations.prove import TESTS, require_defined, require_seconds
+from subfloor.operations.fields import Option
+from subfloor.operations.options import DURATION, Prototype, Seed
+from subfloor.operations.prove import TESTS, require_defined
 
-SECONDS = 30
 _CPU_CASES, _TIMING_SECONDS = 1000, 0.15
 _INFERRED = (
     "The prototype was inferred from the code, and rdx was kept, since it may hold half of the result. "
@@ -38,12 +39,12 @@ _INFERRED = (
 
 class SuperoptRequest(NamedTuple):
     input: Input
-    function: str | None = None
-    prototype: str | None = None
-    seconds: float = SECONDS
-    goal: Literal["length", "latency"] = "length"
-    seed: int = 0
-    syntax: Literal["att", "nasm"] = "att"
+    function: Annotated[str | None, Option("-f --function NAME", "needed if there are several", offered=True)] = None
+    prototype: Prototype = None
+    seconds: Annotated[float, Option("--seconds S", "the longest search", offered=True, bounds=DURATION)] = 30
+    goal: Annotated[Literal["length", "latency"], Option("--goal", "what to make smaller", offered=True)] = "length"
+    seed: Seed = 0
+    syntax: Annotated[Literal["att", "nasm"], Option("", "of the assembly", offered=True)] = "att"
 
 
 class Timing(NamedTuple):
@@ -153,7 +154,6 @@ def _why_not_run(codes: Sequence[Routine], memory: Footprint) -> str:
 
 def superopt(request: SuperoptRequest) -> SuperoptReport:
     """Search for a shorter equal of a loop-free x86-64 integer function, prove it, then run and time both."""
-    require_seconds(request.seconds)
     original = read(request.input, request.function)
     signature, is_inferred = signature_of([original], request.prototype)
     lifted = lift(original.code, signature.machine("", True))

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from subfloor.facts.evidence import shown_path
 from subfloor.facts.registry import Value
@@ -19,6 +19,7 @@ from subfloor.model.grouping import grouped
 from subfloor.model.names import demangle
 from subfloor.model.program import Input, Unread
 from subfloor.model.wording import listed, plural
+from subfloor.operations.fields import Bounds, Option
 
 if TYPE_CHECKING:
     from subfloor.features.survey.samples import Samples
@@ -29,11 +30,14 @@ _LEAST_SAMPLES, _LEAST_NOTED = 300, 0.05
 
 class SurveyRequest(NamedTuple):
     input: Input
-    top: int | None = None
-    run: str | None = None  # A command line, to be run and sampled.
-    profile: str | None = None  # A perf.data file.
+    top: Annotated[
+        int | None,
+        Option("--top N", f"rows to show (default: {SHOWN}; all in JSON and CSV)", bounds=Bounds(least=1)),
+    ] = None
+    run: Annotated[str | None, Option("--run COMMAND", "run this shell command, and rank by its time")] = None
+    profile: Annotated[str | None, Option("--profile FILE", "rank by a perf.data, or a saved profile")] = None
     listings: int = 0  # How many of the first rows get their source and machine code.
-    all: bool = False  # Of a large built input too, every library and every copy of a kernel.
+    all: Annotated[bool, Option("--all", "leave nothing of a large wheel or GPU library out")] = False
 
 
 class Row(NamedTuple):
@@ -173,8 +177,6 @@ def _with_heat(
 
 def survey(request: SurveyRequest) -> SurveyReport:
     """Rank every loop and kernel of a library, wheel, build folder or source file by the speed that it loses."""
-    if request.top is not None and request.top < 1:
-        raise SubfloorError("--top needs a number of rows, 1 or more.")
     given = request.input
     project, measured = discover(given), _measure(request)
     reads = read_all(project.parts, request.all)
