@@ -86,9 +86,12 @@ class SourceLoops:
             loop.span.holds(*p) for p in near
         ):
             return []
+        blurred = self.body.unit.blurred_lines(self.body.function) if self.body.function.target.is_gpu else ()
+        if any(line in loop.span.lines and self._sources.real(path) == file for path, line in blurred):
+            refusal = "Not known, because without the PTX, the lines do not show which call that loop's code is of."
+            return [Scope(self.body, self._build, line=Location(file, loop.line), refusal=refusal)]
         groups = self._groups.get((file, loop)) or self._collapsed(file, outline, loop)
-        looping = [scope for group in groups for scope in (self.scope([group]), *self._blurred(group))]
-        return looping + self._flat_copies(file, outline, loop)
+        return [self.scope([group]) for group in groups] + self._flat_copies(file, outline, loop)
 
     @cached_property
     def _groups(self) -> dict[tuple[str, SourceLoop | None], list[LoopGroup]]:
@@ -190,11 +193,9 @@ class SourceLoops:
         )
 
     def _blurred(self, group: LoopGroup) -> list[Scope]:
-        """On GPUs, copies of a loop on one line may look like one: a macro's do, and so may a call's without PTX."""
+        """On GPUs, the copies of a macro's loop on one line look like one."""
         origin, code = group.origin, self.body.code
         if not origin or not self.body.function.target.is_gpu:
-            return []
-        if origin.loop and not (len(origin.loop.span.lines) == 1 and origin.callers and not origin.callers[0].column):
             return []
         members = self._members.get((origin.file, origin.loop), {}).get(origin, {})
         others = members.keys() | {index for loop in group.loops for index in loop.indices}

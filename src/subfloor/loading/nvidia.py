@@ -5,15 +5,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from os.path import basename
 
 from subfloor.arch.nvidia import PTX, memory, ptx, sass, sass_scan, sass_schedule, tensor
 from subfloor.arch.nvidia.occupancy import occupancy
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.gpu.cubin import Cubin
+from subfloor.formats.gpu.inlined_calls import Restated, Stretch, from_blanks, from_ptx, stretches
 from subfloor.host import nvdisasm
 from subfloor.host.tools import identity
-from subfloor.model.debug import Debug, Frames
+from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
 from subfloor.model.gpu import Emulation, Issue, Warp
 from subfloor.model.instruction import MATRIX, SECTION_SHIFT, Flow, Instruction
@@ -56,19 +56,6 @@ class PtxUnit(Unit):
 
     def shared_bytes(self, function: Function) -> int | None:
         return ptx.declared_shared_bytes(self.module, self._routines[function.entry])
-
-
-def _with_calls(debug: Debug, ptx_lines: Debug, locations: Debug) -> Debug:
-    """ptxas starts no row where only the inlined call changes, so the calls are taken from the PTX."""
-    rows: dict[int, Frames] = {}
-    latest: dict[tuple[str, int], Frames] = {}
-    for address in sorted({*debug.starts, *ptx_lines.starts}):
-        own, at = debug.frames(address), ptx_lines.frames(address)
-        theirs = locations.frames(at[0].line) if at else ()
-        if own and theirs and own[0].line == theirs[0].line and basename(own[0].file) == basename(theirs[0].file):
-            latest[own[0][:2]] = (own[0]._replace(function=theirs[0].function), *theirs[1:])
-        rows[address] = latest.get(own[0][:2], own) if own else own
-    return debug._replace(starts=tuple(rows), stacks=tuple(rows.values()))
 
 
 class CubinUnit(Unit):
@@ -133,15 +120,27 @@ class CubinUnit(Unit):
         return sass_scan.has_tensor_instruction(code, self.target.capability) if self.target.capability >= 70 else None
 
     def debug(self, function: Function) -> Debug:
+        return self._restated(function).debug
+
+    def blurred_lines(self, function: Function) -> frozenset[tuple[str, int]]:
+        return self._restated(function).blurred
+
+    def _restated(self, function: Function) -> Restated:
         try:
             with parsing(self.origin):
                 number = function.entry >> SECTION_SHIFT
                 debug = self.cubin.debug.get(number, Debug())
-                if debug.inlined and self._ptx_locations.starts and number in self.cubin.ptx_lines:
-                    return _with_calls(debug, self.cubin.ptx_lines[number], self._ptx_locations)
-                return debug
+                if not debug.inlined:
+                    return Restated(debug)
+                if self._ptx_locations.starts and number in self.cubin.ptx_lines:
+                    return from_ptx(debug, self.cubin.ptx_lines[number], self._ptx_locations)
+                return from_blanks(debug, self.cubin.ptx_lines.get(number, Debug()), self._stretches)
         except DamagedError:
-            return Debug()
+            return Restated(Debug())
+
+    @cached_property
+    def _stretches(self) -> dict[int, Stretch]:
+        return stretches(self.cubin.embedded_ptx())
 
     @cached_property
     def _ptx_locations(self) -> Debug:

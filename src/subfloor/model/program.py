@@ -322,6 +322,10 @@ class Unit(ABC):
         """Where an exception thrown from each range of addresses lands."""
         return ()
 
+    def blurred_lines(self, function: Function) -> frozenset[tuple[str, int]]:
+        """The inlined lines, by file and number, whose code `debug` may give to another call than its own."""
+        return frozenset()
+
     def routines(self, function: Function) -> Mapping[int, str]:
         """Subroutines that lie inside a function, as a kernel's do."""
         return {}

@@ -1,6 +1,6 @@
 """Where a GPU waits for each load, and how much it gets done until then."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from subfloor.analysis import solver
@@ -74,6 +74,27 @@ class Waits:
 
         self._follow(load, frozenset(self._code[load].writes), step)
         return uses[min(uses)] if uses else None
+
+    def exposed(self, runs: Mapping[int, int], loads: Collection[int]) -> float:
+        """How many times one trip of a loop waits out the way to memory, less what it gets done meanwhile.
+
+        `runs` has the trip's instructions in order, with how often each runs. Loads that are under way together cost
+        one wait. The trip is taken twice, since a load may be for the next one.
+        """
+        due: dict[str, list[int]] = {}  # For each counter, when its results are there.
+        clock = idle = 0
+        for _ in range(2):
+            idle = 0
+            for index, times in runs.items():
+                for name, most in self._issues[index].waits:
+                    pending = due.get(name, [])
+                    ready = max([clock, *pending[: max(len(pending) - most, 0)]])
+                    del pending[: max(len(pending) - most, 0)]
+                    clock, idle = ready, idle + (ready - clock) * times
+                for name in self._issues[index].counters:
+                    due.setdefault(name, []).append(clock + _HORIZON * (index in loads))
+                clock += times
+        return idle / _HORIZON
 
     def until_done(self, start: int) -> tuple[list[Reached], set[int]]:
         """The first wait on each path from an instruction, nearest first, and the instructions before those."""

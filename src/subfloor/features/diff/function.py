@@ -104,9 +104,8 @@ def _main_loop(left: Scope, right: Scope) -> list[Change]:
     if not (left.function.target.is_gpu and right.function.target.is_gpu):
         return []
     from subfloor.features.diff.mixes import mix_changes
-    from subfloor.features.inspect.gpu_mix import mix_of
 
-    return mix_changes(mix_of(left), mix_of(right))
+    return mix_changes(left, right)
 
 
 def with_facts(report: FunctionDiff, scopes: Sequence[Scope], selectors: Sequence[Selector]) -> FunctionDiff:

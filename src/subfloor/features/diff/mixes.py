@@ -3,10 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from subfloor.facts.scope import Scope
 from subfloor.features.diff.changes import Change, Tone
-from subfloor.features.inspect.gpu_mix import Mix
+from subfloor.features.inspect.gpu_mix import Mix, mix_of
+from subfloor.features.inspect.gpu_timing import timing_of
+from subfloor.model.instruction import Trait
+from subfloor.model.wording import plural
 
-_NOTICEABLE = 1.05
+_NOTICEABLE, _NOTICEABLE_WAITS = 1.05, 1.25
+_LEAST_WAIT = 0.25  # In a trip.
 _SHARE = 100
 
 
@@ -35,8 +40,8 @@ def _amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 20 or value == int(value) else f"{value:.2g}"
 
 
-def _differs(old: float, new: float) -> bool:
-    return max(old, new) > _NOTICEABLE * min(old, new)
+def _differs(old: float, new: float, factor: float = _NOTICEABLE) -> bool:
+    return max(old, new) > factor * min(old, new)
 
 
 def _changes(old: Mix, new: Mix, scales: tuple[float, float]) -> Iterator[tuple[float, Change]]:
@@ -58,8 +63,29 @@ def _changes(old: Mix, new: Mix, scales: tuple[float, float]) -> Iterator[tuple[
             yield moved, Change(field, tone, said(field, noun) + (f" ({why})" if why else ""))
 
 
-def mix_changes(old: Mix | None, new: Mix | None) -> list[Change]:
-    """A heading, and then what moves the most cycles first."""
+def _waits(scope: Scope, mix: Mix) -> float | None:
+    """For global memory. Copies that pass by the registers are waited for in other ways."""
+    timing = timing_of(scope.body)
+    if not timing or any(Trait.FILLS_SHARED in timing.code[index].form.traits for index in mix.runs):
+        return None
+    return timing.waits.exposed(mix.runs, set(timing.loads))
+
+
+def _latency(left: Scope, right: Scope, old: Mix, new: Mix, scales: tuple[float, float]) -> Iterator[Change]:
+    before, after = _waits(left, old), _waits(right, new)
+    if before is None or after is None or max(before, after) < _LEAST_WAIT:
+        return
+    before, after = before * scales[0], after * scales[1]
+    if _differs(before, after, _NOTICEABLE_WAITS):
+        said = f"{_amount(after)} waits for global memory, was {_amount(before)}"
+        if old.maths and _differs(old.maths, new.maths):
+            said += f" (a trip has {plural(new.maths, 'float instruction')}, was {old.maths:,})"
+        yield Change("waits", "better" if after < before else "worse", said)
+
+
+def mix_changes(left: Scope, right: Scope) -> list[Change]:
+    """A heading, and then what moves the most cycles first. Waits move none, as other warps may fill them."""
+    old, new = mix_of(left), mix_of(right)
     if not old or not new:
         return []
     if old.matrix and new.matrix:
@@ -68,7 +94,8 @@ def mix_changes(old: Mix | None, new: Mix | None) -> list[Change]:
         unit, scales = f"{_SHARE} float instructions", (_SHARE / old.maths, _SHARE / new.maths)
     else:
         unit, scales = "trip", (1.0, 1.0)
-    found = [change for _, change in sorted(_changes(old, new, scales), key=lambda pair: -pair[0])]
+    weighed = [*((0.0, change) for change in _latency(left, right, old, new, scales)), *_changes(old, new, scales)]
+    found = [change for _, change in sorted(weighed, key=lambda pair: -pair[0])]
     heading = f"for each {unit} of a warp"
     if old.bound and new.bound:
         before, after = old.cycles[old.bound] * scales[0], new.cycles[new.bound] * scales[1]

@@ -1,6 +1,7 @@
 """What one trip of a kernel's main loop is made of, and which part of that is likely to bound it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from subfloor.analysis.flow.graph import Loop
@@ -38,6 +39,7 @@ class Mix(NamedTuple):
     spills: int
     cycles: dict[str, float]  # That each part of a multiprocessor needs for it, as an estimate.
     bound: str | None  # None where a part cannot be timed.
+    runs: Mapping[int, int]  # How often each instruction does, in the order of execution.
 
 
 def _main_loop(scope: Scope, traffic: Traffic) -> Loop | None:
@@ -56,7 +58,8 @@ def _main_loop(scope: Scope, traffic: Traffic) -> Loop | None:
 
 def _runs(loop: Loop, traffic: Traffic) -> dict[int, int]:
     """How often each instruction runs in a trip, if all sides of a branch do. A loop of unknown length runs once."""
-    runs = dict.fromkeys(loop.own_indices, 1)
+    blocks = sorted(loop.blocks, key=lambda block: block.order)
+    runs = {index: 1 for block in blocks for index in block.indices}
     for child in loop.children:
         trips = traffic.trips(child) or 1
         runs |= {index: count * trips for index, count in _runs(child, traffic).items()}
@@ -121,6 +124,7 @@ def _mix(scope: Scope) -> Mix | None:
         spills=sum(runs.get(touch.at, 0) for touch in body.spills.certain),
         cycles={part: round(count, 2) for part, count in cycles.items()},
         bound=max(cycles, key=cycles.__getitem__) if is_timed else None,
+        runs=runs,
     )
 
 
