@@ -99,7 +99,8 @@ class Toolbox:
             # The user's cache holds other projects' code, and programs that are run later.
             is_kernel = self.tools[name] is KERNELS.get(name)
             store = os.path.abspath(cache.folder()) if is_kernel else os.path.join(self._scratch, "cache")
-            with closing(Worker(Setup(self.rules.folder, {"TMPDIR": scratch, "SUBFLOOR_CACHE": store}))) as worker:
+            setup = Setup(self.rules.folder, {"TMPDIR": scratch, "SUBFLOOR_CACHE": store})
+            with closing(Worker.spawn(setup)) as worker:
                 outcome = worker.run(job, seconds, stop)
         if outcome is None:
             raise SubfloorError(f"{name} was stopped after {seconds:.3g} s. Give it less to do.")

@@ -5,17 +5,19 @@ Workers are forks, so they share what is loaded, and only results are pickled. T
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
 from subfloor.host.progress import stage
+from subfloor.model.errors import SubfloorError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LEAST_SECONDS = 0.3  # Less work than this is done before workers have paid for themselves.
+_BATCH_SECONDS = 0.05
 _WORKER_BYTES = 1 << 30
 _JOBS = ContextVar("jobs", default=1)
 
@@ -42,6 +44,70 @@ def jobs() -> int:
     return _JOBS.get()
 
 
+def _batches(costs: Sequence[float]) -> Iterator[range]:
+    start, seconds = 0, 0.0
+    for stop, cost in enumerate(costs, 1):
+        seconds += cost
+        if seconds >= _BATCH_SECONDS or stop == len(costs):
+            yield range(start, stop)
+            start, seconds = stop, 0.0
+
+
+def _in_workers(
+    work: Callable[[int], Result], name: Callable[[int], str], costs: Sequence[float], count: int
+) -> Generator[tuple[int, Result], None, None]:
+    """Each index with its result, as they come. After work that raises, no more is begun."""
+    import mmap
+    import pickle
+
+    from subfloor.host.worker import Worker
+
+    begun = mmap.mmap(-1, len(costs))  # Shared, so that the item that killed a worker can be named.
+
+    def perform(batch: range) -> bytes:
+        results = []
+        with suppress(Exception):  # The parent does the rest, and meets the error itself.
+            for index in batch:
+                begun[index] = True
+                results.append(work(index))
+        return pickle.dumps(results)
+
+    # The longest are taken first, so that no core is left with one at the end.
+    waiting = sorted(_batches(costs), key=lambda batch: (sum(costs[batch.start : batch.stop]), -batch.start))
+    team: list[Worker] = []
+    busy: dict[Worker, range] = {}
+
+    def employ(worker: Worker) -> None:
+        if waiting:
+            busy[worker] = waiting.pop()
+            worker.begin(busy[worker])
+
+    try:
+        with suppress(OSError):  # Where no more processes are allowed, fewer do.
+            while waiting and len(team) < count:
+                Worker.fork(perform, team)
+                employ(team[-1])
+        while busy:
+            for worker in Worker.with_replies(list(busy)):
+                batch = busy.pop(worker)
+                try:
+                    if len(results := pickle.loads(worker.reply())) < len(batch):
+                        waiting.clear()
+                    employ(worker)
+                except (EOFError, OSError):
+                    last = name(max((index for index in batch if begun[index]), default=batch.start))
+                    raise SubfloorError(
+                        f"The worker that was reading {last} died ({worker.cause_of_death()}), so there is no answer. "
+                        "If memory ran out, use -j 1."
+                    ) from None
+                yield from zip(batch, results, strict=False)
+    finally:
+        for worker in team:
+            worker.dismiss()
+        for worker in team:
+            worker.close()
+
+
 def each(
     work: Callable[[Item], Result],
     items: Sequence[Item],
@@ -58,9 +124,7 @@ def each(
     done: dict[int, Result] = {}
     with stage(what, sum(costs)) as progress:
         if count > 1 and len(items) > 1 and progress.total >= LEAST_SECONDS:
-            from subfloor.host.forks import in_forks
-
-            results = in_forks(lambda index: work(items[index]), lambda index: name(items[index]), costs, count)
+            results = _in_workers(lambda index: work(items[index]), lambda index: name(items[index]), costs, count)
             with allowed(1), closing(results):
                 for index, result in results:
                     done[index] = result

@@ -35,7 +35,7 @@ class Pool:
             self._topics = {worker: topics for worker, topics in self._topics.items() if worker.is_alive}
             self._idle = [worker for worker in self._idle if worker in self._topics]
             self._idle.sort(key=lambda worker: topic in self._topics[worker])
-            worker = self._idle.pop() if self._idle else Worker(self._setup)
+            worker = self._idle.pop() if self._idle else Worker.spawn(self._setup)
             self._topics.setdefault(worker, set()).add(topic)
             return worker
 
