@@ -127,7 +127,7 @@ def test_a_cut_file_gives_some_of_its_samples_with_a_note(recorded, way):
     whole |= {sample._replace(registers=()) for sample in whole}  # What names the registers comes last in the file.
     for size in [*range(0, 400, 7), *(rng.randrange(len(data)) | 1 for _ in range(30)), len(data) - 5]:
         try:
-            recording, notes = perf_data.read(data[:size], "f")
+            recording, notes, _ = perf_data.read(data[:size], "f")
         except SubfloorError:
             continue
         readable += 1

@@ -93,7 +93,7 @@ def sample(time, registers, flags=2):
 
 
 def test_cycles_on_aarch64_and_on_one_kind_of_core():
-    recording, notes = perf_data.read(piped(8 << 32, (1 << 33) - 1, sample(2, 33), sample(1, 33)), "f")
+    recording, notes, _ = perf_data.read(piped(8 << 32, (1 << 33) - 1, sample(2, 33), sample(1, 33)), "f")
     assert recording.samples == [Sample(7, 7, time, -1, 0x1000, tuple(range(32)), 1000) for time in (1, 2)]
     assert (recording.registers[-1], list(recording.counters), recording.is_exact, notes) == (
         "sp",
@@ -104,10 +104,10 @@ def test_cycles_on_aarch64_and_on_one_kind_of_core():
 
 
 def test_precise_samples_lose_their_registers():
-    recording, notes = perf_data.read(
+    recording, _, lack = perf_data.read(
         piped(0, mask_of(ARCHES["x86-64"].cpus().perf_registers), sample(1, 16, 2 | 1 << 14)), "f"
     )
-    assert recording.is_exact and not recording.samples[0].registers and "Precise" in notes[0]
+    assert recording.is_exact and not recording.samples[0].registers and "Precise" in lack
 
 
 def test_compressed_records_may_be_split_anywhere():

@@ -220,6 +220,7 @@ def test_false_sharing_takes_other_bytes_of_one_line_on_another_cpu(made_up, oth
     assert ("false-sharing" in kinds(loop), kinds(loop)[:1] == ["false-sharing"]) == (is_false, is_false)
     assert not is_false or f"offsets 0 and {offset}" in loop.hazards[0].evidence
     assert ("seldom ran at the same moment" in loop.summary) == (cpus == (0, 0))
+    assert cpus != (0, 0) or (loop.verdict, kinds(loop)) == ("unknown", [])
 
 
 def test_readers_do_not_share_falsely(made_up):

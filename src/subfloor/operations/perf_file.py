@@ -7,7 +7,7 @@ import re
 from subfloor.formats.profiles import perf_data
 from subfloor.host.files import map_file
 from subfloor.model.errors import SubfloorError
-from subfloor.model.recording import Mapping, Recording
+from subfloor.model.recording import Mapping
 from subfloor.model.wording import listed
 from subfloor.operations.profile import ProfileReport, report_on
 
@@ -36,19 +36,20 @@ def _checked(mapping: Mapping, recorded: float) -> Mapping:
     return mapping
 
 
-def recording_in(path: str) -> tuple[Recording, list[str]]:
-    """With notes on it."""
+def recording_in(path: str) -> perf_data.PerfData:
     first = _first(path)
     names = sorted(name for name in os.listdir(path) if re.fullmatch(r"data\.\d+", name)) if first != path else []
     others = [map_file(part) for name in names if os.path.getsize(part := os.path.join(path, name))]
-    recording, notes = perf_data.read(map_file(first), path, others)
+    found = perf_data.read(map_file(first), path, others)
     recorded = os.path.getmtime(first)
-    return recording._replace(mappings=[_checked(mapping, recorded) for mapping in recording.mappings]), notes
+    mappings = [_checked(mapping, recorded) for mapping in found.recording.mappings]
+    return found._replace(recording=found.recording._replace(mappings=mappings))
 
 
 def profile_from(path: str) -> ProfileReport:
     """Rank the machine loops in a perf.data file by time, and say why each is slow."""
-    recording, notes = recording_in(path)
+    recording, notes, lack = recording_in(path)
+    notes += [lack] if lack else []
     report = report_on(recording, [path])
     unchecked = {mapping.path for mapping in recording.mappings if not mapping.build_id}
     if doubtful := [loop.module for loop in report.loops if loop.module in unchecked and loop.share >= _LEAST_SHARE]:

@@ -11,11 +11,10 @@ from subfloor.features.survey.copies import Copy
 from subfloor.features.survey.details import Details, Excerpt, details_of
 from subfloor.features.survey.losses import Loss
 from subfloor.features.survey.next_step import command_for
-from subfloor.features.survey.parts import Project, discover
-from subfloor.features.survey.ranking import Folded, Owner, placed, ranked
+from subfloor.features.survey.parts import discover
+from subfloor.features.survey.ranking import Folded, Owner, ranked
 from subfloor.features.survey.reading import Read, read_all
 from subfloor.model.errors import SubfloorError
-from subfloor.model.grouping import grouped
 from subfloor.model.names import demangle
 from subfloor.model.program import Input, Unread
 from subfloor.model.wording import listed, plural
@@ -37,7 +36,7 @@ class SurveyRequest(NamedTuple):
     run: Annotated[str | None, Option("--run COMMAND", "run this shell command, and rank by its time")] = None
     profile: Annotated[str | None, Option("--profile FILE", "rank by a perf.data, or a saved profile")] = None
     listings: int = 0  # How many of the first rows get their source and machine code.
-    all: Annotated[bool, Option("--all", "leave nothing of a large wheel or GPU library out")] = False
+    all: Annotated[bool, Option("--all", "also read standard libraries, and all of a large wheel")] = False
 
 
 class Row(NamedTuple):
@@ -131,8 +130,8 @@ def _measure(request: SurveyRequest) -> _Measured | None:
     from subfloor.operations.profile import ProfileRequest, mishaps, sampled
 
     if request.profile is not None and is_perf_file(request.profile):
-        recording, notes = recording_in(request.profile)
-        return _Measured(of_recording(recording), notes)
+        recorded = recording_in(request.profile)
+        return _Measured(of_recording(recorded.recording), recorded.notes)
     if request.profile is not None:
         return _Measured(of_report(request.profile), [])
     if not request.run or request.run.isspace():
@@ -145,34 +144,19 @@ def _measure(request: SurveyRequest) -> _Measured | None:
     return _Measured(of_recording(run.recording), notes, run.output.decode(errors="replace"), run.exit_code)
 
 
-def _with_heat(
-    measured: _Measured, copies: list[Copy], request: SurveyRequest, project: Project
-) -> tuple[list[Copy], dict[int, float]]:
-    """The copies with those of the project's loops that ran as other code, and the share of each."""
-    from subfloor.features.survey.heat import heat_of
-
-    heat, kept, known = heat_of(measured.samples, copies), list(copies), len(copies)
-    shares = {number: share for number, share in heat.shares.items() if number < known}
-    surveyed = grouped((placed(copy, project.root)[0], number) for number, copy in enumerate(copies))
-    for number, copy in enumerate(heat.further, known):
-        place, owner = placed(copy, project.root)
-        if place and request.input.target and place in surveyed:  # The question is about another processor.
-            for twin in surveyed[place]:
-                shares[twin] = shares.get(twin, 0) + heat.shares[number] / len(surveyed[place])
-        elif place and (place in surveyed or (project.root and owner is not Owner.DEPENDENCY)):
-            shares[len(kept)] = heat.shares[number]
-            kept.append(copy)
-    count, inside = measured.samples.total, sum(shares.values())
-    for path, problem in measured.samples.problems.items():
-        if measured.samples.modules[path] >= _LEAST_NOTED * count:
-            measured.notes.append(f"{path} ran, but was not read: {problem}.")
+def _heat_notes(samples: "Samples", further: Sequence[Copy], inside: float) -> Iterator[str]:
+    count = samples.total
+    for path, problem in samples.problems.items():
+        if os.path.isabs(path) and samples.modules[path] >= _LEAST_NOTED * count:
+            yield f"{path} ran, but was not read: {problem}."
+    if bare := dict.fromkeys(copy.library for copy in further if copy.site.losses and not copy.site.places):
+        yield f"Some rows have no line, since {listed(bare, 3)} ran other code, without debug information."
     if count < _LEAST_SAMPLES:
-        measured.notes.append(f"Only {plural(count, 'sample')}: too few to rank by. Give it a second of work or more.")
+        yield f"Only {plural(count, 'sample')}: too few to rank by. Give it a second of work or more."
     elif inside < 0.5:
-        modules = measured.samples.modules.most_common()
-        where = listed((f"{os.path.basename(path)} ({n / count:.0%})" for path, n in modules), 3)
-        measured.notes.append(f"Only {inside:.0%} of the samples are in these loops. The time went to {where}.")
-    return kept, shares
+        modules = [(path, n / count) for path, n in samples.modules.most_common(3) if n >= 0.01 * count]
+        where = listed(f"{os.path.basename(path)} ({share:.0%})" for path, share in modules)
+        yield f"Only {inside:.0%} of the samples are in these loops. The time went to {where}."
 
 
 def survey(request: SurveyRequest) -> SurveyReport:
@@ -187,7 +171,12 @@ def survey(request: SurveyRequest) -> SurveyReport:
     copies = [copy for read in reads for copy in read.found.copies]
     shares = None
     if measured:
-        copies, shares = _with_heat(measured, copies, request, project)
+        from subfloor.features.survey.heat import heat_of
+
+        heat = heat_of(measured.samples, copies, project.root, is_retargeted=bool(given.target))
+        shares = {number: count / measured.samples.total for number, count in heat.counts.items()}
+        measured.notes.extend(_heat_notes(measured.samples, heat.copies[len(copies) :], sum(shares.values())))
+        copies = heat.copies
     folded = ranked(copies, project.root, shares)
     details = details_of(folded[: request.top][: request.listings or request.top or SHOWN], bool(request.listings))
     rows = [_row(row, details.get(number, Details())) for number, row in enumerate(folded[: request.top])]

@@ -20,10 +20,14 @@ _FIELDS = ("rank", "file", "line", "function", "target", "findings", "summary", 
 
 
 def function_of(found: Surveyed, width: int) -> str:
-    """The outer namespaces go first."""
+    """Rust's traits go first, then the outer namespaces, then the arguments of a template."""
     name = short_name(found.symbol)
+    if len(name) > width:
+        name = re.sub(r"^<([\w:]+)(?:<.*?>)?(?: as .*?)?>::", r"\1::", name)
     while len(name) > width and (outer := re.match(r"\w+::(?=[\w{])", name)):
         name = name[outer.end() :]
+    if len(name) > width and len(bare := re.sub(r"<.*>", "<…>", name)) <= width + len("<…>"):
+        return bare if len(bare) <= width else bare.replace("<…>", "")
     return middle_cut(name, width)
 
 

@@ -28,6 +28,10 @@ from subfloor.model.recording import Recording
 
 ENOUGH = 30  # Samples, to judge a loop by.
 _LEAST_SHARE, _LEAST_HAZARD, _MAX_FUNCTIONS = 0.005, 0.15, 30
+_TOOK_TURNS = (
+    "Its threads use different bytes of one cache line, but seldom ran at the same moment. "
+    "Side by side they may suffer false sharing. Profile it again with a free core for each."
+)
 
 
 class Spot(NamedTuple):
@@ -137,6 +141,15 @@ def _diagnose(region: Region, regions: Sequence[Region], sharing: Sharing) -> Di
     return Diagnosis(region, "hazards", about_branches(region, branches), found, branches)
 
 
+def _if_threads_took_turns(found: Diagnosis, sharing: Sharing) -> Diagnosis:
+    """The moments in which they did meet may be what makes a store slow, so no other cause is given for it."""
+    if any(hazard.kind == "false-sharing" for hazard in found.hazards) or not (stores := sharing.untried(found.region)):
+        return found
+    if others := [hazard for hazard in found.hazards if stores.isdisjoint(hazard.indices)]:
+        return found._replace(summary=f"{found.summary} {_TOOK_TURNS}".strip(), hazards=others)
+    return Diagnosis(found.region, "unknown", _TOOK_TURNS, [])
+
+
 def study(recording: Recording) -> Study:
     places, sources = Places(recording), Sources()
     spots, least = _spots(places, recording), _LEAST_SHARE * len(recording.samples)
@@ -164,8 +177,5 @@ def study(recording: Recording) -> Study:
         if len(region.hits) < ENOUGH:
             loops.append(Diagnosis(region, "unknown", "Too few samples to judge.", []))
         else:
-            found = _diagnose(region, [*regions, *faint], sharing)
-            is_named = any(hazard.kind == "false-sharing" for hazard in found.hazards)
-            caveat = "" if is_named else sharing.caveat(region)
-            loops.append(found._replace(summary=f"{found.summary} {caveat}".strip()))
+            loops.append(_if_threads_took_turns(_diagnose(region, [*regions, *faint], sharing), sharing))
     return Study([(spot, len(hits)) for spot, hits in spots.items()], loops, unread)

@@ -90,22 +90,19 @@ class Sharing:
             return None
         return contested.total(), contested.most_common(1)[0][0]
 
-    def caveat(self, region: Region) -> str:
-        """For threads that write parts of one line, but took turns on the CPUs, so that its cost could not show."""
-        for line, use in {found for site in region.sites if self._lines for found in self._uses(region, site)}:
-            for other, _ in self._lines[line].most_common(_MAX_USERS):
-                is_apart = not -use.size < use.offset - other.offset < other.size
-                if (
-                    other.thread != use.thread
-                    and use.stores
-                    and is_apart
-                    and not self._together(use.thread, other.thread)
-                ):
-                    return (
-                        "Its threads use different bytes of one cache line, but seldom ran at the same moment. "
-                        "Side by side they may suffer false sharing. Profile it again with a free core for each."
-                    )
-        return ""
+    def _takes_turns(self, line: tuple[int, int], use: _Use) -> bool:
+        others = (other for other, _ in self._lines[line].most_common(_MAX_USERS) if other.thread != use.thread)
+        apart = (other for other in others if not -use.size < use.offset - other.offset < other.size)
+        return use.stores and any(not self._together(use.thread, other.thread) for other in apart)
+
+    def untried(self, region: Region) -> set[int]:
+        """The stores to lines that other threads use parts of, where they took turns, so that no cost could show."""
+        found = set()
+        for site in region.sites if self._lines else ():
+            uses = Counter(self._uses(region, site))
+            if sum(count for use, count in uses.items() if self._takes_turns(*use)) > _LEAST_COVER * uses.total():
+                found.add(site.at)
+        return found
 
     def hazards(self, region: Region) -> Iterator[Hazard]:
         found = {site: c for site in region.sites if self._lines and (c := self._contest(region, site))}

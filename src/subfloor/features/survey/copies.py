@@ -45,9 +45,9 @@ def _moved(surveyed: Surveyed, scope: Scope, move: Move) -> Surveyed:
     return surveyed
 
 
-def copies_in(part: Part, program: Program, functions: Sequence[Function]) -> Found:
+def copies_in(part: Part, program: Program, functions: Sequence[Function], reads_all: bool) -> Found:
     selector, build = Selector(program), program.build and program.build._replace(remarks=(), warnings=())
-    topic = Topic("survey", partial(survey_function, selector), _moved)
+    topic = Topic(f"survey {reads_all}", partial(survey_function, selector, reads_all), _moved)
     found = Found([], list(program.unread), len(functions))
     for function, (surveyed,) in zip(functions, recall(selector, functions, [topic]), strict=True):
         if surveyed.unread:

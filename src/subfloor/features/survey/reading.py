@@ -55,7 +55,7 @@ class _Reader:
         self._stamps, self._started = Stamps(), time.time_ns()
 
     def _name(self, part: Part) -> str:
-        return cache.key("survey", analysis_version(), os.getcwd(), repr(part))
+        return cache.key("survey", analysis_version(), os.getcwd(), repr((part, self._reads_all)))
 
     def _stamp(self, part: Part, build: Build | None) -> str | None:
         if not (build and part.command):
@@ -75,7 +75,7 @@ class _Reader:
         try:
             program = load(part.input, part.command)
             choice = Choice(program.functions) if self._reads_all else worth_reading(program)
-            found = copies_in(part, program, choice.functions)
+            found = copies_in(part, program, choice.functions, self._reads_all or not program.build)
         except SubfloorError as error:
             if self._is_alone:
                 raise

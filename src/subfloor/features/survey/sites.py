@@ -1,6 +1,7 @@
 """The loops of one function, or a kernel, as a survey needs them. Nothing here holds an address."""
 
 import re
+import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from subfloor.features.survey.loop_losses import InnerLoop, allowed_bits
 from subfloor.features.survey.losses import Loss
 from subfloor.model.debug import Location
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import Flow, Instruction
+from subfloor.model.instruction import Flow, Instruction, Work
 from subfloor.model.program import Function
 
 _LOOP_FACTS = ("instructions", "spills", "calls", "bounds_checks")
@@ -27,6 +28,7 @@ _KERNEL_FACTS = ("instructions", "registers", "shared_bytes", "spills", "spill_b
 # What the static estimate takes for granted.
 _INNER_TRIPS, _OUTER_TRIPS, _OUTER_LOOPS, _MAX_CYCLES, _CALL_CYCLES, _THREADS = 100, 8, 2, 16, 15, 64
 _COLD, _SET_UP = 0.01, 0.1
+_STANDARD_FILE = re.compile(r"^/rust(c/\w+/library|/deps)/|/include/c\+\+/|/libcxx/include/")
 _ONE_OFF = re.compile(
     r"_*(f?open(64)?|f?read|f?write|f?printf|f?puts|v?snprintf|[mc]alloc|realloc|aligned_alloc|posix_memalign|mmap(64)?"
     r"|rand|random|qsort|Zn[wa]m.*|rust_alloc.*|v?f?printf_chk)(@.*)?"
@@ -43,6 +45,7 @@ class Site(NamedTuple):
     cycles: float  # For one call of the function, by the static estimate.
     main: tuple[range, ...] = ()  # The spans of its main loop, if it has a finding.
     called: tuple[str, ...] = ()  # By that loop, if it is scalar.
+    shapes: tuple[int, ...] = ()  # Of each of its machine loops.
 
 
 class Surveyed(NamedTuple):
@@ -67,6 +70,12 @@ def _spans(function: Function, code: Iterable[Instruction]) -> tuple[range, ...]
         first = spans.pop().start if spans and spans[-1].stop == start else start
         spans.append(range(first, start + size))
     return tuple(spans)
+
+
+def _shape(code: Iterable[Instruction]) -> int:
+    """A checksum that linking does not change: it may turn a load of an address into a sum, or a call direct."""
+    registers = [(i.reads, i.writes) for i in code if i.flow is Flow.NEXT and i.form.work is not Work.PADDING]
+    return zlib.crc32(repr(registers).encode())
 
 
 def _loop_facts(scope: Scope) -> dict[str, Value | None]:
@@ -135,6 +144,7 @@ class _CpuFunction:
             round(self._cycles(scope, loop, inner if losses else None), 2),
             _spans(scope.function, scope.instructions) if losses else (),
             tuple(sorted({callee_name(scope, call) for call in call_sites(scope)})) if is_scalar else (),
+            tuple(_shape(scope.at(each.own_indices)) for each in copy.loops),
         )
 
 
@@ -160,11 +170,17 @@ def _can_loop(scope: Scope) -> bool:
     return any(is_split or not i.targets or scope.function.entry <= i.targets[0] <= i.address for i in jumps)
 
 
-def survey_function(selector: Selector, scope: Scope) -> Surveyed:
+def _is_standard(scope: Scope) -> bool:
+    """All of it comes from its language's own library, as most of the code in a Rust or C++ object does."""
+    files = {frame.file for frames in scope.body.debug.stacks for frame in frames if frame.line}
+    return bool(files) and all(map(_STANDARD_FILE.search, files))
+
+
+def survey_function(selector: Selector, reads_all: bool, scope: Scope) -> Surveyed:
     try:
         if resources := scope.function.resources:
             sites = [_kernel(scope)] if resources.is_kernel else []
-        elif _can_loop(scope) and scope.body.sure_control.graph.loops:
+        elif _can_loop(scope) and (reads_all or not _is_standard(scope)) and scope.body.sure_control.graph.loops:
             function = _CpuFunction(scope)
             sites = [function.site(loop, loop.main) for loop in selector.machine_loops(scope.body) if loop.main]
         else:

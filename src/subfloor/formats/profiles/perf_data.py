@@ -30,6 +30,7 @@ RECORD = "perf record -e cpu-clock --user-regs --sample-cpu PROGRAM"
 class PerfData(NamedTuple):
     recording: Recording
     notes: list[str]
+    lack: str  # What it did not record that telling causes apart needs.
 
 
 def is_perf_data(data: Bytes) -> bool:
@@ -158,17 +159,21 @@ class _Reader:
         self.samples.setdefault(number, []).append(sample)
 
 
-def _notes(reader: _Reader, samples: Sequence[Sample], is_exact: bool) -> Iterator[str]:
+def _notes(reader: _Reader) -> Iterator[str]:
     if reader.is_cut:
         yield "The file is cut off or damaged, as when perf is killed. This is what could be read."
     if reader.malformed:
         yield f"Left out as malformed: {plural(reader.malformed, 'record')}."
     if reader.idle:
         yield f"Left out as taken on an idle CPU: {plural(reader.idle, 'sample')}."
-    if not any(sample.registers for sample in samples):
-        lack = "Precise samples have no registers to match" if is_exact else "The samples have no registers"
-        lack = lack if reader.has_times else "The samples have no times"
-        yield f"{lack}, so cache misses, misalignment and false sharing may not show. Record with `{RECORD}`."
+
+
+def _lack(reader: _Reader, recording: Recording) -> str:
+    if any(sample.registers for sample in recording.samples):
+        return ""
+    lack = "Precise samples have no registers to match" if recording.is_exact else "The samples have no registers"
+    lack = lack if reader.has_times else "The samples have no times"
+    return f"{lack}, so cache misses, misalignment and false sharing may not show. Record with `{RECORD}`."
 
 
 def read(data: Bytes, where: str, others: Sequence[Bytes] = ()) -> PerfData:
@@ -213,4 +218,4 @@ def read(data: Bytes, where: str, others: Sequence[Bytes] = ()) -> PerfData:
         is_exact=is_exact,
     )
     recording = recording._replace(cache_bytes=headers.cache_bytes or recording.cache_bytes)
-    return PerfData(recording, list(_notes(reader, recording.samples, is_exact)))
+    return PerfData(recording, list(_notes(reader)), _lack(reader, recording))
