@@ -74,7 +74,7 @@ def test_the_printed_patch_applies_and_keeps_every_other_byte(cli, tmp_path):
 def test_comments_go_with_their_statements(cli, write):
     path = write("a.c", STEPS)
     status, report = fix(cli, "a.c", "--write")
-    assert (status, report["fixes"][0]["remedy"]) == (0, "fission")
+    assert (status, report["fixes"][0]["remedy"], report["fixes"][0]["basis"]) == (0, "fission", "proved")
     assert "& 1); // first\n    }\n    for (int i = 1; i < n; i++) {\n        x2[i] = (x[i]" in path.read_text()
 
 
@@ -173,6 +173,58 @@ def test_what_cannot_run_takes_only_our_own_remedies_or_the_projects_tests(cli, 
     assert fix(cli, *foreign, "--test", "gcc $SUBFLOOR_FLAGS -fsyntax-only a.c")[1]["fixes"][0]["basis"] == "tested"
     assert fix(cli, *foreign, "--test", "gcc -fsyntax-only a.c && ! grep omp a.c")[0] == 1
     assert "they test no patch" in fix(cli, *foreign, "--test", "true")[1]["error"]
+
+
+USER = "void f(maths::Row<unsigned char, 1> &row) { row.raise(3); }\n"
+SCALE = """#pragma once
+namespace maths {
+template <typename T, int Step> struct Row {
+    T *data;
+    unsigned long size;
+    void raise(T by) {
+        for (unsigned long i = 0; i < size; i++) data[i] += by * Step;
+    }
+};
+}
+"""
+
+
+def test_a_template_in_a_header_is_patched_for_all_its_instances(cli, write, tmp_path):
+    (tmp_path / "include").mkdir()
+    header = write("include/row.h", SCALE)
+    source = write("a.cpp", "#include <row.h>\ntemplate struct maths::Row<char, 2>;\n" + USER)
+    before = source.read_text()
+    status, report = fix(cli, "a.cpp", "--assume", "no-overlap", "--write", flags=["-O3", "-Iinclude"])
+    (found,) = report["fixes"]
+    assert (status, found["file"], found["remedy"], found["basis"]) == (0, "include/row.h", "hoist", "tested")
+    assert header.read_text() != SCALE and "char" not in header.read_text()
+    assert source.read_text() == before
+
+
+def test_a_remedy_must_suit_every_instance(cli, write):
+    loop = "for (int i = 1; i < n; i++) { a[i] = a[i - 1] / 3 + b[i - K]; b[i] = b[i] * 5 + c[i] * c[i]; }"
+    text = f"template <int K> void f(int *__restrict a, int *__restrict b, int *__restrict c, int n) {{\n{loop}\n}}\n"
+    write("f.h", text)
+    write("a.cpp", '#include "f.h"\ntemplate void f<0>(int *, int *, int *, int);\n')
+    status, report = fix(cli, "a.cpp", "--line", "f.h:2")
+    assert (status, report["refused"][-1]["needs"]) == (1, ["known-instances"])
+    write("b.cpp", text + "".join(f"template void f<{k}>(int *, int *, int *, int);\n" for k in (0, 1)))
+    assert "fission" not in str(fix(cli, "b.cpp")[1]["fixes"])
+
+
+def test_a_flag_does_not_change_how_other_functions_round(cli, write):
+    dot = SUM.replace("sum += x[i]; /* größe */", "sum += x[i] * x[i];")
+    write("a.c", f"void up(int *a, int n) {{\nfor (int i = 0; i < n; i++) a[i] += 3;\n}}\n{dot}\n")
+    status, report = fix(cli, "a.c", "-f", "up", "--target", "x86-64-v3", flags=["-O2"])
+    assert (status, report["flags"]) == (0, [])
+    assert "fused with sums elsewhere, in `sum += x[i] * x[i];`" in report["refused"][-1]["reason"]
+    assert '+__attribute__((optimize("vect-cost-model=dynamic")))' in report["patch"]
+
+
+def test_inlining_an_exported_function_needs_leave(cli, write):
+    write("a.c", "int g(int x) { return x * 3; }\nvoid f(int *a) { for (int i = 0; i < 64; i++) a[i] = g(a[i]); }\n")
+    status, report = fix(cli, "a.c", flags=["-O3", "-fPIC"])
+    assert (status, report["refused"][-1]["needs"]) == (1, ["no-interposition"])
 
 
 def test_patches_are_found_by_their_context():

@@ -9,9 +9,11 @@ from subfloor.analysis.source.c.loop import Loop
 from subfloor.analysis.source.c.parser import Dialect, File
 from subfloor.analysis.source.c.settings import Settings
 from subfloor.analysis.source.c.variables import Variables
-from subfloor.features.fix.c.remedies import proposals
+from subfloor.features.fix.c.remedies import flags_alone, proposals
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.draft import Draft
+from subfloor.features.fix.gpu.promises import float_constants
+from subfloor.features.fix.gpu.text import Text
 from subfloor.features.fix.rust import slicing
 from subfloor.features.fix.rust.loops import loop_at
 
@@ -50,7 +52,7 @@ def patches(remedy, *source):
         ("preload", ARRAYS, "for (unsigned i = 1; i < n; i++) { a[i] = c[i]; b[i] = a[i + @]; }", "1", "-1"),
         ("peel", ARRAYS, "for (size_t i = 0; i < n; i++) if (@) a[i] = 0;", "i + 1 < n", "i - 1 < (size_t)n - 2"),
         ("split", ARRAYS, f"{EACH} a[i] += a[@];", "5", "5u"),
-        ("interchange", GRID, f"int t = 0; {NEST} t = (@)t + m[i][j]; return t;", "long", "short"),
+        ("interchange", GRID, f"unsigned t = 0; {NEST} t = (@)t + m[i][j]; return t;", "long", "short"),
         ("interchange", GRID, f"int t = 0; {NEST} @ o[i][j] = 1; return t;", "if (m[i][j])", "if (t ^= m[i][j])"),
         ("interchange", GRID, f"@ t = 0; {NEST} if (m[i][j] > t) t = m[i][j]; return t;", "int", "short"),
         ("pragma", "@ *a, float *b, int *at, int n", f"{EACH} b[i] = a[at[i]];", "an_int", "any_int"),
@@ -85,11 +87,40 @@ def test_the_step_is_not_read_by_a_loop_without_trips():
     assert not patches("hoist", "float *a, struct s *s, int n", body.format("n"))
 
 
-def test_a_total_keeps_its_order_where_overflow_traps():
-    found = site(GRID, f"int t = 0; {NEST} t += m[i][j]; return t;")
-    assert "interchange" in [change.remedy for change in proposals(found)]
-    found.settings = Settings(("-O3", "-ftrapv"), False)
-    assert "interchange" not in [change.remedy for change in proposals(found)]
+def test_a_signed_total_cannot_overflow_in_its_new_order():
+    (text,) = patches("interchange", GRID, f"int t = 0; {NEST} t += m[i][j] - 1; return t;")
+    assert "t += (unsigned)(m[i][j] - 1);" in text
+    assert not patches("interchange", GRID, f"int t = 0; {NEST} t = t + m[i][j]; return t;")
+
+
+@pytest.mark.parametrize(("bound", "is_guarded"), [("5", False), ("5ul", True), ("(size_t)n", True)])
+def test_a_negative_start_is_past_an_unsigned_bound(bound, is_guarded):
+    (text,) = patches("accumulate", ARRAYS, f"for (int i = -1; i < {bound}; i++) a[0] += b[i];")
+    assert ("if (" in text) == is_guarded
+
+
+def test_a_higher_level_keeps_what_the_lower_one_means():
+    offered = [change.flags for change in flags_alone(Settings(("-O1",), False))]
+    assert offered == [("-ftree-vectorize",), ("-O3", "-fno-strict-aliasing", "-ffp-contract=off")]
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_changed"),
+    [
+        ("y[i] = x[i] * 0.1;", True),
+        ("float t = i < 3 ? x[i] * 0.1 : 0;", True),
+        ("return v * 0.1;", True),
+        ("if (x[i] < 0.1) y[i] = 0;", False),
+        ("y[i] = x[i] * 0.1 < 3 ? 1 : 2;", False),
+        ("y[i] = 3 > x[i] * 0.1;", False),
+        ("int k = i * 0.1;", False),
+        ("at[i] = x[i] * 0.1;", False),
+        ("y[i] = floorf(x[i] * 0.1);", False),
+    ],
+)
+def test_a_float_constant_decides_no_test_and_no_integer(statement, is_changed):
+    text = Text(f"__device__ float f(const float *x, float *y, int *at, int i, float v) {{\n{statement}\n}}\n")
+    assert bool(list(float_constants(text, [2]))) == is_changed
 
 
 def test_a_new_name_captures_nothing_in_a_macro():

@@ -27,7 +27,7 @@ class Options(NamedTuple):
     code: KernelOptions
     patch_file: Annotated[str | None, Option("--try PATCH", "judge this diff; - reads stdin")] = None
     out: Annotated[str | None, Option("--out FILE", "write the patched source there")] = None
-    write: Annotated[bool, Option("--write", "patch the input itself")] = False
+    write: Annotated[bool, Option("--write", "patch the input itself, or its header")] = False
 
 
 def _patch(path: str | None, added_flags: tuple[str, ...]) -> str | None:
@@ -54,7 +54,7 @@ def answer(asked: partial[FixRequest], options: Options) -> Answer:
         written = options.out
     elif options.write and report.patch:
         source.write(data)
-        written = given.path
+        written = source.path
     if sys.stdout.isatty():
         return Answer(report, rows(report, written))
     return Answer(report, summary_rows(report, written), appendix=report.patch)

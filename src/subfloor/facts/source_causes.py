@@ -14,8 +14,10 @@ from subfloor.facts.evidence import as_operand
 from subfloor.facts.registry import Observed
 from subfloor.facts.scope import Scope
 from subfloor.host import cache
-from subfloor.host.files import is_scratch, stamp_of
+from subfloor.host.files import is_scratch, read_text, stamp_of
+from subfloor.model.debug import Location
 from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.names import is_toolchain_file, short_name
 from subfloor.model.program import Build
 
 if TYPE_CHECKING:
@@ -23,27 +25,40 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=1)
-def _parsed(build: Build, text: str, stamps: tuple[str, ...]) -> "File":
-    from subfloor.analysis.source.c.parser import File, dialect_of
+def _parsed(build: Build, path: str, text: str, symbols: tuple[str, ...], stamps: tuple[str, ...]) -> "File":
+    from subfloor.analysis.source.c.parser import File, Includer, dialect_of
 
-    return File(build.source, text, dialect_of(build))
+    includer = None if _is_input(build, path) else Includer(build.source, read_text(build.source) or "")
+    return File(path if includer else build.source, text, dialect_of(build), includer, symbols)
 
 
-def cause_at(build: Build, text: str, line: int, called: Sequence[str]) -> str:
-    """Of the loop on a line of the file that was built, whose machine code calls these. Empty if nothing shows one."""
-    headers = (path for path in build.read[1:] if os.path.exists(path))
-    stamps = tuple(map(stamp_of, headers))
+def _is_input(build: Build, path: str) -> bool:
+    return path == os.path.realpath(build.source)
+
+
+def is_patchable(build: Build, path: str) -> bool:
+    """The file that was built, or a header of its own project."""
+    return _is_input(build, path) or (not is_toolchain_file(path) and path in map(os.path.realpath, build.read))
+
+
+def cause_at(build: Build, place: Location, symbol: str, called: Sequence[str]) -> str:
+    """Of the loop on a line, whose machine code in that function calls these. Empty if nothing shows one."""
+    path, line, text = place.file, place.line, read_text(place.file) or ""
+    symbols = (symbol,) if "<" in short_name(symbol) else ()
+    others = build.read[1:] if _is_input(build, path) else build.read
+    stamps = tuple(stamp_of(other) for other in others if os.path.exists(other))
 
     def found() -> bytes:
         from subfloor.analysis.source.c.causes import explanation
         from subfloor.analysis.source.c.settings import settings_of
 
         with suppress(Unknown, SubfloorError, RecursionError):
-            if place := _parsed(build, text, stamps).loop_on(line):
-                return explanation(*place, settings_of(build), called).encode(errors="replace")
+            instances = _parsed(build, path, text, symbols, stamps).loops_on(line)
+            return explanation(instances, settings_of(build), called).encode(errors="replace")
         return b""
 
-    return cache.remembered(cache.key("cause", text, str(line), *build.command, *stamps, *called), found).decode()
+    key = cache.key("cause", text, str(line), *symbols, *build.command, *stamps, *called)
+    return cache.remembered(key, found).decode()
 
 
 def explained(scope: Scope, seen: Observed) -> Observed:
@@ -56,25 +71,22 @@ def explained(scope: Scope, seen: Observed) -> Observed:
     except Unknown:
         return seen
     origin = body.origins.of.get(loop) if loop else None
-    if (
-        not (loop and origin and origin.loop)
-        or origin.file != body.sources.real(build.source)
-        or lack_of_vectors(scope)
-    ):
+    if not (loop and origin and origin.loop and is_patchable(build, origin.file)) or lack_of_vectors(scope):
         return seen
     called = sorted({callee_name(scope, call) for call in body.control.calls if call.at in loop.indices})
-    text = "\n".join(body.sources.lines(origin.file) or ())
-    cause = " ".join(filter(None, (special_case(scope, loop), cause_at(build, text, origin.line, called))))
-    command = offer(build, origin.line)
+    place = Location(origin.file, origin.line)
+    cause = " ".join(filter(None, (special_case(scope, loop), cause_at(build, place, scope.function.symbol, called))))
+    command = offer(build, place)
     if command and " may overlap " in cause:
         cause += " If it never does, fix can be told with --assume no-overlap."
     return seen._replace(advice=f"{cause or seen.advice} {command}".strip())
 
 
-def fix_command(build: Build, line: int, *more: str) -> list[str]:
-    """For a loop of the file that was built."""
-    return ["subfloor", "fix", as_operand(build.source), "--line", str(line), *more, *build.request]
+def fix_command(build: Build, place: Location, *more: str) -> list[str]:
+    """For a loop of the file that was built, or of one of its headers."""
+    line = f"{os.path.basename(place.file)}:" * (not _is_input(build, place.file)) + str(place.line)
+    return ["subfloor", "fix", as_operand(build.source), "--line", line, *more, *build.request]
 
 
-def offer(build: Build, line: int, *more: str) -> str:
-    return "" if is_scratch(build.source) else f"To try remedies: {shlex.join(fix_command(build, line, *more))}"
+def offer(build: Build, place: Location, *more: str) -> str:
+    return "" if is_scratch(build.source) else f"To try remedies: {shlex.join(fix_command(build, place, *more))}"

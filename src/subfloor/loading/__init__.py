@@ -62,16 +62,16 @@ def contents(path: str) -> list[Piece | Unread]:
     return [item for file in built_files(path) for item in file.found]
 
 
-def load(given: Input, entry: "Command | None" = None, stand_in: str = "") -> Program:
-    """`stand_in` is another version of the source, to be built as the input would be."""
+def load(given: Input, entry: "Command | None" = None, stand_in: str = "", mirror: str = "") -> Program:
+    """`stand_in` is another version of the source, to be built as the input would be, with the headers in `mirror`."""
     with stage(f"{'Reading' if is_built(given.path) else 'Compiling'} {given.path}"):
-        program = _load(given, entry, stand_in)
+        program = _load(given, entry, stand_in, mirror)
     for unit in program.units:
         unit.launch = given.launch
     return program
 
 
-def _load(given: Input, entry: "Command | None", stand_in: str) -> Program:
+def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str) -> Program:
     target = parse_target(given.target) if given.target else None
     if is_built(given.path):
         if given.flags or given.cc:
@@ -103,7 +103,7 @@ def _load(given: Input, entry: "Command | None", stand_in: str) -> Program:
             f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, wheel, "
             f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
         )
-    built = toolchains.build(given, target, partial(_warm_up, target), entry, stand_in)
+    built = toolchains.build(given, target, partial(_warm_up, target), entry, stand_in, mirror)
     return opened(given.path, built)
 
 

@@ -24,6 +24,7 @@ from subfloor.host.files import scratch_folder
 from subfloor.host.progress import counted
 from subfloor.loading import is_built, load
 from subfloor.model.errors import SubfloorError
+from subfloor.model.names import is_toolchain_file
 from subfloor.model.program import Build, Input
 from subfloor.operations.fields import Option
 from subfloor.operations.options import DURATION, Functions, LoopLine
@@ -60,6 +61,7 @@ class FixRequest(NamedTuple):
 
 
 class Fix(NamedTuple):
+    file: str
     function: str
     line: int | None
     remedy: str
@@ -91,7 +93,9 @@ class Attempt(NamedTuple):
     is_fixed: bool
     summary: str  # Of the code as it was.
     cause: str
+    file: str
     is_cut_short: bool = False
+    was_tried: bool = True
 
 
 class FixReport(NamedTuple):
@@ -133,12 +137,19 @@ def patched(request: FixRequest) -> Patched:
     kind = mender_for(_language(given, source, selector))
     texts = request.expectations or (kind.expectation,)
     expectation = Expectation(texts[0] if len(texts) == 1 else " and ".join(f"({text})" for text in texts))
-    home = os.path.realpath(given.path)
+    files = _patchable(given, selector.program.build if kind.patches_headers else None)
+    files = files if request.patch is None else list(dict.fromkeys([files[0], _named_by(request.patch, files)]))
+    finder = goals.Finder(selector, request.functions, expectation, files)
     if request.line:
-        subjects = [goals.of_line(selector, request.functions, request.line, expectation, home)]
+        subjects = [finder.of_line(request.line)]
     else:
-        find = goals.of_loops if kind.is_about_loops and not request.expectations else goals.of_functions
-        subjects = list(find(selector, request.functions, expectation, home))
+        subjects = finder.of_loops() if kind.is_about_loops and not request.expectations else [*finder.of_functions()]
+    file = next((subject for subject in subjects if subject.judgement.verdict != "holds"), subjects[0]).file
+    if request.patch is not None:
+        file = files[-1]
+        if not (subjects := [subject for subject in subjects if subject.file == file]):
+            raise SubfloorError(f"The patch is for {_shown(file)}. Name its loop with --line FILE:NUMBER.")
+    source = source if file == files[0] else SourceFile(_shown(file))
     with scratch_folder() as scratch:
         session = _Session(request, kind, source, selector, scratch)
         if request.patch is None:
@@ -151,6 +162,22 @@ def patched(request: FixRequest) -> Patched:
     lists = session.attempts, session.fixes, session.refused
     report = FixReport(given.path, expectation.text, *lists, whole, draft.flags, request.seconds, build)
     return Patched(report, source, source.encoded(draft.text))
+
+
+def _patchable(given: Input, build: Build | None) -> list[str]:
+    headers = (path for path in (build.read if build else ()) if not is_toolchain_file(path))
+    return list(dict.fromkeys(map(os.path.realpath, (given.path, *headers))))
+
+
+def _named_by(patch: str, files: Sequence[str]) -> str:
+    """The file that a patch is for: the input, unless it names a header."""
+    names = patches.names_in(patch)
+    return next((file for file in files if os.path.basename(file) in names), files[0])
+
+
+def _shown(path: str) -> str:
+    here = os.path.realpath(os.curdir) + os.sep
+    return path.removeprefix(here)
 
 
 def _language(given: Input, source: SourceFile, selector: Selector) -> str:
@@ -166,8 +193,7 @@ class _Session:
         self, request: FixRequest, kind: type[Mender], source: SourceFile, selector: Selector, scratch: str
     ) -> None:
         self._request, self._kind, self._source, self._selector = request, kind, source, selector
-        launches = {symbol: launch for unit in selector.program.units for symbol, launch in unit.launches.items()}
-        self._shop = Workshop(request.input, scratch, launches)
+        self._shop = Workshop(request.input, source.path, selector, scratch)
         self._tests = None if request.test is None else OwnTests(request.test, source, scratch)
         self.draft = Draft(source.text)
         self.attempts: list[Attempt] = []
@@ -188,10 +214,22 @@ class _Session:
         since = Change("", "", edits_between(text, self.draft.text))
         return Draft(text, (first.end(),)).after(since).marks if first else ()
 
+    def _file(self, subject: goals.Subject) -> str:
+        given = self._request.input.path
+        return given if subject.file == os.path.realpath(given) else _shown(subject.file)
+
     def mend(self, subject: goals.Subject) -> None:
         verdict = subject.judgement
-        attempt = Attempt(subject.function, subject.line, verdict.verdict, False, verdict.summary, "")
-        for goal in () if verdict.verdict == "holds" else subject.goals:
+        attempt = Attempt(
+            subject.function, subject.line, verdict.verdict, False, verdict.summary, "", self._file(subject)
+        )
+        is_here = attempt.file == self._source.path
+        if not is_here and verdict.verdict != "holds":
+            again = f"--line {attempt.file}:{subject.goals[0].line}" if subject.goals[0].line else "-f"
+            attempt = attempt._replace(
+                cause=f"One run patches one file. Ask for this one with {again}.", was_tried=False
+            )
+        for goal in subject.goals if is_here and verdict.verdict != "holds" else ():
             started, mender = time.monotonic(), self._mender(goal)
             if self.fixes and goal.line and not mender.start.marks:
                 attempt = attempt._replace(
@@ -227,7 +265,9 @@ class _Session:
         verdict: Verdict = "unknown" if tried.is_unsettled else "fails" if tried.refusal else "holds"
         cause = "" if subject.judgement.verdict == "holds" else mender.cause(subject.judgement)
         summary = subject.judgement.summary
-        self.attempts.append(Attempt(subject.function, subject.line, verdict, not tried.refusal, summary, cause))
+        self.attempts.append(
+            Attempt(subject.function, subject.line, verdict, not tried.refusal, summary, cause, self._source.path)
+        )
         outcome = Outcome(None, [tried], None, False) if tried.refusal else Outcome(tried, [], None, False)
         self._record(mender.goal, outcome, started)
 
@@ -246,6 +286,7 @@ class _Session:
     def _fix(self, goal: Goal, tried: Tried, seconds: float) -> Fix:
         draft, comparison = tried.draft, tried.comparison
         return Fix(
+            self._source.path,
             goal.function,
             goal.line,
             draft.remedy,

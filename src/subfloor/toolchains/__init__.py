@@ -13,6 +13,7 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Input
 from subfloor.model.target import Target
 from subfloor.toolchains.job import Built, CompileError, Job
+from subfloor.toolchains.mirror import redirected
 from subfloor.toolchains.project import Command, find_command
 from subfloor.toolchains.shell import plain_scratch
 
@@ -81,6 +82,7 @@ def build(
     meanwhile: Callable[[], object] | None = None,
     entry: Command | None = None,
     stand_in: str = "",
+    mirror: str = "",
 ) -> Built:
     """`entry` is the file's own in a database, for one who goes through them all. Its object is used if it is fresh."""
     source, raw = os.path.abspath(given.path), map_file(stand_in or given.path)
@@ -111,6 +113,11 @@ def build(
         if stand_in:
             beside = (f"-iquote{os.path.dirname(source)}",) if language in ("c", "c++") else beside
             job = job._replace(source=stand_in, flags=(*flags, *beside), is_passing=True)
+            if mirror:
+                own, more = (tuple(redirected(some or (), folder, mirror)) for some in (job.project_flags, flags))
+                job = job._replace(
+                    project_flags=own if command else None, flags=(*more, f"-idirafter{os.path.dirname(source)}")
+                )
         elif not is_package and (data.startswith(marks) or re.search(rb"\r(?!\n)", data)):
             job = job._replace(source=job.scratch_file(os.path.basename(source)), flags=(*flags, *beside))
             with open(job.source, "w", encoding="utf-8") as copy:

@@ -15,12 +15,15 @@ _MEANINGS = {
     "contiguous": "callers pass contiguous arrays alone",
     "reorder-floats": "floats may round differently",
     "aligned": "the kernel's pointers are multiples of 16, as those from cudaMalloc are",
+    "no-interposition": "no other library replaces this file's exported functions when it is loaded",
+    "known-instances": "no other file uses that template with other arguments",
     "no-errno": "nothing reads the errno of this file's maths",
 }
 
 
 def _evidence(fix: Fix) -> str:
-    said = [f"Same results on {plural(fix.calls, 'seeded input')}."] * bool(fix.calls)
+    said = ["It keeps every dependence."] * (fix.basis == "proved")
+    said += [f"Same results on {plural(fix.calls, 'seeded input')}."] * bool(fix.calls)
     said += ["The project's tests pass."] * fix.passed_own_tests
     if fix.speedup:
         said.append(f"{fix.speedup:.2f} times the speed.")
@@ -32,7 +35,7 @@ def _evidence(fix: Fix) -> str:
 def _fix_rows(fix: Fix) -> Iterator[Row]:
     yield from (prose(2, f"{step}.", "title") for step in fix.steps)
     yield prose(2, f"Now: {fix.result}", "good")
-    yield prose(2, _evidence(fix), "good" if fix.basis == "tested" else "warning")
+    yield prose(2, _evidence(fix), "warning" if fix.basis == "compiled" else "good")
     yield from (prose(2, f"Assumes {what}: {_MEANINGS[what]}.", "warning") for what in fix.assumes)
 
 
@@ -49,7 +52,7 @@ def _attempt_rows(report: FixReport, attempt: Attempt) -> Iterator[Row]:
     def is_own(one: Fix | Refused) -> bool:
         return one.function == attempt.function and attempt.line in (None, one.line)
 
-    place = f"{report.input}:{attempt.line}" if attempt.line else report.input
+    place = f"{attempt.file}:{attempt.line}" if attempt.line else attempt.file
     verdict = Span("FIXED", "good") if attempt.is_fixed else _VERDICTS[attempt.verdict]
     yield row(Span(f"{place}  ", "faint"), Span(attempt.function, "title"), "  ", verdict, f"  {report.expectation}")
     yield prose(2, " ".join(filter(None, (attempt.summary, attempt.cause))))
@@ -62,7 +65,7 @@ def _attempt_rows(report: FixReport, attempt: Attempt) -> Iterator[Row]:
             yield prose(
                 2, f"The {report.seconds:g} s ran out before every remedy was tried. Raise --seconds.", "warning"
             )
-        elif not refused:
+        elif not refused and attempt.was_tried:
             yield prose(2, "No remedy applies. `fix --try PATCH` judges one of your own.", "faint")
 
 
@@ -73,7 +76,7 @@ def explanation(report: FixReport) -> Iterator[Span]:
     for fix in report.fixes:
         yield from (Span(f"{step}.", "title") for step in fix.steps)
         yield Span(f"Now: {fix.result}", "good")
-        yield Span(_evidence(fix), "good" if fix.basis == "tested" else "warning")
+        yield Span(_evidence(fix), "warning" if fix.basis == "compiled" else "good")
     if report.flags:
         yield Span(f"It needs the flags {' '.join(report.flags)}, which reach the file's other code too.", "warning")
     if not report.fixes:
@@ -90,7 +93,8 @@ def summary_rows(report: FixReport, written: str | None = None) -> Iterator[Row]
     for attempt in report.attempts:
         yield from _attempt_rows(report, attempt)
     if report.flags:
-        yield prose(0, f"Add to this file's flags: {' '.join(report.flags)}", "title")
+        is_input = all(fix.file == report.input for fix in report.fixes)
+        yield prose(0, f"Add to {'this file' if is_input else report.input}'s flags: {' '.join(report.flags)}", "title")
         if set(report.flags) != {"-fopenmp-simd"}:
             yield prose(0, "Flags reach the file's other code too, which was not run.", "faint")
     if written:

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-Assumption = Literal["no-overlap", "reorder-floats", "no-errno", "in-bounds", "contiguous", "aligned"]
+Assumption = Literal[
+    "no-overlap", "reorder-floats", "no-errno", "in-bounds", "contiguous", "aligned", "no-interposition",
+    "known-instances",
+]  # fmt: skip
 
 MARK = "\0"
 """Stands in an edit's text before each loop of which the expectation must hold."""
@@ -25,6 +28,9 @@ class Change(NamedTuple):
     assumes: frozenset[Assumption] = frozenset()
     is_hint: bool = False  # A flag or a pragma, after which the loop is not rewritten again.
     leads_to: tuple[str, ...] = ()  # If it only prepares for them, the remedies of which one must follow.
+    is_general: bool = False  # In a template, it is safe whatever the arguments are.
+    is_proved: bool = False  # It does the same operations, in an order that keeps every dependence.
+    is_second_choice: bool = False  # Another of about its size does the same, and is more usual.
 
 
 def edited(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:

@@ -23,6 +23,7 @@ class Mender:
 
     expectation = "vectorized"  # Where the user gives none.
     is_about_loops = True  # Otherwise the goals are whole functions, as for kernels.
+    patches_headers = False
 
     def __init__(self, shop: Workshop, goal: Goal, start: Draft, build: Build) -> None:
         """`start` is marked at the first character of the goal's loop, if it has one."""
@@ -39,6 +40,14 @@ class Mender:
     def shortened(self, draft: Draft) -> Draft:
         """One that builds faster to the same code, with the same lines. What passes is built again in full."""
         return draft
+
+    def proves(self, draft: Draft) -> bool:
+        """Whether analysis alone shows that it computes the same, on every input and with nothing assumed."""
+        return False
+
+    def side_effect(self, draft: Draft) -> str:
+        """What it changes in code that `compare` does not run."""
+        return ""
 
     def is_touched_by(self, change: Change) -> bool:
         """Whether someone else's patch seems meant for this goal."""

@@ -9,6 +9,11 @@ _HUNK = re.compile(r"@@(?: -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@)?")
 _NOT_A_PATCH = "The patch has no hunk that changes anything. Give a unified diff, as `git diff` or `diff -u` writes it."
 
 
+def names_in(patch: str) -> set[str]:
+    """Of the files that it is for, without their folders."""
+    return {os.path.basename(name.strip('" ')) for name in re.findall(r"^(?:---|\+\+\+) ([^\t\r\n]+)", patch, re.M)}
+
+
 def _hunks(patch: str, path: str) -> list[tuple[int, list[str]]]:
     """Each with the line that it names. Counts are not trusted, since models get them wrong."""
     hunks: list[tuple[int, list[str]]] = []

@@ -73,6 +73,7 @@ class Search:
             changed_lines(self._mender.start.text, draft.text) + len(draft.changes) + _LINES_FOR_FLAG * len(draft.flags)
         )
         size += _LINES_FOR_ASSUMPTION * len(draft.assumes)
+        size += _LINES_FOR_FLAG * sum(change.is_second_choice for change in draft.changes)
         heapq.heappush(self._waiting, (len(draft.assumes - self._allowed), size, next(self._order), draft))
 
     def run(self, judgement: Judgement) -> Outcome:

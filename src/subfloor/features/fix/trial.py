@@ -14,7 +14,7 @@ SLOWER = 1.0
 
 _TARGET = re.compile(r"\b(?:__)?target(?:_clones|_feature)?(?:__)?\s*\(|\bGCC\s+target\b")
 
-Basis = Literal["tested", "compiled"]
+Basis = Literal["proved", "tested", "compiled"]
 
 
 class Tried(NamedTuple):
@@ -24,9 +24,12 @@ class Tried(NamedTuple):
     comparison: Comparison = Comparison()
     passed_own_tests: bool = False
     is_unsettled: bool = False  # It was refused for want of evidence.
+    is_proved: bool = False
 
     @property
     def basis(self) -> Basis:
+        if self.is_proved and self.comparison.calls:
+            return "proved"
         return "tested" if self.comparison.calls or self.passed_own_tests else "compiled"
 
 
@@ -52,13 +55,15 @@ def trial(mender: Mender, draft: Draft, tests: OwnTests | None, is_foreign: bool
             refusal = f"`{goal.expectation.text}` {said} with it. {judgement.summary}"
             return Tried(draft, judgement, refusal, is_unsettled=judgement.verdict == "unknown")
         comparison = mender.compare(draft, is_foreign)
-        tried = Tried(draft, judgement, "", comparison)
+        tried = Tried(draft, judgement, "", comparison, is_proved=mender.proves(draft))
         if comparison.difference:
             return tried._replace(refusal=comparison.difference)
         if comparison.speedup is not None and comparison.speedup < SLOWER:
             return tried._replace(refusal=f"It is slower: {min(comparison.speedup, 0.99):.2f} times the speed.")
         if short.text != draft.text and (whole := mender.shop.judge(draft, goal)).verdict != "holds":
             return Tried(draft, whole, f"`{goal.expectation.text}` does not hold with it in the whole file.")
+        if effect := mender.side_effect(draft):
+            return tried._replace(refusal=effect, comparison=comparison._replace(difference=effect))
     except SubfloorError as error:
         return Tried(draft, None, f"It does not compile: {_first_error(error)}")
     if tests and (failure := tests.failure(draft.text, draft.flags)):

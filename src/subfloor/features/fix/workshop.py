@@ -1,7 +1,8 @@
 """Building a draft with the user's compiler and flags, and reading the verdict from its machine code."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.facts.common import callee_name
@@ -9,11 +10,13 @@ from subfloor.facts.expression import Expectation, Outcome, Verdict
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.fix.draft import Draft
-from subfloor.host.files import save
+from subfloor.features.fix.source_file import SourceFile
+from subfloor.host.files import map_file, save
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError, Unknown
-from subfloor.model.launch import Launch
+from subfloor.model.names import is_toolchain_file
 from subfloor.model.program import Input
+from subfloor.toolchains.mirror import mirrored
 
 _BUILDS_KEPT = 16
 
@@ -54,12 +57,28 @@ def _called(scope: Scope) -> list[str]:
         return []
 
 
+class Copy(NamedTuple):
+    """Of what a draft is built from."""
+
+    input: str
+    patched: str  # The same, unless a header is patched.
+    mirror: str = ""  # Then, the root of the copies of all the project's files that are read.
+
+
+class Version(NamedTuple):
+    selector: Selector
+    path: str  # Of the patched file, as its code names it.
+
+
 class Workshop:
-    def __init__(self, given: Input, scratch: str, launches: Mapping[str, Launch]) -> None:
-        """`launches` are those that the input's comments state."""
-        self._launches = launches
-        self._built: dict[tuple[Input, str, tuple[str, ...]], Selector] = {}
-        self.given = given
+    def __init__(self, given: Input, path: str, original: Selector, scratch: str) -> None:
+        """`path` is the file to patch: the input, or one of its headers."""
+        program = original.program
+        self._launches = {symbol: launch for unit in program.units for symbol, launch in unit.launches.items()}
+        self._read = program.build.read if program.build else ()
+        self._built: dict[tuple[Input, str, tuple[str, ...]], Version] = {}
+        self.given, self.path = given, path
+        self.is_header = os.path.realpath(path) != os.path.realpath(given.path)
         self.scratch = scratch
         self._count = 0
 
@@ -69,18 +88,44 @@ class Workshop:
         os.mkdir(path := os.path.join(self.scratch, str(self._count)))
         return path
 
-    def build(self, text: str, flags: Sequence[str]) -> Selector:
+    @cached_property
+    def input_text(self) -> str:
+        return SourceFile(self.given.path).text
+
+    def copy(self, text: str, head: str = "", tail: str = "") -> Copy:
+        """With `text` for the patched file, and the input between `head` and `tail`."""
+        root, whole = self.folder(), head + (self.input_text if self.is_header else text) + tail
+        if not self.is_header:
+            path = save(root, os.path.basename(self.given.path), whole.encode(errors="surrogateescape"))
+            return Copy(path, path)
+        texts = {os.path.realpath(self.given.path): whole, os.path.realpath(self.path): text}
+        patched = []
+        for path in dict.fromkeys(map(os.path.abspath, (self.given.path, *self._read))):
+            if (real := os.path.realpath(path)) in texts or not is_toolchain_file(path):
+                folder, name = os.path.split(mirrored(root, path))
+                os.makedirs(folder, exist_ok=True)
+                data = texts[real].encode(errors="surrogateescape") if real in texts else bytes(map_file(path))
+                patched += [save(folder, name, data)][: real == os.path.realpath(self.path)]
+        return Copy(mirrored(root, self.given.path), patched[0], root)
+
+    def version(self, text: str, flags: Sequence[str]) -> Version:
         if (key := (self.given, text, tuple(flags))) not in self._built:
-            copy = save(self.folder(), os.path.basename(self.given.path), text.encode(errors="surrogateescape"))
-            program = load(self.given._replace(flags=(*self.given.flags, *flags)), stand_in=copy)
+            copy = self.copy(text)
+            program = load(self.given._replace(flags=(*self.given.flags, *flags)), None, copy.input, copy.mirror)
+            if copy.mirror and program.build and copy.patched not in map(os.path.abspath, program.build.read):
+                raise SubfloorError(f"{self.path} is included in a way that no copy can stand in for")
             for unit in program.units:
                 unit.launches = self._launches
-            self._built = dict([*self._built.items(), (key, Selector(program))][-_BUILDS_KEPT:])
+            version = Version(Selector(program), os.path.realpath(copy.patched))
+            self._built = dict([*self._built.items(), (key, version)][-_BUILDS_KEPT:])
         return self._built[key]
+
+    def build(self, text: str, flags: Sequence[str]) -> Selector:
+        return self.version(text, flags).selector
 
     def judge(self, draft: Draft, goal: Goal, one_is_enough: bool = False) -> Judgement:
         """Of all the marked loops, unless one is enough. It raises CompileError for a draft that does not build."""
-        selector = self.build(draft.text, draft.flags)
+        selector, path = self.version(draft.text, draft.flags)
         try:
             functions = selector.wholes(goal.symbols)
         except SubfloorError:  # It is now inlined, or cloned under another name.
@@ -92,7 +137,7 @@ class Workshop:
             return judgement(scopes, goal.expectation)._replace(failing=draft.marks)
         found = {}
         for mark in draft.marks:
-            line = str(draft.line_of(mark))
+            line = f"{path}:" * self.is_header + str(draft.line_of(mark))
             scopes = [scope for copies in selector.scopes(functions, line, may_miss=True) for scope in copies]
             found[mark] = judgement(scopes, goal.expectation)
         # A part that became memset or memcpy is no loop any more, and as fast as a loop gets.

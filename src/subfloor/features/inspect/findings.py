@@ -129,7 +129,7 @@ def _checks(scope: Scope, loop: Loop) -> Iterator[Finding]:
             and place.file.endswith(".rs")
             and place.file == scope.body.sources.real(build.source)
         ):
-            advice = offer(build, place.line, "-e", "bounds_checks == 0")
+            advice = offer(build, place, "-e", "bounds_checks == 0")
         yield Finding(topic, "warning", message, advice, cite(scope.body, scope.at(at for at, _ in ends)))
 
 

@@ -9,7 +9,7 @@ from subfloor import toolchains
 from subfloor.analysis.body import Body
 from subfloor.facts.evidence import readable
 from subfloor.facts.selection import Selector
-from subfloor.facts.source_causes import cause_at
+from subfloor.facts.source_causes import cause_at, is_patchable
 from subfloor.features.survey.copies import Copy
 from subfloor.features.survey.ranking import Folded
 from subfloor.features.survey.sites import offset_in
@@ -39,10 +39,10 @@ class Details(NamedTuple):
 def _cause(row: Folded) -> str:
     build, site = row.worst.build, row.worst.site
     is_c = toolchains.language_of(row.worst.part.input.path) in ("c", "c++")
-    if not (build and build.command and is_c and row.is_at_home and row.place == site.places[0]):
+    if not (build and build.command and is_c and site.places and is_patchable(build, site.places[0].file)):
         return ""
-    text = read_text(site.places[0].file) if any(loss.kind == "scalar" for loss in site.losses) else None
-    return cause_at(build, text, site.places[0].line, site.called) if text else ""
+    is_scalar = any(loss.kind == "scalar" for loss in site.losses)
+    return cause_at(build, site.places[0], row.worst.symbol, site.called) if is_scalar else ""
 
 
 def _listing(body: Body, spans: Sequence[range], file: str) -> Iterator[tuple[int | None, str]]:

@@ -4,7 +4,7 @@ import os
 
 from subfloor import toolchains
 from subfloor.facts.evidence import as_operand
-from subfloor.facts.source_causes import fix_command
+from subfloor.facts.source_causes import fix_command, is_patchable
 from subfloor.features.survey.ranking import Folded
 from subfloor.model.launch import Launch
 from subfloor.model.names import demangle, short_name
@@ -31,11 +31,11 @@ def command_for(row: Folded) -> list[str]:
     if copy.is_kernel:
         return _for_kernel(row)
     language, kinds = toolchains.language_of(given.path), {loss.kind for loss in copy.site.losses}
-    if copy.build and place and row.is_at_home:
+    if copy.build and place and is_patchable(copy.build, place.file):
         if language in ("c", "c++") and "scalar" in kinds:
-            return fix_command(copy.build, place.line)
-        if language == "rust" and "bounds-check" in kinds:
-            return fix_command(copy.build, place.line, "-e", "bounds_checks == 0")
+            return fix_command(copy.build, place)
+        if language == "rust" and "bounds-check" in kinds and row.is_at_home:
+            return fix_command(copy.build, place, "-e", "bounds_checks == 0")
     words = ["subfloor", "inspect", as_operand(given.path)]
     if not (place and language) or (row.copies > 1 and not row.is_at_home):
         words += ["-f", _selector(copy.symbol)]

@@ -403,7 +403,12 @@ class Accesses:
                 count = reach if size == 1 else None if reach.constant is None else number(-(-reach.constant // size))
         low = first if counter and counter.step == 1 and isinstance(first, Polynomial) else number(0)
         self.ranges[which] = Range(low, None if count is None else low + count - 1)
-        return Trip(which, count, steps), trip - low
+        # Compared as unsigned, a negative end is a large one, and the loop may make no trip at all.
+        lower = first if counter and counter.step > 0 else bound
+        is_turned = bool(counter and not counter.bound.type.is_signed) and not (
+            isinstance(lower, Polynomial) and is_never_negative(lower, self.ranges)
+        )
+        return Trip(which, None if is_turned else count, steps), trip - low
 
     def _repeat(self, loop: Node) -> None:
         self._run(loop.parts[0])

@@ -1,7 +1,7 @@
 """What stands in the way of vectors, in the names of the source. Each sentence states only what the source shows."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from subfloor.analysis.source.c.accesses import HEAD, Access
@@ -121,6 +121,11 @@ def _memory(loop: Loop, found: Dependence) -> str:
     return f"{touched} {'is' if is_sure else 'may be'} what {before} stored to {stored}."
 
 
+def _is_followed(loop: Loop, access: Access) -> bool:
+    """Nothing can be said of a place that a call returns."""
+    return not any(node in loop.accesses.unknown and not node.type.is_volatile for node in access.node.walk())
+
+
 def _dependences(loop: Loop) -> Iterator[Cause]:
     quoted = loop.function.quoted
     for found in loop.reloads[:1]:
@@ -128,6 +133,7 @@ def _dependences(loop: Loop) -> Iterator[Cause]:
         can = "may change it" if found.doubt is not Doubt.NONE else "changes it"
         yield Cause(f"{quoted(load.node)} is read again after each store, since {quoted(store.node)} {can}.", True)
     backward = [d for d in loop.carried if d.is_backward and d not in loop.reloads and abs(d.distance or 0) < _WIDEST]
+    backward = [d for d in backward if _is_followed(loop, d.first) and _is_followed(loop, d.second)]
     # Those that move a value come first.
     for found in sorted(backward, key=lambda d: (d.distance is None, not d.source.is_store, d.sink.is_store)):
         strides = [loop.stride(access) for access in (found.first, found.second)]
@@ -148,7 +154,7 @@ def _overlap(loop: Loop, found: Dependence) -> str:
 
 def _pattern(loop: Loop, access: Access) -> str:
     name, stride = loop.function.quoted(access.node), loop.stride(access)
-    if access.node.kind is Kind.CALL:
+    if access.node.kind is Kind.CALL or not _is_followed(loop, access):
         return ""
     if stride is None:
         if access.address.steps == (None,) and access.node.kind is Kind.MEMBER:
@@ -193,7 +199,8 @@ def _work(loop: Loop, may_trap: bool) -> Iterator[str]:
     yield from list(filter(None, patterns))[:1]
     for access in [access for access in loop.touched if access.is_store and access.is_conditional][:1]:
         yield f"{quoted(access.node)} is stored under a condition."
-    for found in [found for found in loop.carried if found.doubt is Doubt.OVERLAP][:1]:
+    overlaps = (found for found in loop.carried if found.doubt is Doubt.OVERLAP)
+    for found in [d for d in overlaps if _is_followed(loop, d.first) and _is_followed(loop, d.second)][:1]:
         yield _overlap(loop, found)
     always = [access.address for access in loop.touched if not access.is_conditional]
     for access in [a for a in loop.touched if not a.is_store and a.address not in always and not loop.exits][:1]:
@@ -229,13 +236,17 @@ def _effort(settings: Settings) -> str:
     return ""
 
 
-def explanation(function: Function, node: Node, settings: Settings, called: Collection[str]) -> str:
-    """The one or two causes that matter most. `called` is what the machine loop calls."""
-    found = (
-        [] if function.fault else causes(Loop(function, node, Variables(function), settings.rules), settings, called)
+def explanation(instances: Mapping[Function, Node], settings: Settings, called: Collection[str]) -> str:
+    """The one or two causes that matter most, of one loop in each instance. `called` is what the machine loop calls."""
+    loops = [Loop(f, node, Variables(f), settings.rules) for f, node in instances.items() if not f.fault]
+    each = {loop.function.instance: causes(loop, settings, called) for loop in loops}
+    instance, found = max(
+        each.items(), key=lambda item: (any(c.is_firm for c in item[1]), bool(item[1])), default=("", [])
     )
+    if found and any(other != found for other in each.values()):
+        found = [found[0]._replace(sentence=f"In `{instance}`: {found[0].sentence}"), *found[1:]]
     firm = [cause.sentence for cause in found if cause.is_firm]
     thrift = "At -O2, gcc vectorizes only loops that need no remainder and no test for overlap."
-    is_thrift = settings.is_thrifty and settings.level == "-O2" and not function.fault and not firm
+    is_thrift = settings.is_thrifty and settings.level == "-O2" and bool(loops) and not firm
     soft = [thrift] * is_thrift + [cause.sentence for cause in found]
     return " ".join(list(filter(None, [_effort(settings), *(firm or soft)]))[:2])

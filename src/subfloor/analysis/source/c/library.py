@@ -98,6 +98,12 @@ def kind_of(cursor_or_type: Any) -> str:
         return "UNKNOWN"
 
 
+def namespaces(cursor: Any) -> tuple[str, ...]:
+    if (outer := cursor.semantic_parent) is None:
+        return ()
+    return namespaces(outer) + (outer.spelling,) * (kind_of(outer) == "NAMESPACE" and outer.spelling.isidentifier())
+
+
 def scoped_name(cursor: Any) -> str:
     names = []
     while cursor is not None and kind_of(cursor) != "TRANSLATION_UNIT":

@@ -8,16 +8,26 @@ from typing import Any, NamedTuple
 
 from clang import cindex
 
-from subfloor.analysis.source.c import library
+from subfloor.analysis.source.c import library, templates
 from subfloor.analysis.source.c.library import kind_of
-from subfloor.analysis.source.c.reader import FUNCTIONS, Reader
+from subfloor.analysis.source.c.reader import Reader
+from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, is_template
 from subfloor.analysis.source.c.tree import Function, Node, Span, Variable
 from subfloor.host import process
 from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
 
 _KEEP_GOING = 0x200
-_SCOPES = ("NAMESPACE", "LINKAGE_SPEC", "UNEXPOSED_DECL", "CLASS_DECL", "STRUCT_DECL", "CLASS_TEMPLATE")
+_NO_INSTANCE = "it is a template, and no instance of it was found"
+_SCOPES = (
+    "NAMESPACE",
+    "LINKAGE_SPEC",
+    "UNEXPOSED_DECL",
+    "CLASS_DECL",
+    "STRUCT_DECL",
+    "CLASS_TEMPLATE",
+    "CLASS_TEMPLATE_PARTIAL_SPECIALIZATION",
+)
 _WITH_VALUE = ("-D", "-U", "-include", "-imacros", "-x")
 _KEPT = re.compile(
     r"-[DU].+|-std=.*|-ansi|-O[0-3sz]?|-f(no-)?((un)?signed-char|short-enums|ms-extensions|fast-math|exceptions)|-pthread"
@@ -79,38 +89,56 @@ def _index() -> Any:
     return cindex.Index.create()
 
 
-class File:
-    """`text` stands for what is at `path`, and has plain newlines."""
+class Includer(NamedTuple):
+    """The file that is compiled, where another is the one of interest."""
 
-    def __init__(self, path: str, text: str, dialect: Dialect) -> None:
+    path: str
+    text: str
+
+
+class File:
+    """`text` stands for what is at `path`, and has plain newlines. `symbols` are known to have been built from it."""
+
+    def __init__(
+        self, path: str, text: str, dialect: Dialect, includer: Includer | None = None, symbols: Sequence[str] = ()
+    ) -> None:
         self.path, self.text, self.dialect = os.path.abspath(path), text, dialect
         self._globals: dict[str, Variable] = {}
-        self._functions: dict[tuple[str, int], Function | None] = {}
-        content = [(self.path, text.encode(errors="surrogateescape"))]
+        self._functions: dict[tuple[str, int, bool], Function | None] = {}
+        self._main, uses = os.path.abspath(includer.path if includer else path), templates.uses_of(symbols)
+        texts = {self.path: text, self._main: (includer.text if includer else text) + uses}
+        content = [(name, one.encode(errors="surrogateescape")) for name, one in texts.items()]
+        arguments = [*dialect.arguments, *["-fno-access-control"] * bool(uses)]
         try:
-            self.unit = _index().parse(self.path, list(dialect.arguments), content, _KEEP_GOING)
+            self.unit = _index().parse(self._main, arguments, content, _KEEP_GOING)
         except (cindex.TranslationUnitLoadError, UnicodeError):
             raise Unknown(f"libclang could not parse {os.path.basename(path)}") from None
 
-    def _own(self, scope: Any) -> Iterator[Any]:
-        """The declarations that are written in the file itself."""
-        main = library.place(self.unit.get_location(self.path, 0)).file
+    @cached_property
+    def _file(self) -> int | None:
+        return library.place(self.unit.get_location(self.path, 0)).file
+
+    def _is_own(self, cursor: Any) -> bool:
+        return library.place(cursor.location).file == self._file
+
+    def _written(self, scope: Any) -> Iterator[Any]:
+        """The declarations outside the system's headers."""
         for cursor in scope.get_children():
-            if library.place(cursor.location).file == main:
-                yield from self._own(cursor) if kind_of(cursor) in _SCOPES else [cursor]
+            if self._is_own(cursor) or not cursor.location.is_in_system_header:
+                yield from self._written(cursor) if kind_of(cursor) in _SCOPES else [cursor]
 
     @cached_property
     def definitions(self) -> list[Definition]:
         found, reader = [], Reader(self.text, {}, self.define)
-        for cursor in self._own(self.unit.cursor):
+        for cursor in filter(self._is_own, self._written(self.unit.cursor)):
+            if cursor.spelling == "subfloor_uses":
+                continue
             if kind_of(cursor) in FUNCTIONS and cursor.is_definition() and (children := list(cursor.get_children())):
                 spans = [
                     Span(reader.offset(c.extent.start), reader.offset(c.extent.end)) for c in (cursor, children[-1])
                 ]
-                is_inline = library.library().clang_Cursor_isFunctionInlined(cursor)
                 is_free = kind_of(cursor) == "FUNCTION_DECL" and self.text[spans[1].start] == "{"
-                is_exported = cursor.linkage.name == "EXTERNAL" and not is_inline
-                found.append(Definition(cursor.spelling, spans[0], spans[1], is_free, is_exported, cursor))
+                found.append(Definition(cursor.spelling, spans[0], spans[1], is_free, _is_exported(cursor), cursor))
         return found
 
     def declarations(self, name: str) -> list[Any]:
@@ -136,32 +164,58 @@ class File:
         here = (said for said in self._errors if said.location.file and said.location.file.name == self.path)
         return [said.spelling for said in here if said.location.line >= line]
 
-    def function_at(self, offset: int) -> Function | None:
-        around = (found for found in self.definitions if found.extent.start <= offset < found.extent.end)
-        return next((self.define(found.cursor) for found in around), None)
+    @cached_property
+    def _instances(self) -> dict[library.Place, list[Any]]:
+        """Of all templates, by where their bodies are written."""
+        found: dict[library.Place, list[Any]] = {}
+        roots = (cursor for cursor in self._written(self.unit.cursor) if not is_template(cursor))
+        for cursor in templates.reached(c for c in roots if self._is_own(c) or not _is_inline(c)):
+            if not is_template(cursor) and (body := body_of(cursor)) is not None:
+                found.setdefault(library.place(body.extent.start), []).append(cursor)
+        return found
 
-    def loop_on(self, line: int) -> tuple[Function, Node] | None:
-        """The outermost that starts there."""
+    def _versions(self, definition: Definition) -> list[Function | None]:
+        template, body = definition.cursor, body_of(definition.cursor)
+        used = self._instances.get(library.place(body.extent.start)) if is_template(template) and body else None
+        instances = sorted(used or (), key=lambda cursor: cursor.get_usr())
+        return [self.define(cursor, template) for cursor in instances] or [self.define(template)]
+
+    def functions_at(self, offset: int) -> list[Function]:
+        """One for each instance of a template, and for each time that a header is included."""
+        found = []
+        for inclusion, definition in enumerate(d for d in self.definitions if d.extent.start <= offset < d.extent.end):
+            for function in filter(None, self._versions(definition)):
+                function.inclusion = inclusion
+                found.append(function)
+        return found
+
+    def loops_on(self, line: int) -> dict[Function, Node]:
+        """The outermost that starts there, in each instance of its function."""
         start = sum(len(text) + 1 for text in self.text.split("\n")[: line - 1])
         end = start + len(self.text[start:].partition("\n")[0])
-        around = (self.define(d.cursor) for d in self.definitions if d.extent.start <= end and start < d.extent.end)
-        loops = ((function, loop) for function in filter(None, around) for loop in function.loops)
-        return next((found for found in loops if start <= found[1].extent.start <= end), None)
+        around = (d.extent.start for d in self.definitions if d.extent.start <= end and start < d.extent.end)
+        loops = ((function, loop) for at in around for function in self.functions_at(at) for loop in function.loops)
+        there = [(function, loop) for function, loop in loops if start <= loop.extent.start <= end]
+        return {function: loop for function, loop in there if loop.extent == there[0][1].extent}
 
-    def define(self, declaration: Any) -> Function | None:
+    def define(self, declaration: Any, template: Any = None) -> Function | None:
         """The function that a cursor declares, if its body is in this file or a header."""
         cursor = declaration.get_definition()
         if cursor is None or cursor.location.file is None:
             return None
-        path, key = cursor.location.file.name, (cursor.get_usr(), cursor.location.offset)
+        path = self.path if self._is_own(cursor) else cursor.location.file.name
+        key = cursor.get_usr(), cursor.location.offset, template is None
         if key not in self._functions:
             try:
-                function = Reader(self._text_of(path), self._globals, self.define).function(cursor)
+                function = Reader(self._text_of(path), self._globals, self.define).function(cursor, template)
             except (RecursionError, OSError):
                 function = None
             if function:
-                function.is_in_main_file = path == self.path
-                function.fault = _template(cursor) or self._error_in(cursor) or function.fault
+                function.is_exported = _is_exported(cursor)
+                function.fault = _NO_INSTANCE * is_template(cursor) or self._error_in(cursor) or function.fault
+            if function and template is not None:
+                function.instance = templates.written_name(cursor.mangled_name)
+                function.bindings = tuple(templates.bindings(cursor, template))
             self._functions[key] = function
         return self._functions[key]
 
@@ -186,9 +240,9 @@ class File:
         return "libclang does not take its declaration" * bool(library.library().clang_isInvalidDeclaration(cursor))
 
 
-def _template(cursor: Any) -> str:
-    while cursor is not None:
-        if "TEMPLATE" in kind_of(cursor):
-            return "it is a template, whose types are not fixed"
-        cursor = cursor.semantic_parent
-    return ""
+def _is_inline(cursor: Any) -> bool:
+    return kind_of(cursor) in FUNCTIONS and bool(library.library().clang_Cursor_isFunctionInlined(cursor))
+
+
+def _is_exported(cursor: Any) -> bool:
+    return cursor.linkage.name == "EXTERNAL" and not _is_inline(cursor) and not is_template(cursor)

@@ -8,10 +8,10 @@ from typing import Any
 from subfloor.analysis.source.c import library
 from subfloor.analysis.source.c.library import BINARY_OPERATORS, UNARY_OPERATORS, kind_of
 from subfloor.analysis.source.c.ranges import range_parts
+from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, place_of, spellings
 from subfloor.analysis.source.c.tree import VOID, Function, Kind, Node, Sort, Span, Storage, Type, Variable
-from subfloor.analysis.source.c.types import DATA, REFERENCES, SIZE, SIZE_T, convert, pointer_to
+from subfloor.analysis.source.c.types import DATA, REFERENCES, SIZE, SIZE_T, convert, pointer_to, respelled
 
-FUNCTIONS = ("FUNCTION_DECL", "CXX_METHOD", "CONSTRUCTOR", "DESTRUCTOR", "CONVERSION_FUNCTION", "FUNCTION_TEMPLATE")
 _LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "CXX_UNARY_EXPR")
 _CASTS = ("CSTYLE_CAST_EXPR", "CXX_STATIC_CAST_EXPR", "CXX_FUNCTIONAL_CAST_EXPR", "CXX_REINTERPRET_CAST_EXPR")
 _PLAIN = {
@@ -43,11 +43,13 @@ class Reader:
         self._this: Variable | None = None
         self._file: int | None = None
         self._fault = ""
+        self._spellings: dict[tuple[int, int], str] | None = None
 
-    def function(self, cursor: Any) -> Function | None:
-        body = next((child for child in cursor.get_children() if kind_of(child) == "COMPOUND_STMT"), None)
-        if body is None:
+    def function(self, cursor: Any, template: Any = None) -> Function | None:
+        """An instance of `template` has its own types, but spells them as that does, so that edits suit them all."""
+        if (body := body_of(cursor)) is None:
             return None
+        self._spellings = None if template is None else spellings(template)
         self._file = library.place(body.extent.start).file
         if kind_of(cursor) != "FUNCTION_DECL" and kind_of(cursor) != "FUNCTION_TEMPLATE":
             owner = convert(cursor.semantic_parent.type)
@@ -59,7 +61,7 @@ class Reader:
         _link(tree, self._text)
         name, result = library.scoped_name(cursor), convert(cursor.result_type)
         function = Function(cursor.spelling, name, result, parameters, tree, self._extent(cursor), listed, self._text)
-        function.this, function.fault = self._this, self._fault
+        function.this, function.fault, function.namespaces = self._this, self._fault, library.namespaces(cursor)
         return function
 
     def offset(self, location: Any) -> int:
@@ -67,6 +69,13 @@ class Reader:
         if self._file not in (None, file):
             self._fault = "a part of the function is in another file"
         return len(self._data[:offset].decode(errors="surrogateescape")) if self._data else offset
+
+    def _type(self, cursor: Any) -> Type:
+        own = convert(cursor.type)
+        if self._spellings is None:
+            return own
+        is_implicit = kind_of(cursor) == "UNEXPOSED_EXPR"
+        return respelled(own, "auto" if is_implicit else self._spellings.get(place_of(cursor), "auto"))
 
     def _extent(self, cursor: Any) -> Span:
         extent = cursor.extent
@@ -84,7 +93,7 @@ class Reader:
         known = self._locals.setdefault(cursor.hash, [])
         if found := next((variable for other, variable in known if other == cursor), None):
             return found
-        own, storage = convert(cursor.type), Storage.STATIC if cursor.storage_class.name == "STATIC" else Storage.LOCAL
+        own, storage = self._type(cursor), Storage.STATIC if cursor.storage_class.name == "STATIC" else Storage.LOCAL
         is_reference = kind_of(cursor.type.get_canonical()) in REFERENCES
         if kind_of(cursor) == "PARM_DECL":
             storage = Storage.PARAMETER
@@ -125,7 +134,7 @@ class Reader:
         if kind == "UNEXPOSED_STMT" and len(children) == 1 and kind_of(children[0]) in _LOOPS:
             return self._node(children[0])  # It has a pragma or an attribute.
         is_expression = kind.endswith(("_EXPR", "_OPERATOR", "_LITERAL"))
-        node = Node(Kind.OPAQUE, self._extent(cursor), convert(cursor.type) if is_expression else VOID)
+        node = Node(Kind.OPAQUE, self._extent(cursor), self._type(cursor) if is_expression else VOID)
         node.is_argument = self._is_in_argument(cursor)
         if kind == "UNEXPOSED_EXPR" and len(children) == 1 and self._extent(children[0]) == node.extent:
             return self._converted(node, self._node(children[0]), cursor)
@@ -166,6 +175,9 @@ class Reader:
         kind = "" if declaration is None else kind_of(declaration)
         if kind == "ENUM_CONSTANT_DECL":
             node.kind, node.value = Kind.NUMBER, declaration.enum_value
+        elif self._spellings is not None and kind not in ("VAR_DECL", "PARM_DECL") and node.type.is_number:
+            node.value = library.constant(cursor)  # A parameter of the template.
+            node.kind = Kind.OPAQUE if node.value is None else Kind.NUMBER
         elif kind in ("VAR_DECL", "PARM_DECL"):
             node.kind, node.variable = Kind.NAME, self._variable(declaration)
             node.type = node.variable.type

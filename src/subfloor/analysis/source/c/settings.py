@@ -36,9 +36,10 @@ class Settings(NamedTuple):
         return self._is_on("trapping-math", not self.is_clang, _UNSAFE)
 
     @property
-    def traps_overflow(self) -> bool:
-        checks = (flag for flag in self.flags if flag.startswith("-fsanitize="))
-        return self._is_on("trapv", False) or any("undefined" in flag or "integer" in flag for flag in checks)
+    def allows_interposition(self) -> bool:
+        """Whether a call of an exported function may reach another library's."""
+        is_shared = self.last("-fPIC", "-fpic", "-fPIE", "-fpie", "-fno-pic", "-fno-PIC").lower() == "-fpic"
+        return is_shared and self._is_on("semantic-interposition", True)
 
     @property
     def reorders(self) -> bool:

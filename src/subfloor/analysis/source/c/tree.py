@@ -212,7 +212,11 @@ class Function:
     parameter_list: Span | None
     text: str  # Of its whole file.
     this: Variable | None = None
-    is_in_main_file: bool = True
+    namespaces: tuple[str, ...] = ()  # Around it, from the outermost.
+    instance: str = ""  # Of a template: its name with the arguments.
+    bindings: tuple[str, ...] = ()  # Then, declarations of the template's parameters.
+    inclusion: int = 0  # Of a header that is included several times, counted from 0.
+    is_exported: bool = False  # It has code of its own, whoever calls it.
     fault: str = ""  # Why the tree may not be what the compiler saw.
 
     def source(self, node: Node) -> str:

@@ -1,6 +1,7 @@
 """libclang's types as our own."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from subfloor.analysis.source.c.library import kind_of, scoped_name
@@ -29,6 +30,10 @@ _CONTAINER = re.compile(r"std::(?:__\w+::)?(vector|span|array)")
 
 def _unqualified(spelling: str, sort: Sort) -> str:
     return re.sub(f"{_QUALIFIERS}$" if "*" in spelling and sort is Sort.POINTER else f"^{_QUALIFIERS}", "", spelling)
+
+
+def respelled(own: Type, spelling: str) -> Type:
+    return replace(own, spelling=_unqualified(spelling, own.sort))
 
 
 def pointer_to(target: Type, is_restrict: bool = False) -> Type:

@@ -16,7 +16,7 @@ _DIRECTIVE = re.compile(r"^\s*#\s*(?:define|undef)\s+(\w+)(?:\\\n|[^\n])*", re.M
 
 def _rest(file: File, own: Function, known: set[str]) -> list[str]:
     """The words of a file, less the function and what the original knows nothing of."""
-    apart = (d for d in file.definitions if d.extent == own.extent or d.name not in known)
+    apart = (d for d in file.definitions if d.extent.holds(own.body.extent) or d.name not in known)
     text = _COMMENT.sub(lambda found: found[1] or " ", edited(file.text, (Edit(*d.extent, "") for d in apart)))
     inside = _DIRECTIVE.finditer(file.text[slice(*own.extent)])
     text = _DIRECTIVE.sub(lambda found: found[0] * (found[1] in known), text + "".join(f"\n{d[0]}" for d in inside))

@@ -5,18 +5,20 @@ from functools import cached_property
 
 from subfloor.analysis.source.c.causes import explanation
 from subfloor.analysis.source.c.loop import Loop
-from subfloor.analysis.source.c.parser import File, dialect_of
+from subfloor.analysis.source.c.parser import File, Includer, dialect_of
 from subfloor.analysis.source.c.settings import settings_of
-from subfloor.analysis.source.c.tree import Function, Kind, Node, Span
+from subfloor.analysis.source.c.tree import Function, Kind, Node, Sort, Span
 from subfloor.analysis.source.c.variables import Variables
 from subfloor.features.fix.c.foreign import require_same_reach, unseen
+from subfloor.features.fix.c.fusing import fused_otherwise
 from subfloor.features.fix.c.harness.lifting import Version
 from subfloor.features.fix.c.harness.regions import Region, regions
 from subfloor.features.fix.c.harness.running import Harness
-from subfloor.features.fix.c.remedies import flags_alone, proposals
+from subfloor.features.fix.c.remedies import flags_alone, shared_proposals
 from subfloor.features.fix.c.remedies.maths_flags import NO_ERRNO
 from subfloor.features.fix.c.shortening import shortened
 from subfloor.features.fix.c.site import Site
+from subfloor.features.fix.c.text import statement_span
 from subfloor.features.fix.draft import Change, Draft
 from subfloor.features.fix.mender import Comparison, Mender
 from subfloor.features.fix.source_file import common_ends
@@ -24,13 +26,23 @@ from subfloor.features.fix.workshop import Goal, Judgement, Workshop
 from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
 
-_MAX_REGIONS = 4
+_MAX_REGIONS, _MAX_INSTANCES = 4, 4
+
+
+def _loop_at(function: Function, start: int) -> Node | None:
+    return next((loop for loop in function.loops if loop.extent.start == start), None)
+
+
+def _nest(loop: Node) -> Node:
+    return [loop, *(outer for outer in loop.ancestors() if outer.kind is Kind.LOOP)][-1]
 
 
 class CMender(Mender):
+    patches_headers = True
+
     def __init__(self, shop: Workshop, goal: Goal, start: Draft, build: Build) -> None:
         super().__init__(shop, goal, start, build)
-        self._harnesses: dict[Span, Harness | Unknown] = {}
+        self._harnesses: dict[tuple[int, Span], Harness | Unknown] = {}
         self._files: dict[str, File] = {}
         self._function: Function | None = None
         self._loop: Node | None = None
@@ -43,49 +55,79 @@ class CMender(Mender):
     def _file(self, text: str) -> File:
         if text not in self._files:
             self._files = dict(list(self._files.items())[:1])  # Each holds all of its headers.
-            self._files[text] = File(self.shop.given.path, text, dialect_of(self.build))
+            shop = self.shop
+            includer = Includer(shop.given.path, shop.input_text) if shop.is_header else None
+            self._files[text] = File(shop.path, text, dialect_of(self.build), includer, self.goal.symbols)
         return self._files[text]
 
     def _find_loop(self) -> None:
         for mark in self.start.marks:
-            if found := self._file(self.start.text).loop_on(self.start.line_of(mark)):
-                self._function, self._loop = found
+            if found := self._file(self.start.text).loops_on(self.start.line_of(mark)):
+                self._function, self._loop = next(iter(found.items()))
                 inner = self._loop.innermost_loops  # The work of a nest is in those.
                 self.start = self.start._replace(marks=((inner[0] if len(inner) == 1 else self._loop).extent.start,))
 
     def cause(self, judgement: Judgement) -> str:
         if not (self._function and self._loop) or "vector" not in self.goal.expectation.text:
             return judgement.advice
-        loop = self._loop.innermost_loops[0]
-        return explanation(self._function, loop, settings_of(self.build), judgement.called) or judgement.advice
+        start = self._loop.innermost_loops[0].extent.start
+        loops = {function: loop for function in self._functions_in(self.start) if (loop := _loop_at(function, start))}
+        return explanation(loops, settings_of(self.build), judgement.called) or judgement.advice
 
     @cached_property
     def _short(self) -> str:
         text = self.start.text
-        return shortened(self._file(text), self._function, self.goal.symbols) if self._function else text
+        if not self._function or self.shop.is_header:
+            return text
+        return shortened(self._file(text), self._function, self.goal.symbols)
 
     def shortened(self, draft: Draft) -> Draft:
         old, new, short = self.start.text, draft.text, self._short
         head, tail = common_ends(old, new)
         return draft._replace(text=short[:head] + new[head : len(new) - tail] + short[len(old) - tail :])
 
-    def _function_in(self, draft: Draft) -> Function | None:
-        return self._function and self._file(draft.text).function_at(draft.moved(self._function.body.extent.start))
+    def _functions_in(self, draft: Draft) -> list[Function]:
+        """The loop's function, once for each instance."""
+        if not self._function:
+            return []
+        return self._file(draft.text).functions_at(draft.moved(self._function.body.extent.start))
 
     def changes(self, draft: Draft, judgement: Judgement) -> Iterator[Change]:
-        settings, function = settings_of(self.build, draft.flags), self._function_in(self.shortened(draft))
-        if not function or function.fault:
+        settings, functions = settings_of(self.build, draft.flags), self._functions_in(self.shortened(draft))
+        if not functions or any(function.fault for function in functions):
             yield from flags_alone(settings)
             yield from [NO_ERRNO] * (settings.sets_errno and any("sqrt" in name for name in judgement.called))
             return
-        for node in (loop for loop in function.loops if loop.extent.start in (judgement.failing or draft.marks)):
-            loop = Loop(function, node, Variables(function), settings.rules)
-            yield from proposals(Site(loop, settings, draft.marks, judgement.called, dialect_of(self.build).is_cpp))
+        is_cpp, is_open = dialect_of(self.build).is_cpp, self.shop.is_header and bool(functions[0].instance)
+        for mark in judgement.failing or draft.marks:
+            nodes = {function: node for function in functions if (node := _loop_at(function, mark))}
+            loops = (Loop(function, node, Variables(function), settings.rules) for function, node in nodes.items())
+            sites = [Site(loop, settings, draft.marks, judgement.called, is_cpp) for loop in loops]
+            yield from shared_proposals(sites, is_open)
+
+    def proves(self, draft: Draft) -> bool:
+        """A compiler may fuse a product of floats with a sum in one order of the statements, and not in another."""
+        if not self._loop or draft.assumes or not all(change.is_proved for change in draft.changes):
+            return False
+        nests = (_loop_at(function, _nest(self._loop).extent.start) for function in self._functions_in(self.start))
+        floats = (node for nest in nests if nest for node in nest.walk() if node.type.sort is Sort.FLOAT)
+        return not any(node.kind is Kind.CALL or node.name in ("*", "*=", "/", "/=") for node in floats)
+
+    def side_effect(self, draft: Draft) -> str:
+        is_hinted = draft.flags or any(change.is_hint for change in draft.changes)
+        if not (self._loop and is_hinted) or settings_of(self.build).is_clang:
+            return ""
+        start, end = statement_span(self.start.text, _nest(self._loop))
+        old = range(self.start.line_of(start), self.start.line_of(end) + 1)
+        new = range(draft.line_of(draft.moved(start)), draft.line_of(draft.moved(end, is_end=True)) + 1)
+        versions = self.shop.version(self.start.text, ()), self.shop.version(draft.text, draft.flags)
+        line = fused_otherwise(versions[0], old, versions[1], new)
+        return line and f"It also changes which products are fused with sums elsewhere, in `{line[:60]}`."
 
     def is_touched_by(self, change: Change) -> bool:
         if not (self._function and self._loop):
             return False
-        nest = [self._loop, *(outer for outer in self._loop.ancestors() if outer.kind is Kind.LOOP)][-1]
+        nest = _nest(self._loop)
         is_only = all(loop.is_in(nest) for loop in self._function.loops)
         start, end = self._function.extent if is_only else nest.extent
         return any(edit.start <= end + 1 and self.start.text.rfind("\n", 0, start) <= edit.end for edit in change.edits)
@@ -93,7 +135,7 @@ class CMender(Mender):
     def adopted(self, draft: Draft) -> Draft:
         """It must hold of one of the loops that are new or changed: timing says whether that is enough."""
         try:
-            function = self._function_in(draft)
+            function = next(iter(self._functions_in(draft)), None)
         except Unknown:
             function = None
         if not (function and self._function and self._loop):
@@ -117,42 +159,52 @@ class CMender(Mender):
         return region.is_whole or (is_same and self.start.text[region.span.end : old.end] == draft.text[end : new.end])
 
     @cached_property
-    def _original(self) -> tuple[Function, Node]:
-        """In the shortened file, which links more easily."""
-        function = self._function_in(self.shortened(self.start))
-        if not (function and self._loop):
+    def _originals(self) -> dict[int, tuple[Function, Node]]:
+        """By the number of the instance. They are in the shortened file, which links more easily."""
+        functions = self._functions_in(self.shortened(self.start))
+        if fault := next((function.fault for function in functions if function.fault), ""):
+            raise Unknown(fault)
+        loops = [self._loop and _loop_at(function, self._loop.extent.start) for function in functions]
+        if not any(loops):
             raise Unknown(self._obstacle)
-        if function.fault:
-            raise Unknown(function.fault)
-        return function, next(loop for loop in function.loops if loop.extent == self._loop.extent)
+        return {number: (functions[number], loop) for number, loop in enumerate(loops) if loop}
 
-    def _harness(self, region: Region) -> Harness:
-        if region.span not in self._harnesses:
+    def _harness(self, instance: int, region: Region) -> Harness:
+        if (key := (instance, region.span)) not in self._harnesses:
             try:
                 is_cpp = dialect_of(self.build).is_cpp
-                self._harnesses[region.span] = Harness(self.shop, self.build, *self._original, region, is_cpp)
+                self._harnesses[key] = Harness(self.shop, self.build, *self._originals[instance], region, is_cpp)
             except Unknown as reason:
-                self._harnesses[region.span] = reason
-        if isinstance(found := self._harnesses[region.span], Unknown):
+                self._harnesses[key] = reason
+        if isinstance(found := self._harnesses[key], Unknown):
             raise found
         return found
 
     def compare(self, draft: Draft, is_foreign: bool) -> Comparison:
+        """Of several instances, the first that differs, or else the one that gains least."""
+        found = []
         try:
-            return self._compare(draft, is_foreign)
+            for instance in list(self._originals)[: None if is_foreign else _MAX_INSTANCES]:
+                found.append(self._compare(instance, draft, is_foreign))
+                if found[-1].difference:
+                    return found[-1]
         except Unknown as reason:
             return Comparison(note=str(reason))
+        return min(found, key=lambda one: one.speedup or 0)._replace(calls=sum(one.calls for one in found))
 
-    def _compare(self, draft: Draft, is_foreign: bool) -> Comparison:
-        original, loop = self._original
+    def _compare(self, instance: int, draft: Draft, is_foreign: bool) -> Comparison:
+        original, loop = self._originals[instance]
         if not self.goal.runs_here:
             raise Unknown("it is built for another kind of processor")
         shown = draft if is_foreign else self.shortened(draft)
-        if not (function := self._function_in(shown)):
+        alike = (
+            f for f in self._functions_in(shown) if (f.instance, f.inclusion) == (original.instance, original.inclusion)
+        )
+        if not (function := next(alike, None)):
             raise Unknown("the function was not found in the patched file")
-        if is_foreign and self._function:
+        if is_foreign:
             before, after = self._file(self.start.text), self._file(draft.text)
-            if reason := unseen(before, after, self._function, function):
+            if reason := unseen(before, after, original, function):
                 raise Unknown(reason)
         reasons, tried = [Unknown("the patch reaches beyond what can be run")], 0
         for region in regions(original, loop):
@@ -163,7 +215,7 @@ class CMender(Mender):
                 try:
                     if is_foreign:
                         require_same_reach(region, function, span)
-                    return self._harness(region).compare(Version(function, span), draft.flags, draft.assumes)
+                    return self._harness(instance, region).compare(Version(function, span), draft.flags, draft.assumes)
                 except Unknown as reason:
                     reasons.insert(0, reason)
         raise reasons[0 if tried else min(1, len(reasons) - 1)]

@@ -16,6 +16,8 @@ from subfloor.features.fix.c.text import statement_span, term, without_parenthes
 from subfloor.features.fix.draft import MARK, Edit, edited
 from subfloor.features.fix.layout import deeper, margin, plus
 
+_FIRST_TO_KEEP_FLAGS = 12  # Before this gcc, the attribute `optimize` dropped the flags of the command line.
+
 
 class Site:
     def __init__(
@@ -51,7 +53,7 @@ class Site:
     @property
     def is_editable(self) -> bool:
         """Its text is all there is to it: no #if hides a part, and no pragma is tied to it."""
-        has_directive = re.search(r"^\s*#|\\\n", self.text[slice(*self.span)], re.MULTILINE)
+        has_directive = re.search(r"^\s*#|\\\n|\bif\s+constexpr\b", self.text[slice(*self.span)], re.MULTILINE)
         is_own = self.node.is_written and self.text.startswith(("for", "while"), self.span.start)
         return is_own and self.node.body.is_written and not (has_directive or self.pragma or self.function.fault)
 
@@ -87,7 +89,10 @@ class Site:
             return None
         low, high = self.loop.accesses.ranges[self.loop.trip.symbol]
         is_live = self.loop.variables.is_live_after(counter.variable, self.node)
-        return None if is_live or low is None or high is None else Rising(self, counter, counter.start, low, high + 1)
+        is_turned = not counter.bound.type.is_signed and low is not None and (low.constant or 0) < 0
+        if is_live or is_turned or low is None or high is None:
+            return None
+        return Rising(self, counter, counter.start, low, high + 1)
 
     def is_plain(self, node: Node) -> bool:
         """It can be evaluated anywhere: it reads no memory, has no effect and cannot fault."""
@@ -163,6 +168,13 @@ class Site:
         is_first = not self.text[:start].rpartition("\n")[2].strip()
         gap = f"\n{margin(self.text, start)}" if is_first else " "
         return () if text in self.text[start : self.function.body.extent.start] else (Edit(start, start, text + gap),)
+
+    def option(self, name: str) -> tuple[Edit, ...]:
+        """An edit that builds the function with one more of gcc's options, where that keeps the others."""
+        callees = (call.definition and call.definition() for call in self.function.body.find(Kind.CALL))
+        if self.settings.is_clang or self.settings.version < _FIRST_TO_KEEP_FLAGS or any(callees):
+            return ()
+        return self.attribute(f'optimize("{name}")')
 
     def replaced(self, statements: Sequence[str]) -> tuple[Edit, ...]:
         """Several statements in the loop's place. Their later lines are indented as the loop's are."""

@@ -22,6 +22,18 @@ class Version(NamedTuple):
     counted: Node | None = None  # The loop whose trips are counted.
 
 
+class Lifted(NamedTuple):
+    text: str  # Of the function's own file.
+    head: str  # These two go around the file that is compiled.
+    tail: str
+
+
+def _on_inclusion(number: int, text: str) -> str:
+    """A header may be included several times."""
+    arms = (f"#{'el' * bool(n)}if !defined SUBFLOOR_{n}\n#define SUBFLOOR_{n}\n" for n in range(number + 1))
+    return f"\n{''.join(arms)}{text}#endif\n"
+
+
 class Lifter:
     def __init__(self, original: Function, region: Region, layout: Layout, is_cpp: bool) -> None:
         self._original, self._region, self._layout, self._is_cpp = original, region, layout, is_cpp
@@ -72,7 +84,7 @@ class Lifter:
 
     def _entry(self) -> str:
         function, layout = self._original, self._layout
-        name = function.scoped_name if self._region.is_whole else "subfloor_loop"
+        name = function.instance or function.scoped_name if self._region.is_whole else "subfloor_loop"
         lines = [f"{self._linkage}{_EXPORTED} void subfloor_run(void **slots) {{", "subfloor_slots = slots;"]
         if function.this:
             owner = self._slot(function.this)
@@ -88,16 +100,21 @@ class Lifter:
         shared = {v: slot for v, slot in layout.slots.items() if v.storage is Storage.GLOBAL}
         return "\n".join([*lines, *(f"subfloor_at[{n}] = (void *)&{v.scoped_name};" for v, n in shared.items()), "}"])
 
-    def source(self, version: Version) -> str:
+    def source(self, version: Version) -> Lifted:
         function, edits = version.function, []
         text = function.text
         if version.counted:
             body = statement_span(text, version.counted.body)
             edits = [Edit(body.start, body.start, "{ subfloor_trips++; "), Edit(body.end, body.end, " }")]
         added = "\n".join(["", *([] if self._region.is_whole else [self._lifted(version, edits)]), self._entry(), ""])
-        end = len(text) if function.this else function.extent.end
+        end, tail = function.extent.end, ""
+        if function.this or function.instance:
+            scopes = [*function.namespaces, "subfloor_instance"]
+            opened = "".join(f"namespace {scope} {{ " for scope in scopes)
+            tail = "\n".join(["\n", opened, *function.bindings, added, "}" * len(scopes), ""])
+        entry = [] if tail else [Edit(end, end, _on_inclusion(function.inclusion, added))]
         head = f"static void **subfloor_slots; {_EXPORTED} unsigned long subfloor_trips;\n"
-        return head + edited(text, [*edits * self._region.is_whole, Edit(end, end, added)])
+        return Lifted(edited(text, [*edits * self._region.is_whole, *entry]), head, tail)
 
     def missing_globals(self) -> str:
         """C that defines what another file would."""

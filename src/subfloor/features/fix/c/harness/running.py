@@ -22,6 +22,7 @@ from subfloor.host.tools import identity, on_path
 from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
 from subfloor.toolchains import bundled_clang
+from subfloor.toolchains.mirror import redirected
 
 _CHECKS = "-fsanitize=bounds,signed-integer-overflow,shift-exponent,integer-divide-by-zero,float-cast-overflow"
 _TRAPPING = ("-O1", _CHECKS, "-fsanitize-undefined-trap-on-error")
@@ -90,11 +91,12 @@ class Harness:
 
     def _library(self, version: Version, flags: Sequence[str]) -> str:
         folder, original = self._shop.folder(), os.path.abspath(self._shop.given.path)
-        source = save(folder, os.path.basename(original), self._lifter.source(version).encode(errors="surrogateescape"))
+        source, _, mirror = self._shop.copy(*self._lifter.source(version))
         code, library, command = os.path.join(folder, "loop.o"), os.path.join(folder, "loop.so"), self._build.command
         added = [*_SEPARABLE, *(() if {"-fPIC", "-fpic"} & set(command) else _SHARED), *flags]
         added += ["-fno-access-control"] * self._is_cpp
-        beside = f"-iquote{os.path.dirname(original)}"
+        beside = f"{'-idirafter' if mirror else '-iquote'}{os.path.dirname(original)}"
+        command = tuple(redirected(command, self._build.folder, mirror)) if mirror else command
         _tool(
             [*command, *added, beside, "-c", source, "-o", code], self._build.folder, "it does not compile on its own"
         )

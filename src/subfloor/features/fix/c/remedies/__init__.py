@@ -4,7 +4,7 @@ A remedy sees each loop twice, the second time as if distinct pointers never ove
 known to assume `no-overlap`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from subfloor.analysis.source.c.loop import Loop
 from subfloor.features.fix.c.remedies import (
@@ -37,7 +37,7 @@ from subfloor.features.fix.c.remedies.effort import flags_alone
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.draft import Change
 
-__all__ = ["flags_alone", "proposals"]
+__all__ = ["flags_alone", "proposals", "shared_proposals"]
 
 # Among patches of one size, the earlier is tried first.
 _MODULES = (
@@ -45,6 +45,19 @@ _MODULES = (
     interchange, in_place, unswitch, peel, split, recompute, fission, expansion, extreme, best_value, counting,
     indexing,
 )  # fmt: skip
+_PROMISES = ("restrict", "flatten", "no-trapping-math", *effort.ATTRIBUTES.values())  # They rest on no analysis.
+
+
+def shared_proposals(sites: Sequence[Site], is_open: bool) -> Iterator[Change]:
+    """For one loop in each instance of a template or header: what is safe in all. `is_open` if there may be more."""
+    offers = [{(c.remedy, c.edits, c.flags, c.is_general): c for c in reversed([*proposals(site)])} for site in sites]
+    for key in dict.fromkeys(key for offer in offers for key in reversed(offer)):
+        made = [offer[key] for offer in offers if key in offer]
+        change = made[0]._replace(assumes=frozenset().union(*(one.assumes for one in made)))
+        if not change.edits or (change.is_general and (len(made) == len(offers) or change.remedy in _PROMISES)):
+            yield change
+        elif len(made) == len(offers):
+            yield change._replace(assumes=change.assumes | {"known-instances"}) if is_open else change
 
 
 def proposals(site: Site) -> Iterator[Change]:

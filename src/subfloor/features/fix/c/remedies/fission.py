@@ -37,7 +37,7 @@ def _of_outer(site: Site) -> Iterator[Change]:
     parts = [[number for group in some for number in group] for some in (groups[:at], [groups[at]], groups[at + 1 :])]
     if len(groups) > 1 and sum(len(outer.loop.statements[n].find(Kind.LOOP)) for n in groups[at]) == 1:
         patch = outer.replaced([loop_of(outer, part) for part in parts if part])
-        yield Change("fission", "Split the outer loop, so that this one has it to itself", patch)
+        yield Change("fission", "Split the outer loop, so that this one has it to itself", patch, is_proved=True)
 
 
 def changes(site: Site) -> Iterator[Change]:
@@ -49,7 +49,7 @@ def changes(site: Site) -> Iterator[Change]:
     if not is_worthwhile(site, loops):
         return
     texts = [MARK * group.is_parallel + loop_of(site, group.statements) for group in loops]
-    yield Change("fission", f"Split the loop into {len(loops)}", site.replaced(texts))
+    yield Change("fission", f"Split the loop into {len(loops)}", site.replaced(texts), is_proved=True)
     if (rising := site.rising) and not all(group.is_parallel for group in loops):
         head = rising.head(*block_names(site, rising))
         texts = [MARK * group.is_parallel + loop_of(site, group.statements, head) for group in loops]

@@ -107,4 +107,5 @@ def changes(site: Site) -> Iterator[Change]:
         statements = [*lines, MARK + site.copy(site.span, edits)]
         is_needed = guard and not (loop.trip.length and loop.holds(loop.trip.length - 1))
         patch = site.replaced([site.braced(f"if ({guard})", statements)] if is_needed else statements)
-        yield Change("hoist", f"Read {listed(map(site.quoted, names))} once, before the loop", patch)
+        summary = f"Read {listed(map(site.quoted, names))} once, before the loop"
+        yield Change("hoist", summary, patch, is_general=bool(site.function.instance) and loop.rules.no_overlap)

@@ -8,7 +8,9 @@ from subfloor.analysis.source.c.tree import Function, Kind, Node, Storage
 from subfloor.analysis.source.c.variables import declared_in, named_in
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.c.text import operand
-from subfloor.features.fix.draft import Change, Edit, edited
+from subfloor.features.fix.draft import Assumption, Change, Edit, edited
+
+_BOUND = "-fno-semantic-interposition"
 
 
 def _as(text: str, node: Node, spelling: str, canonical: str) -> str:
@@ -47,13 +49,13 @@ def changes(site: Site) -> Iterator[Change]:
         callee = call.definition() if call.definition and is_called(call, site.called) else None
         if not callee or callee.fault or "weak" in callee.text[callee.extent.start : callee.body.extent.start]:
             continue
+        is_replaceable = callee.is_exported and site.settings.allows_interposition
+        assumes = frozenset[Assumption](["no-interposition"] if is_replaceable else [])
         if site.is_editable and (text := _in_place(site, call, callee)):
-            yield Change("inline", f"Write `{call.name}` out in the loop", (Edit(*call.extent, text),))
+            yield Change("inline", f"Write `{call.name}` out in the loop", (Edit(*call.extent, text),), (), assumes)
         if flatten := site.attribute("flatten"):
             summary = f"Have `{call.name}` inlined into `{site.function.name}`"
-            yield Change("flatten", summary, flatten, is_hint=True)
-        if site.settings.last("-fPIC", "-fpic") and not site.settings.last("-fno-semantic-interposition"):
-            summary = (
-                f"Build with -fno-semantic-interposition, so that `{call.name}` may be inlined in a shared library"
-            )
-            yield Change("-fno-semantic-interposition", summary, flags=("-fno-semantic-interposition",), is_hint=True)
+            yield Change("flatten", summary, flatten, is_hint=True, is_general=True)
+        if is_replaceable:
+            summary = f"Build with {_BOUND}, so that `{call.name}` may be inlined in a shared library"
+            yield Change(_BOUND, summary, (), (_BOUND,), assumes, is_hint=True)

@@ -10,6 +10,7 @@ from subfloor.analysis.source.c.scalars import Role
 from subfloor.analysis.source.c.tree import Kind, Node, Span
 from subfloor.analysis.source.c.variables import named_in
 from subfloor.features.fix.c.site import Rising, Site
+from subfloor.features.fix.c.text import operand
 from subfloor.features.fix.draft import MARK, Change, Edit
 from subfloor.features.fix.layout import deeper, plus, shallower
 
@@ -52,12 +53,26 @@ def _are_scalars_free(site: Site, outer: Site, counters: set[object]) -> bool:
         inner = site.loop.scalars.get(variable)
         is_private = scalar.role is Role.PRIVATE and (not inner or inner.role is Role.PRIVATE)
         is_total = scalar.role is Role.REDUCTION and scalar not in loop.float_totals
-        # In another order, a partial total may overflow.
-        is_total &= not (variable.type.is_signed and scalar.operator in ("+", "*") and site.settings.traps_overflow)
         is_free = is_total or (is_private and not loop.variables.is_live_after(variable, outer.node))
         if variable not in counters and not is_free:
             return False
     return not loop.maths
+
+
+def _wrapping_totals(outer: Site) -> list[Edit] | None:
+    """In another order a signed total may overflow on its way, so it is taken modulo its size, which ends the same."""
+    edits = []
+    for scalar in () if outer.loop.rules.signed_wraps else outer.loop.having(Role.REDUCTION):
+        own, steps = scalar.variable.type, {node.name for node in scalar.assignments}
+        if not own.is_signed or scalar.operator not in ("+", "*") or steps in ({"++"}, {"--"}):
+            continue
+        for node in scalar.assignments:
+            term = node.parts[-1]
+            if node.name not in ("+=", "-=", "*=") or not term.is_written or max(own.size, term.type.size) > 8:
+                return None
+            unsigned = "unsigned" if max(own.size, term.type.size) <= 4 else "unsigned long long"
+            edits.append(Edit(*term.extent, f"({unsigned}){operand(outer.source(term), term)}"))
+    return edits
 
 
 def _ranges(site: Site, outer: Site, own: Rising, around: Rising) -> tuple[list[Edit], list[Edit]] | None:
@@ -90,10 +105,10 @@ def _head(site: Site) -> Span:
     return Span(site.span.start, site.text.index(")", site.node.parts[2].extent.end) + 1)
 
 
-def _unwrapped(site: Site) -> str:
+def _unwrapped(site: Site, edits: list[Edit]) -> str:
     """The body, to stand where the loop stood."""
     body, parent = site.node.body, site.node.parent
-    text = site.text[body.extent.start : site.span.end]
+    text = site.copy(Span(body.extent.start, site.span.end), edits, False)
     if body.kind is not Kind.BLOCK:
         return shallower(text, site.step)
     needs_braces = body.find(Kind.DECLARE) or "//" in text or not parent or parent.kind is not Kind.BLOCK
@@ -117,9 +132,13 @@ def changes(site: Site) -> Iterator[Change]:
         return
     if any(map(_may_cross, nest.tester.dependences([nest.trip.symbol, nest.accesses.trips[site.node].symbol]))):
         return
+    if (totals := _wrapping_totals(outer)) is None:
+        return
     new_outer, new_inner = site.copy(_head(site), ranges[0], False), MARK + outer.copy(_head(outer), ranges[1], False)
-    edits: tuple[Edit, ...] = (Edit(*_head(outer), new_outer), Edit(*_head(site), new_inner))
+    edits: tuple[Edit, ...] = (Edit(*_head(outer), new_outer), Edit(*_head(site), new_inner), *totals)
     if between:
-        nested = outer.copy(outer.span, [Edit(*_head(outer), new_inner), Edit(*site.span, _unwrapped(site))], False)
+        inside = Edit(*site.span, _unwrapped(site, totals))
+        nested = outer.copy(outer.span, [Edit(*_head(outer), new_inner), inside], False)
         edits = (Edit(*outer.span, f"{new_outer}\n{outer.margin}{outer.step}{deeper(nested, outer.step)}"),)
-    yield Change("interchange", f"Swap the loops over `{around.name}` and `{own.name}`", edits)
+    summary = f"Swap the loops over `{around.name}` and `{own.name}`"
+    yield Change("interchange", summary, edits, is_proved=not (totals or any(ranges)))

@@ -12,7 +12,6 @@ from subfloor.analysis.source.c.tree import Kind, Sort
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.draft import Change
 
-_FIRST_TO_KEEP_FLAGS = 12  # Before this gcc, the attribute `optimize` dropped the flags of the command line.
 _STATUS_FLAGS = re.compile(r"\b(c?fenv\b|fe(test|enable|get|hold)except|FENV_ACCESS|_mm_[gs]etcsr|SIGFPE)")
 NO_ERRNO = Change(
     "-fno-math-errno",
@@ -30,12 +29,11 @@ def changes(site: Site) -> Iterator[Change]:
     if settings.sets_errno and (loop.maths or any("rint" in call.name for call in loop.calls)):
         yield NO_ERRNO
     has_float_call = any(call.type.sort is Sort.FLOAT for call in site.node.body.find(Kind.CALL))
-    attribute = site.attribute('optimize("no-trapping-math")')
-    if settings.may_trap and attribute and (trapping(loop) or has_float_call) and not _STATUS_FLAGS.search(site.text):
+    is_done = not site.attribute('optimize("no-trapping-math")')
+    if settings.may_trap and not is_done and (trapping(loop) or has_float_call) and not _STATUS_FLAGS.search(site.text):
         # As a flag it reaches the file's other functions, where it can change which products are fused.
-        callees = (call.definition and call.definition() for call in site.function.body.find(Kind.CALL))
-        if not settings.is_clang and settings.version >= _FIRST_TO_KEEP_FLAGS and not any(callees):
+        if attribute := site.option("no-trapping-math"):
             summary = f"Let `{site.function.name}` ignore floating-point traps, which only <fenv.h> could tell"
-            yield Change("no-trapping-math", summary, attribute, is_hint=True)
+            yield Change("no-trapping-math", summary, attribute, is_hint=True, is_general=True)
         summary = "Build with -fno-trapping-math, which changes no result, only the status flags of <fenv.h>"
         yield Change("-fno-trapping-math", summary, flags=("-fno-trapping-math",), is_hint=True)

@@ -23,4 +23,5 @@ def changes(site: Site) -> Iterator[Change]:
     # clang takes its pragma as leave to reorder floats too.
     if is_independent(site) and not loop.float_totals and any(access.is_store for access in loop.touched):
         pragma = "clang loop vectorize(assume_safety)" if site.settings.is_clang else "GCC ivdep"
-        yield Change("pragma", "Tell the compiler that the trips are independent", (above(site, pragma),), is_hint=True)
+        summary = "Tell the compiler that the trips are independent"
+        yield Change("pragma", summary, (above(site, pragma),), is_hint=True, is_proved=True)

@@ -10,7 +10,7 @@ from subfloor.analysis.source.c.scalars import Role
 from subfloor.analysis.source.c.variables import declared_in
 from subfloor.features.fix.c.remedies.pragma import above, is_independent
 from subfloor.features.fix.c.site import Site
-from subfloor.features.fix.draft import Change
+from subfloor.features.fix.draft import Assumption, Change
 from subfloor.model.wording import listed
 
 
@@ -32,7 +32,9 @@ def _clauses(site: Site) -> list[str] | None:
 
 
 def changes(site: Site) -> Iterator[Change]:
-    loop, totals, counter = site.loop, site.loop.float_totals, site.loop.counter
+    loop, counter = site.loop, site.loop.counter
+    # What one instance of a template needs, each must allow.
+    totals = loop.having(Role.REDUCTION) if site.function.instance else loop.float_totals
     # The order of a float maximum decides more than rounding.
     if not totals or any(total.operator not in "+*" for total in totals) or not is_independent(site):
         return
@@ -44,4 +46,6 @@ def changes(site: Site) -> Iterator[Change]:
     if not would_wake_others and not is_live and (clauses := _clauses(site)):
         summary = f"Let {listed(f'`{total.variable.name}`' for total in totals)} be accumulated in any order"
         edit = above(site, " ".join(["omp simd", *clauses]))
-        yield Change("reduction", summary, (edit,), flags, frozenset({"reorder-floats"}), True)
+        is_general = not any(access.is_store for access in loop.touched)
+        assumes = frozenset[Assumption](["reorder-floats"])
+        yield Change("reduction", summary, (edit,), flags, assumes, is_hint=True, is_general=is_general)

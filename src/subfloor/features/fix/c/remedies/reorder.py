@@ -17,4 +17,4 @@ def changes(site: Site) -> Iterator[Change]:
     order = [number for group in groups for number in group.statements]
     if order != sorted(order) and all(group.is_parallel for group in groups):
         edit = Edit(*site.span, MARK + loop_of(site, order))
-        yield Change("reorder", "Reorder the statements, so that no dependence runs upwards", (edit,))
+        yield Change("reorder", "Reorder the statements, so that no dependence runs upwards", (edit,), is_proved=True)

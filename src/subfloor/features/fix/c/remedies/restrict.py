@@ -35,4 +35,4 @@ def changes(site: Site) -> Iterator[Change]:
         word = "restrict " if is_c99 else "__restrict "
         edits = tuple(Edit(one.span.start, one.span.start, word) for one in chosen if one.span)
         summary = f"Declare {listed(f'`{one.name}`' for one in chosen)} restrict"
-        yield Change("restrict", summary, edits, assumes=frozenset({"no-overlap"}), is_hint=True)
+        yield Change("restrict", summary, edits, assumes=frozenset({"no-overlap"}), is_hint=True, is_general=True)

@@ -1,0 +1,76 @@
+"""The instances of templates. libclang lists none, but each use leads to one."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from subfloor.analysis.source.c import library
+from subfloor.analysis.source.c.library import kind_of
+from subfloor.model.names import demangle, split_name, unclone
+
+FUNCTIONS = ("FUNCTION_DECL", "CXX_METHOD", "CONSTRUCTOR", "DESTRUCTOR", "CONVERSION_FUNCTION", "FUNCTION_TEMPLATE")
+_USES = ("DECL_REF_EXPR", "MEMBER_REF_EXPR", "CALL_EXPR")
+
+
+def is_template(cursor: Any) -> bool:
+    """Or a part of one."""
+    while cursor is not None and "TEMPLATE" not in kind_of(cursor):
+        cursor = cursor.semantic_parent
+    return cursor is not None
+
+
+def written_name(symbol: str) -> str:
+    """By which code in the same file can call it."""
+    return split_name(demangle(unclone(symbol))).qualified.replace("(anonymous namespace)::", "")
+
+
+def uses_of(symbols: Iterable[str]) -> str:
+    """Code that uses the instances among these, of which an explicit one may have no other use."""
+    names = dict.fromkeys(name for name in map(written_name, symbols) if "<" in name)
+    return f"\n\nvoid subfloor_uses() {{ {' '.join(f'(void)&{name};' for name in names)} }}\n" if names else ""
+
+
+def body_of(function: Any) -> Any:
+    return next((child for child in function.get_children() if kind_of(child) == "COMPOUND_STMT"), None)
+
+
+def reached(roots: Iterable[Any]) -> Iterator[Any]:
+    """The functions outside the system's headers that these use, however indirectly."""
+    waiting, seen = list(roots), set[str]()
+    while waiting:
+        cursor = waiting.pop()
+        waiting += cursor.get_children()
+        used = cursor.referenced if kind_of(cursor) in _USES else None
+        if used is None or kind_of(used) not in FUNCTIONS or used.location.is_in_system_header:
+            continue
+        if (key := used.get_usr()) not in seen and (function := used.get_definition()) is not None:
+            seen.add(key)
+            waiting.append(function)
+            yield function
+
+
+def spellings(template: Any) -> dict[tuple[int, int], str]:
+    """By the place of each part, its type as the template writes it. Where that has no name, `auto`."""
+    found, waiting = {}, [template]
+    while waiting:
+        waiting += (cursor := waiting.pop()).get_children()
+        if kind_of(cursor).endswith(("_EXPR", "_OPERATOR", "_LITERAL", "VAR_DECL", "PARM_DECL")):
+            spelling = cursor.type.spelling.removesuffix("&").strip()
+            found[place_of(cursor)] = "auto" if "<dependent" in spelling or "type-parameter" in spelling else spelling
+    return found
+
+
+def place_of(cursor: Any) -> tuple[int, int]:
+    return library.place(cursor.extent.start).offset, library.place(cursor.extent.end).offset
+
+
+def bindings(instance: Any, template: Any) -> Iterator[str]:
+    """Declarations that give each parameter of the template, and of the classes around it, its argument."""
+    while instance is not None and template is not None:
+        parameters = [child for child in template.get_children() if kind_of(child).endswith("_PARAMETER")]
+        for number, parameter in enumerate(parameters):
+            if kind_of(parameter) == "TEMPLATE_TYPE_PARAMETER" and parameter.spelling:
+                yield f"using {parameter.spelling} = {instance.get_template_argument_type(number).spelling};"
+            elif parameter.spelling:
+                own, value = parameter.type.spelling, instance.get_template_argument_value(number)
+                yield f"static constexpr {own} {parameter.spelling} = ({own}){value};"
+        instance, template = instance.semantic_parent, template.semantic_parent
