@@ -129,7 +129,7 @@ def test_hazards_of_a_live_program(hot_loops, name, expected):
     loop = report.loops[0]
     assert (loop.function, kinds(loop)) == (name, expected)
     assert loop.file.endswith("hot_loops.c")
-    assert all(hazard.evidence and hazard.remedy and hazard.instructions for hazard in loop.hazards)
+    assert all(hazard.evidence and hazard.instructions for hazard in loop.hazards)
 
 
 @pytest.mark.parametrize("name", ["walk", "tree"])
@@ -163,7 +163,7 @@ def test_prefetching_is_not_ruled_out_where_trips_are_independent(made_up):
     index, item = anywhere(1 << 25, 1), anywhere(1 << 29)
     loop = made_up(("nested", lambda n: {"rdi": HEAP, "rdx": index(), "rax": 2 * HEAP + item(), "rsi": 1 << 30}))
     assert kinds(loop) == ["cache-miss"]
-    assert "Prefetch in two stages" in loop.hazards[0].remedy
+    assert "no trip waits for the one before" in loop.hazards[0].evidence
 
 
 def test_code_that_was_not_seen_to_run_is_not_blamed(made_up):

@@ -225,7 +225,9 @@ def upper_clean(scope: Scope) -> Observed:
             return None
         if signature == "vectors" or (is_result and not ever_clears and (not signature or where != "return")):
             return Breach(f"{message}, which is right if a whole vector is passed in a register", "", cause, False)
-        return Breach(message, f"Run vzeroupper before the {where}, or later SSE code may be slow.", cause)
+        return Breach(
+            message, f"No vzeroupper precedes the {where} on this path, so later SSE code may be slow.", cause
+        )
 
     if fault := find_fault(walk, judge):
         return _observed(walk, fault)
@@ -256,7 +258,7 @@ def mixes_sse(scope: Scope) -> Observed:
             return None
         register = convention.spell(wide.name, wide.bits)
         message = f"{event.at.mnemonic} is in the legacy SSE encoding, and the upper half of {register} is in use"
-        advice = "Use the VEX encoding (with a v in front), or run vzeroupper first."
+        advice = "That mix may be slow. It does not arise with the VEX encoding, or after vzeroupper."
         return Breach(message, advice, event.mixes_with, is_sure=not event.doubt)
 
     walk = _walk(scope)

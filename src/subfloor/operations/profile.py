@@ -1,13 +1,14 @@
 """A program's hot loops, and why each is slow. It runs the program, in a child process."""
 
 import os
+import shlex
 import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 from subfloor.analysis.body import Body
-from subfloor.facts.evidence import Cited, cite, own_frame, shown_path
+from subfloor.facts.evidence import Cited, as_operand, cite, own_frame, shown_path
 from subfloor.facts.scope import Scope
 from subfloor.features.inspect.listing import Line, listing
 from subfloor.features.profile.diagnosis import ENOUGH, Diagnosis, Spot, study
@@ -30,6 +31,8 @@ RATE = 2000
 LIMITS = Limits(seconds=3600, memory=1 << 46, file=1 << 46, stops_at_output=False)
 _MAX_FUNCTIONS, _LEAST_NOTED = 100, 0.005
 
+_MENDED = (".c", ".cc", ".cpp", ".cxx")
+
 
 class ProfileRequest(NamedTuple):
     command: Annotated[
@@ -47,7 +50,7 @@ class HazardReport(NamedTuple):
     share: float  # Of the loop's time; an estimate.
     basis: Basis
     evidence: str
-    remedy: str
+    remedy: str  # The command that tries some, if there is one.
     instructions: tuple[Cited, ...]
 
 
@@ -114,12 +117,20 @@ def _location(region: Region) -> Location | None:
     return own_frame(body, body.frames(region.blame.most_common(1)[0][0])) if region.loop else body.location
 
 
+def _offer(place: Location) -> str:
+    if not (place.file.endswith(_MENDED) and os.path.isfile(place.file)):
+        return ""
+    command = shlex.join(["subfloor", "fix", as_operand(shown_path(place.file)), "--line", str(place.line)])
+    return f"To try remedies, with the flags of its build: {command}"
+
+
 def _hot_loop(diagnosis: Diagnosis, total: int) -> HotLoop:
     region = diagnosis.region
     body, place = region.body, _location(region)
     own = Scope(body, None, line=Location("", 0), remains=sorted(region.indices))
+    offer = _offer(place) if place and region.loop else ""
     hazards = [
-        HazardReport(h.kind, round(h.share, 4), h.basis, h.evidence, h.remedy, cite(body, own.at(h.indices)))
+        HazardReport(h.kind, round(h.share, 4), h.basis, h.evidence, offer * h.is_total, cite(body, own.at(h.indices)))
         for h in diagnosis.hazards
     ]
     return HotLoop(

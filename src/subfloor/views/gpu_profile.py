@@ -11,7 +11,6 @@ from subfloor.views.text import Row, Span, build_rows, more, note_rows, prose, r
 _MAX_KERNELS = 10
 _MAX_NAME = 100
 _SHOWN_SHARE = 0.05
-_ADVISED_SHARE = 0.15
 
 
 def _time(nanoseconds: float) -> str:
@@ -57,10 +56,8 @@ def _kernel_rows(kernel: KernelReport) -> Iterator[Row]:
             break
         if not position:
             yield row(Span("  What a warp or wave spends its time on:", "faint"))
-        topic = Span(f"{stall.reason.replace('_', ' ')}: ", "warning" if stall.remedy else "title")
+        topic = Span(f"{stall.reason.replace('_', ' ')}: ", "warning" if stall.is_lost else "title")
         yield Row([Span(f"  {stall.share:>4.0%}  "), topic, Span(stall.meaning)], 8)
-        if stall.remedy and stall.share >= _ADVISED_SHARE:
-            yield prose(8, stall.remedy, "warning")
     if kernel.hot:
         yield row(
             Span("  Where, with the commonest reason. An instruction is sampled while it waits to issue:", "faint")

@@ -120,7 +120,7 @@ def _section(number: int, loop: HotLoop) -> Iterator[str]:
     if loop.summary:
         yield f'<p class="{_TONES[loop.verdict]}">{text(loop.summary)}</p>'
     for hazard in loop.hazards:
-        remedy = f"<p><b>Remedy:</b> {text(hazard.remedy)}</p>" if hazard.remedy else ""
+        remedy = f"<p>{text(hazard.remedy)}</p>" if hazard.remedy else ""
         yield (
             f'<div class="hazard" style="border-color:{_PARTS[hazard.kind]}"><p><b>{hazard.kind}</b>: about '
             f'{hazard.share:.0%} of its time <span class="faint">({hazard.basis})</span></p>'

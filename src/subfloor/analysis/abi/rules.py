@@ -66,7 +66,9 @@ class Rules:
             flags = state.registers.get(flag.name)
             is_set = flags is not None and flags.kind is Kind.FLAGS
             message = f"The direction flag {'is' if is_set else 'may be'} set at {event}"
-            yield Breach(message, "Run cld first.", state.written.get(flag.name), is_set)
+            yield Breach(
+                message, "The convention has it clear there, as cld leaves it.", state.written.get(flag.name), is_set
+            )
 
     def alignment(self, state: State, event: str) -> Iterator[Breach]:
         stack, name, wanted = state.stack, self.convention.stack_pointer, self.convention.stack_alignment
@@ -75,10 +77,16 @@ class Rules:
         elif stack.align < wanted:
             message = f"{name} was moved by an amount that need not be a multiple of {wanted} before {event}"
             is_sure = stack.free or bool(stack.offset % stack.align)
-            yield Breach(message, f"Round the size up to {wanted}.", state.written.get(name), is_sure, True)
+            yield Breach(
+                message,
+                f"The convention has it on a {wanted}-byte boundary there.",
+                state.written.get(name),
+                is_sure,
+                True,
+            )
         elif off := stack.offset % wanted:
             message = f"{name} is {plural(off, 'byte')} off a {wanted}-byte boundary at {event}"
-            advice = f"Take {off} more bytes of stack, and give them back afterwards."
+            advice = f"The convention has it on one there. The next is {plural(off, 'byte')} lower."
             yield Breach(message, advice, state.written.get(name), is_about_stack=True)
 
     def stack_use(self, instruction: Instruction, state: State, in_callee: bool) -> Iterator[Breach]:
@@ -91,28 +99,26 @@ class Rules:
                 base = state.registers.get(terms[0][0])
                 if base and base.kind is Kind.STACK and base.align >= 16 and (base.offset + offset) % 16:
                     message = "The stack is off a 16-byte boundary in a callee that needs it aligned"
-                    yield Breach(message, "Take 8 more bytes of stack around the call.")
+                    yield Breach(message)
         for to, value, _ in instruction.statements if pointer in instruction.writes else ():
             is_extended = isinstance(value, Operation) and value.op in (Op.ZERO_EXTEND, Op.SIGN_EXTEND)
             if is_extended and to == Register(pointer, 64):
-                yield Breach(f"Only 32 bits of {pointer} are kept", f"Use all of {pointer}.")
+                yield Breach(f"Only 32 bits of {pointer} are kept")
 
     def reserved_use(self, instruction: Instruction) -> Iterator[Breach]:
         for name in self.convention.reserved.intersection(instruction.writes):
-            yield Breach(f"{name} is written, and this platform reserves it", "Use another register.")
+            yield Breach(f"{name} is written, and this platform reserves it")
 
     def _balance(self, state: State, event: str, popped: int) -> Iterator[Breach]:
         stack, name = state.stack, self.convention.stack_pointer
-        cause, advice = state.written.get(name), "Undo every push and every change of the stack pointer on this path."
+        cause, advice = state.written.get(name), "The pushes, pops and other changes on this path do not cancel."
         if stack and stack.base == FRAME:
             if off := stack.offset - self._start - popped:
                 message = f"{name} is {plural(abs(off), 'byte')} too {'high' if off > 0 else 'low'} at {event}"
                 yield Breach(message, advice, cause, is_about_stack=True)
         elif stack and stack.kind is Kind.STACK and stack.name.amount[1] <= 0:
             message = f"{name} was realigned or moved by a variable amount, and is not put back before {event}"
-            yield Breach(
-                message, "Keep the old value in a frame pointer, and restore it from there.", cause, True, True
-            )
+            yield Breach(message, "No constant undoes such a move.", cause, True, True)
         elif stack and _is_no_stack(stack):
             yield Breach(f"{name} holds no address in this stack at {event}", advice, cause)
         else:
@@ -121,7 +127,7 @@ class Rules:
     def leaving(self, state: State, event: str, target: Value | None, popped: int = 0) -> Iterator[Breach]:
         """`target` is where control goes back to, and `popped` how much of the stack that takes."""
         if self.is_entry_point:
-            yield Breach(NO_CALLER, "End it with the exit system call.")
+            yield Breach(NO_CALLER, "Only a system call ends a program.")
             return
         if unbalanced := list(self._balance(state, event, popped)):
             yield from unbalanced
@@ -132,7 +138,7 @@ class Rules:
                 yield Breach(f"The return address is overwritten before {event}", is_sure=is_sure)
             else:
                 link = self.convention.link_register
-                advice = f"Save {link} before the first call, and restore it."
+                advice = "It holds the return address, and each call overwrites it."
                 yield Breach(
                     f"{self._shown(link)} is not restored at {event}", advice, state.written.get(link), is_sure
                 )
@@ -156,9 +162,9 @@ class Rules:
             )
         if held and held.kind is Kind.KEPT and held.name != name:
             other = "the return address" if held == RETURN_ADDRESS else f"the caller's {self._shown(held.name)}"
-            advice = "Restore each register from where it was saved; pop in the reverse order of the pushes."
+            advice = "It is loaded from the other's place, as when pops are not in the reverse order of the pushes."
             return Breach(f"{shown} holds {other} at {event}", advice, cause)
         if held and held.kind is Kind.BYTES and name in kept_in(held):
-            return Breach(f"Part of {shown} is not restored at {event}", f"Save and restore all of {shown}.", cause)
-        advice = f"Save {shown} where no call or signal overwrites it and restore it, or use a scratch register."
+            return Breach(f"Part of {shown} is not restored at {event}", f"The caller relies on all of {shown}.", cause)
+        advice = f"{shown} is callee-saved: the caller relies on it."
         return Breach(f"{shown} is not restored at {event}", advice, cause)

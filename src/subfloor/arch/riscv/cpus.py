@@ -34,6 +34,7 @@ _ISA = re.compile(
 )
 # gcc knows the profiles only from version 15.
 _SPELT_OUT = {"riscv64": "rv64gc", "rva20u64": "rv64gc", "rva22u64": "rv64gc_zicbom_zicbop_zicboz_zba_zbb_zbs_zfhmin"}
+_OLD_GCC = " gcc vectorizes for RISC-V only from version 14 on."
 
 
 def _with_implied(names: Iterable[str]) -> set[str]:
@@ -67,8 +68,8 @@ class _Cpus(Cpus):
         gcc, features = re.match(r"GNU \S+ (\d+)", producer), self.features_of(name)
         is_old = bool(gcc and int(gcc[1]) < 14)
         if features is not None and "v" not in features:
-            return f"{name} has no vector instructions. They come with --target rv64gcv{' --cc bundled' * is_old}."
-        return "gcc vectorizes for RISC-V only from version 14 on. clang does too: --cc bundled." * is_old
+            return f"{name} has no vector instructions. rv64gcv has them.{_OLD_GCC * is_old}"
+        return _OLD_GCC.strip() * is_old
 
     def vector_bits(self, features: Collection[str]) -> int:
         return 128 * ("v" in features)

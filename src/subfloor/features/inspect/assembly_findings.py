@@ -27,7 +27,7 @@ def about_convention(scope: Scope) -> Iterator[Finding]:
     abi, upper = ask(scope, "abi_ok"), ask(scope, "upper_clean")
     end = open_end(scope) if is_written and not abi.value else None
     if end and not is_start and scope.function.named:
-        yield finding(scope, "no return", "warning", end._replace(advice="End it with ret, or with an exit."))
+        yield finding(scope, "no return", "warning", end._replace(advice="It reaches neither a return nor an exit."))
     if abi.value is False and not (end and is_start):
         yield finding(scope, "breaks the ABI", "warning", abi)
     elif is_written and not end:
@@ -45,11 +45,10 @@ def _instructions(scope: Scope) -> Iterator[Finding]:
         total, evidence = scope.having(missing.__contains__)
         features = listed(sorted({name for names in missing.values() for name in names}))
         message = f"This CPU lacks {features}, so {plural(total, 'instruction')} would stop the program here."
-        advice = "Use other instructions, or test for the feature first."
-        yield Finding("not on this CPU", "warning", message, advice, cite(scope.body, evidence()))
+        yield Finding("not on this CPU", "warning", message, "", cite(scope.body, evidence()))
     if old := [i for i in scope.instructions if Trait.INTERRUPT in i.form.traits and i.operands == (number(0x80, 8),)]:
         message = "int 0x80 is the 32-bit way into the kernel: it has other numbers, and cuts pointers to 32 bits."
-        yield Finding("32-bit system call", "warning", message, "Use syscall.", cite(scope.body, old))
+        yield Finding("32-bit system call", "warning", message, "The 64-bit way is syscall.", cite(scope.body, old))
 
 
 def about_file(program: Program, sources: Sources) -> list[Finding]:
@@ -67,7 +66,7 @@ def about_file(program: Program, sources: Sources) -> list[Finding]:
     idioms = unit.convention.idioms
     found = list(_syntax(program, is_nasm)) if idioms.has_two_syntaxes else []
     if start and (end := open_end(scope := Scope(Body(start, sources), build))):
-        advice = f"End with the exit system call ({idioms.exit}); once linked, the program crashes there."
+        advice = f"Once linked, the program crashes there. It has no exit system call ({idioms.exit})."
         found.append(finding(scope, "no exit", "warning", end._replace(advice=advice)))
     if image.executable_stack:
         found.append(_stack_note(image.elf.section(".note.GNU-stack") is not None, is_nasm))
@@ -92,7 +91,9 @@ def _stack_note(is_asked_for: bool, is_nasm: bool) -> Finding:
     cause = "Its stack note is marked executable" if is_asked_for else "It has no stack note"
     nasm, gnu = "section .note.GNU-stack noalloc noexec nowrite progbits", '.section .note.GNU-stack,"",@progbits'
     message = f"{cause}, so whatever it is linked into may get an executable stack."
-    return Finding("executable stack", "warning", message, f"End the file with `{nasm if is_nasm else gnu}`.")
+    return Finding(
+        "executable stack", "warning", message, f"The note that asks for none is `{nasm if is_nasm else gnu}`."
+    )
 
 
 def _addresses(unit: Unit, sources: Sources, is_program: bool, is_nasm: bool) -> Iterator[Finding]:
@@ -116,7 +117,7 @@ def _addresses(unit: Unit, sources: Sources, is_program: bool, is_nasm: bool) ->
             "direct reference" if is_import else "absolute address",
             "note" if is_program else "warning",  # A program with its own entry point is usually linked statically.
             f"{what} will not link cleanly into a shared library or a position-independent program.",
-            f"Use {other if is_import else own}.",
+            f"The position-independent form is {other if is_import else own}.",
             _cited(unit, sources, [place.address for place in places]),
         )
 

@@ -98,9 +98,9 @@ def breaches(machine: Machine, frame: bytes | bytearray, page: bytes, stack: byt
             if register == machine.stack_pointer:
                 yield f"{register} came back {abs(after - before):,} bytes too {'high' if after > before else 'low'}."
             else:
-                yield f"{register} is callee-saved, but went from {before:#x} to {after:#x}. Save and restore it."
+                yield f"{register} is callee-saved, but went from {before:#x} to {after:#x}."
     if stack[stacked:] != frame[_STACK + stacked :]:
         at = next(at for at in range(stacked, CALLER_BYTES) if stack[at] != frame[_STACK + at])
         where = f"[{machine.stack_pointer}+{at if machine.link else at + 8}]"
-        yield f"It overwrote the caller's stack, at {where} on entry. Make room below the stack pointer first."
+        yield f"It overwrote the caller's stack, at {where} on entry. Its own stack lies below that."
     yield from machine.changed_modes(page[STATE:])

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from subfloor.analysis.loops import costs
 from subfloor.analysis.loops.chains import Bounds, Chain, obstacle
+from subfloor.analysis.loops.reductions import is_reduction
 from subfloor.analysis.values.induction import resumes
-from subfloor.features.profile.chain_remedy import chain_remedy
+from subfloor.features.profile.chain_cause import chain_cause
 from subfloor.features.profile.hazard import Hazard, Kind, cycles, pace
 from subfloor.features.profile.region import Region
 from subfloor.model.costs import ATOMIC, DIVIDER, ISSUE
@@ -74,8 +75,6 @@ def chain_hazards(region: Region) -> Iterator[Hazard]:
             "estimated",
             f"Each trip is one chain of about {bounds.depth} cycles, too long for the CPU to reach the next trip's "
             f"work meanwhile. Its instructions need only {cycles(bounds.throughput)}.{pace(region.cycles)}",
-            "Work on several items in each trip, with their steps interleaved, "
-            "or split the chain as Estrin's scheme does.",
             [index for index, _ in region.blame.most_common(4)],
         )
 
@@ -87,7 +86,6 @@ def _blocked(region: Region, load: int, store: int, share: float, indices: Seque
         "estimated",
         f"A {load}-byte load takes only a part of its bytes from a {store}-byte store just before it. The store cannot "
         f"be forwarded, so the load waits about {costs.BLOCKED_CYCLES} cycles for the cache.{pace(region.cycles)}",
-        "Build the value in registers, or store and load it at the same width and address.",
         indices,
     )
 
@@ -100,9 +98,17 @@ def _chain(region: Region, bounds: Bounds, share: float) -> Hazard:
         f"Each trip waits about {cycles(chain.cycles)} cycles for the last, through {names}. "
         f"Its instructions need only {cycles(bounds.throughput)}.{pace(region.cycles)}"
     )
-    remedy = chain_remedy(region.code, chain, bounds.throughput)
+    evidence += f" {chain_cause(region.code, chain, bounds.throughput)}"
+    is_total = chain.through == "memory" or (chain.through == "registers" and is_reduction(region.code, chain))
     kind: Kind = "low-ilp" if chain.through == "registers" else "stall"
-    return Hazard(kind, share, "estimated", evidence, remedy, chain.indices)
+    return Hazard(
+        kind,
+        share,
+        "estimated",
+        evidence,
+        chain.indices,
+        is_total and not any(i.form.vector_bits for i in instructions),
+    )
 
 
 def distant_blocks(region: Region, regions: Sequence[Region]) -> Iterator[Hazard]:

@@ -20,8 +20,8 @@ _FEW_SAMPLES = 100
 _WASTEFUL = 1.5
 _LOAD_WAITS = ("long_scoreboard", "waitcnt", "wait_any")
 _WASTES = (
-    ("overfetch", "uncoalesced accesses", "sectors of global memory", "Let threadIdx.x pick neighbouring elements."),
-    ("conflicts", "bank conflicts", "passes over shared memory", "Pad each row of the tile by one element."),
+    ("overfetch", "uncoalesced accesses", "sectors of global memory"),
+    ("conflicts", "bank conflicts", "passes over shared memory"),
 )
 
 
@@ -29,7 +29,7 @@ class Stall(NamedTuple):
     reason: str
     share: float  # Of all the time of all the kernel's warps or waves.
     meaning: str
-    remedy: str
+    is_lost: bool
     basis: str = "observed"
 
 
@@ -80,7 +80,7 @@ def _hot(sampled: Sampled, total: float, scope: Scope | None, index: int | None)
 
 def _waste(launch: Launch, scope: Scope | None, places: list[int | None]) -> list[Finding]:
     found = []
-    for field, topic, what, advice in _WASTES:
+    for field, topic, what in _WASTES:
         ratios = {n: ratio for n, s in enumerate(launch.code) if (ratio := getattr(s, field) or 0) >= _WASTEFUL}
         if not ratios:
             continue
@@ -91,7 +91,7 @@ def _waste(launch: Launch, scope: Scope | None, places: list[int | None]) -> lis
         else:
             code = [launch.code[n] for n in worst[:4]]
             cited = tuple(Cited(hex(s.offset or 0), s.text, 1, s.file, s.line, None) for s in code)
-        found.append(Finding(topic, "warning", message, advice, cited))
+        found.append(Finding(topic, "warning", message, "", cited))
     return found
 
 

@@ -14,8 +14,8 @@ class Hazard(NamedTuple):
     share: float  # Of the loop's time.
     basis: Basis
     evidence: str
-    remedy: str
     indices: Sequence[int]
+    is_total: bool = False  # A chain through a total or a variable in memory, for which `fix` has remedies.
 
 
 def size(count: float) -> str:

@@ -12,6 +12,7 @@ from subfloor.analysis.values.nodes import Value
 from subfloor.features.profile.hazard import LINE, Basis, Hazard, pace, size
 from subfloor.features.profile.region import Region, neighbours
 from subfloor.model.instruction import Flow, Trait
+from subfloor.model.wording import plural
 
 _FEW = 12
 _PAGE_SHIFT, _MAPPED_PAGES = 12, 4096  # About what a core's address translation holds.
@@ -233,34 +234,25 @@ def misses(region: Region, regions: Sequence[Region]) -> Iterator[Hazard]:
             # Data that was fetched in time may still be a level or two away.
             if bounds and _prefetches(region) and _waited(region, share, len(indices)) < _EXPOSED_CYCLES:
                 continue
-            evidence += f" Its address waits for no other miss.{pace(measured)}"
-            yield Hazard("late-prefetch", share, basis, evidence, _fetch_ahead(region, worst), indices)
+            evidence += f" Its address waits for no other miss.{pace(measured)} {_lead(region)}"
+            yield Hazard("late-prefetch", share, basis, evidence, indices)
         elif region.loop or by_caller is not None:
-            why, remedy = _dependence(region, sites, missing)
-            evidence += f" {why}{pace(measured)}"
-            yield Hazard("cache-miss", share, basis, evidence, remedy, indices)
+            evidence += f" {_dependence(region, sites, missing)}{pace(measured)}"
+            yield Hazard("cache-miss", share, basis, evidence, indices)
         else:
             evidence += " The address is the caller's, so whether it was known early does not show here."
-            remedy = "Make the data smaller, or visit it in order. If the caller knows addresses early, prefetch there."
-            yield Hazard("cache-miss", share, basis, evidence, remedy, indices)
+            yield Hazard("cache-miss", share, basis, evidence, indices)
 
 
-def _dependence(region: Region, sites: Sequence[Site], missing: set[int]) -> tuple[str, str]:
+def _dependence(region: Region, sites: Sequence[Site], missing: set[int]) -> str:
     """Only a miss that waits for itself, trip after trip, has an address that cannot be worked out ahead."""
     values, loop = region.values, region.loop
     behind = ingredients(values, [region.address(site) for site in sites])
     is_chase = any(node.at in missing and chases(values, node.at) for node in behind if node.at is not None)
     is_steered = any(loop and node.is_carried_by(loop) and stride(values, loop, node.itself) is None for node in behind)
     if loop and not is_chase and not is_steered and any(node.at in missing for node in behind):
-        return (
-            "Its address comes from a load that missed, but no trip waits for the one before.",
-            "Prefetch in two stages: the first load's address far ahead, and this one half as far.",
-        )
-    return (
-        "Its address comes from a load that missed, so the two cannot overlap.",
-        "Lay the items out in the order of the visits, or make them smaller. "
-        "Or walk several chains in one loop, and prefetch each one's next item.",
-    )
+        return "Its address comes from a load that missed, but no trip waits for the one before."
+    return "Its address comes from a load that missed, so the two cannot overlap."
 
 
 def _described(scatter: Scatter | None) -> str:
@@ -270,16 +262,12 @@ def _described(scatter: Scatter | None) -> str:
     return f"an access that {how} about {size(scatter.footprint)}"
 
 
-def _fetch_ahead(region: Region, worst: Scatter | None) -> str:
-    ahead = max(8, min(32, round(_MEMORY_CYCLES / region.bounds.cycles))) if region.bounds else 8
-    if _prefetches(region):
-        return f"The loop prefetches, but too late or something else. Fetch this address about {ahead} items ahead."
-    order = (
-        "swap or tile the loops so that the inner one walks along memory"
-        if worst and worst.stride
-        else "sort the visits"
-    )
-    return f"Call __builtin_prefetch on the address that is {ahead} items ahead, or {order}."
+def _lead(region: Region) -> str:
+    said = "The loop prefetches, but too late or something else." if _prefetches(region) else "Nothing prefetches it."
+    if not region.bounds:
+        return said
+    trips = max(1, round(_MEMORY_CYCLES / region.bounds.cycles))
+    return f"{said} A miss lasts about as long as {plural(trips, 'trip')} without one."
 
 
 def streamed(region: Region) -> int:

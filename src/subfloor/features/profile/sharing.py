@@ -121,8 +121,6 @@ class Sharing:
             "observed",
             f"{first} and {second} share a line at offsets {uses[0].offset} and {uses[1].offset}. One thread "
             f"{verbs[0]} the first while another {verbs[1]} the second, in {count:,} samples.",
-            f"Give each thread's data a line of its own, with alignas({2 * LINE}), "
-            "or work on a local copy and store it once.",
             sorted({index for index, _ in found}),
         )
 

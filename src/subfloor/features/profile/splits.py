@@ -16,8 +16,8 @@ _FEW, _LEAST_RATE, _SETTLED = 5, 0.08, 0.8
 _UNDERRATED = 2  # A run may be this much slower than the estimate for no fault of its code.
 
 
-def _remedy(region: Region, site: Site) -> tuple[str, str]:
-    """What decides an access's place in its line, and what would change that. Aligning moves every access alike."""
+def _cause(region: Region, site: Site) -> str:
+    """What decides an access's place in its line. Aligning moves every access alike."""
     width, loop = region.access(site).size, region.loop
 
     def offsets(other: Site) -> Counter[int]:
@@ -31,21 +31,15 @@ def _remedy(region: Region, site: Site) -> tuple[str, str]:
             if region.access(other).size == width and region.address(other).terms == region.address(site).terms
         )
         if any((region.address(other).constant - region.address(site).constant) % width for other in siblings):
-            return " The same data is read at other offsets too, so no alignment suits them all.", ""
-        return (
-            f" It is always {plural(usual, 'byte')} off its boundary.",
-            f"Align that data to {width} bytes, with alignas or aligned_alloc, and pad the fields before it.",
-        )
+            return " The same data is read at other offsets too, so no alignment suits them all."
+        return f" It is always {plural(usual, 'byte')} off a {width}-byte boundary."
     step = region.stride(site)
     if loop and loop.parent and step is not None and step % width == 0:
         start = first_trip(region.values, loop, region.address(site))
         step = region.typical(stride(region.values, loop.parent, start))
     if step and step % width and abs(step) > width:
-        return (
-            f" Its items lie {abs(step):,} bytes apart.",
-            f"Pad each item to a multiple of {width} bytes, and align the first.",
-        )
-    return " Its offset changes with the data or the caller, so aligning the buffer would not cure it.", ""
+        return f" Its items lie {abs(step):,} bytes apart, which is no multiple of {width}."
+    return " Its offset changes with the data or the caller, so aligning the buffer would not cure it."
 
 
 def splits(region: Region) -> Iterator[Hazard]:
@@ -91,5 +85,10 @@ def splits(region: Region) -> Iterator[Hazard]:
     # Splits cannot cost more than the time of the blocks that they are in.
     blocks = {region.graph.block_of[index] for index in extra}
     share *= sum(region.blame[index] for block in blocks for index in block.indices) / len(region.hits)
-    why, remedy = _remedy(region, culprit)
-    yield Hazard("misaligned", share, "observed", example + why, remedy, sorted(extra, key=lambda index: -extra[index]))
+    yield Hazard(
+        "misaligned",
+        share,
+        "observed",
+        example + _cause(region, culprit),
+        sorted(extra, key=lambda index: -extra[index]),
+    )

@@ -52,7 +52,7 @@ class AArch64(Machine):
 
     def changed_modes(self, state: bytes) -> Iterator[str]:
         if control := struct.unpack_from("<Q", state)[0]:
-            yield f"fpcr was left as {control:#x}. Restore the floating-point modes."
+            yield f"fpcr was left as {control:#x}. The caller relies on its modes."
 
     def vector_in(self, state: bytes, name: str) -> bytes:
         return state[16 * int(name[1:]) :][:16]

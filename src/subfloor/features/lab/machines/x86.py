@@ -99,11 +99,11 @@ class X64(Machine):
     def changed_modes(self, state: bytes) -> Iterator[str]:
         control, _, tags, mxcsr = struct.unpack_from("<HHB19xI", state)
         if state[513] & 4:
-            yield "The direction flag was left set. Add cld before returning."
+            yield "The direction flag was left set. The caller relies on its being clear."
         if mxcsr & ~0x3F != 0x1F80:
-            yield f"The control bits of MXCSR went from 0x1f80 to {mxcsr & ~0x3F:#x}. Restore them with ldmxcsr."
+            yield f"The control bits of MXCSR went from 0x1f80 to {mxcsr & ~0x3F:#x}. The caller relies on them."
         if control != 0x37F:
-            yield f"The x87 control word went from 0x37f to {control:#x}. Restore it with fldcw."
+            yield f"The x87 control word went from 0x37f to {control:#x}. The caller relies on it."
         if tags:
             yield "The x87 stack was not left empty. Pop what was loaded, or add emms after MMX code."
 
