@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from support import ROOT, assert_holds, facts
 
 from subfloor.analysis.flow.graph import Graph
+from subfloor.analysis.gpu.definitions import Definitions
 from subfloor.analysis.gpu.uniform import Uniformity
-from subfloor.analysis.values.graph import Values
 from subfloor.arch.amdgpu import decoder
 
 SOURCE = """
@@ -73,5 +73,5 @@ def test_what_is_called_uniform_is_equal_in_every_lane(steps):
             lane[result] = lane[left] + lane[right] if kind == "+" else 5
         equal[len(rows) - 1] = lanes[0][result] == lanes[1][result]
     code = decoder.decode("".join(f"4 {row}\n" for row in [*rows, "s_endpgm"]), 0)
-    uniformity = Uniformity(Values(code, Graph(code, [0], {}, ()), decoder.CONVENTION), decoder.THREADS)
+    uniformity = Uniformity(Definitions(code, Graph(code, [0], {}, ()), decoder.THREADS))
     assert all(is_equal for index, is_equal in equal.items() if uniformity.is_uniform(index))

@@ -28,6 +28,7 @@ from subfloor.model.launch import Shape
 from subfloor.model.program import Function
 
 if TYPE_CHECKING:
+    from subfloor.analysis.gpu.definitions import Definitions
     from subfloor.analysis.gpu.lanes.traffic import Traffic
 
 
@@ -182,10 +183,16 @@ class Body:
         from subfloor.analysis.gpu.lanes.traffic import Traffic
 
         if block not in self._traffic:
-            warp, threads = self.unit.warp(self.function, block), self.unit.threads
-            assert threads
-            self._traffic[block] = Traffic(self.code, self.sure_control.graph, threads, warp, block)
+            warp = self.unit.warp(self.function, block)
+            self._traffic[block] = Traffic(self.definitions, warp, block)
         return self._traffic[block]
+
+    @cached_property
+    def definitions(self) -> "Definitions":
+        from subfloor.analysis.gpu.definitions import Definitions
+
+        assert self.unit.threads
+        return Definitions(self.code, self.sure_control.graph, self.unit.threads)
 
     @cached_property
     def _spilled(self) -> set[int]:
@@ -210,7 +217,7 @@ class Body:
         """Without line information, each machine loop is a group of its own."""
         grouped: dict[Origin | Loop, list[Loop]] = {}
         for loop in self.sure_control.graph.loops:
-            grouped.setdefault(self.origins.of.get(loop, loop), []).append(loop)
+            grouped.setdefault(self.origins.of.get(loop, loop) if self.debug.starts else loop, []).append(loop)
         return [
             LoopGroup(None if isinstance(key, Loop) else key, loops, self.main_loop(loops))
             for key, loops in grouped.items()

@@ -76,7 +76,8 @@ def _loads(code: Iterable[Instruction], uniform: bool) -> list[Instruction]:
     return [
         instruction
         for instruction in code
-        if instruction.form.uniform == uniform
+        if instruction.accesses
+        and instruction.form.uniform == uniform
         and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
     ]
 

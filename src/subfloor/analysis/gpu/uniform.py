@@ -5,21 +5,22 @@ differs, or from a stretch of code that only some threads ran. This is advice, a
 is neither nested nor in order can make a value look the same when it is not.
 """
 
-import operator
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis import solver
 from subfloor.analysis.flow.dominators import post_dominators
 from subfloor.analysis.flow.graph import Block, Loop, postorder
-from subfloor.analysis.gpu.calls import across_calls
-from subfloor.analysis.values.graph import Values
+from subfloor.analysis.gpu.definitions import Definitions
 from subfloor.analysis.values.nodes import Node
 from subfloor.model.gpu import Threads
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import MATHS, Flow, Instruction, Work
 from subfloor.model.semantics import Space
 
 _PURE = MATHS | {Work.MOVE, Work.CONSTANT, Work.LOGIC, Work.CONVERT, Work.COMPARE}
+_COSTLY = frozenset({Work.MULTIPLY, Work.DIVIDE})
 
 
 def is_pure(instruction: Instruction, threads: Threads) -> bool:
@@ -27,7 +28,7 @@ def is_pure(instruction: Instruction, threads: Threads) -> bool:
     return (
         instruction.form.work in _PURE
         and not threads.differs(instruction)
-        and not any(access.space is Space.LOCAL for access in instruction.accesses)
+        and not (instruction.accesses and any(access.space is Space.LOCAL for access in instruction.accesses))
     )
 
 
@@ -43,48 +44,71 @@ class _Stretch(NamedTuple):
     branch: int | None  # Threads part ways if its condition differs. None where they are masked.
 
 
+_Cause = Node | int
+"""A phi, or an instruction by its index."""
+
+
 class Uniformity:
-    def __init__(self, values: Values, threads: Threads) -> None:
-        self._values = values = across_calls(values, threads)
-        self._code = values.code
-        self._graph = values.graph
-        self._threads = threads
-        self._around: dict[Block, list[_Stretch]] = {block: [] for block in self._graph.blocks}
-        for stretch in self._stretches():
-            for block in {self._graph.block_of[index] for index in stretch.indices}:
-                self._around[block].append(stretch)
-        # For each phi, and for each instruction by its index.
-        self._varies = solver.Solution[Node | int, bool](False, operator.or_)
-        keys: list[Node | int] = []
-        for block in self._graph.reachable:
-            keys += [*(phi for phi in values.phis_at(block) if isinstance(phi.place, str)), *block.indices]
-        self._varies.solve(keys, self._transfer)
+    """It searches back from what is asked, and stops at the first thing that differs, which is seldom far."""
+
+    def __init__(self, ssa: Definitions) -> None:
+        self._ssa, self._code, self._graph, self._threads = ssa, ssa.code, ssa.graph, ssa.threads
+        self._varies: dict[_Cause | None, bool] = {None: True}  # None stands for what differs by its nature.
 
     def is_uniform(self, index: int) -> bool:
-        return not self._varies[index] and self._graph.block_of[index].order >= 0
+        if index not in self._varies and self._graph.block_of[index].order >= 0:
+            self._search(index)
+        return not self._varies.get(index, True)
 
-    def _transfer(self, key: Node | int) -> bool:
+    def _search(self, start: _Cause) -> None:
+        varies, effects = self._varies, dict[_Cause, _Cause | None]({start: None})
+
+        def visit(key: _Cause) -> list[_Cause]:
+            fresh = []
+            for cause in () if start in varies else self._causes(key):
+                if varies.get(cause):
+                    effect: _Cause | None = key
+                    while effect is not None:
+                        varies[effect], effect = True, effects[effect]
+                    return []
+                if cause is not None and cause not in effects and cause not in varies:
+                    effects[cause] = key
+                    fresh.append(cause)
+            return fresh
+
+        solver.fixed_point(visit(start), visit, lambda key: -len(effects))
+        if start not in varies:
+            varies.update(dict.fromkeys(effects, False))
+
+    def _causes(self, key: _Cause) -> Iterator[_Cause | None]:
+        """It differs between threads if one of these does."""
+        is_private = self._threads.is_private
         if isinstance(key, Node):
-            return any(self._differs(node, _position(key)) for _, node in self._values.incoming(key))
-        instruction = self._code[key]
-        if instruction.form.uniform:
+            reader, nodes = _position(key), [node for _, node in self._ssa.incoming(key)]
+        else:
+            instruction = self._code[key]
+            is_open = instruction.form.uniform or instruction.flow is Flow.JUMP or is_pure(instruction, self._threads)
+            if instruction.flow is Flow.CALL or not is_open:
+                yield None
             # A scalar instruction may handle a mask with a bit for each thread, which differs as its source does.
-            if any(map(self._threads.is_private, instruction.reads)):
-                return False
-        elif instruction.flow is not Flow.JUMP and not is_pure(instruction, self._threads):
-            return True
-        return any(self._differs(node, key) for node in self._values.operands[key])
+            if instruction.form.uniform and any(map(is_private, instruction.reads)):
+                return
+            reader, nodes = key, list(self._ssa.operands[key][: len(instruction.reads)])
+        yield from [node if node.at is None else node.at for node in nodes if node.block]
+        for node in nodes:
+            if not is_private(str(node.place)):
+                continue
+            if not node.block:
+                yield None
+                continue
+            for indices, branch in self._around.get(node.block, ()):
+                if reader not in indices and _position(node) in indices:
+                    yield branch
 
-    def _differs(self, node: Node, reader: int) -> bool:
-        is_private = self._threads.is_private(str(node.place))
-        if node.block is None:
-            return is_private
-        if self._varies[node if node.at is None else node.at]:
-            return True
-        return is_private and any(
-            reader not in indices and _position(node) in indices and (branch is None or self._varies[branch])
-            for indices, branch in self._around[node.block]
-        )
+    @cached_property
+    def _around(self) -> dict[Block, list[_Stretch]]:
+        block_of = self._graph.block_of
+        return grouped((block, each) for each in self._stretches() for block in {block_of[i] for i in each.indices})
 
     def _stretches(self) -> Iterator[_Stretch]:
         meetings = post_dominators([block for block in self._graph.reachable if not block.successors])
@@ -116,19 +140,18 @@ class Uniformity:
         found, is_private = [], self._threads.is_private
         for index in loop.own_indices:
             instruction, form = self._code[index], self._code[index].form
-            if form.uniform or not self.is_uniform(index) or not any(map(is_private, instruction.writes)):
-                continue
-            is_load = any(access.loads and access.space is Space.GLOBAL for access in instruction.accesses)
-            is_maths = form.work in MATHS and (form.floating or form.work in (Work.MULTIPLY, Work.DIVIDE))
-            if is_load or (instruction.reads and (is_maths or form.work is Work.CONVERT)):
+            is_load = instruction.accesses and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
+            is_maths = form.work in (MATHS if form.floating else _COSTLY) or form.work is Work.CONVERT
+            is_work = not form.uniform and (is_load or (is_maths and instruction.reads))
+            if is_work and self.is_uniform(index) and any(map(is_private, instruction.writes)):
                 found.append(index)
         return found
 
     def unchanging(self, loop: Loop) -> set[int]:
         """The instructions whose operands are the same on every trip."""
-        values, found = self._values, set[int]()
+        found = set[int]()
         for index in loop.own_indices:
-            nodes = (node for value in values.inputs[index] for node in value.nodes)
+            nodes = self._ssa.operands[index][: len(self._code[index].reads)]
             if all(node.at in found or node.block not in loop.blocks for node in nodes):
                 found.add(index)
         return found

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial, reduce
 from itertools import permutations
 from itertools import product as combinations
 
-from subfloor.arch.nvidia.operands import PREDICATE, TRUE, is_whole, operand
+from subfloor.arch.nvidia.operands import PREDICATES, TRUE, is_whole, operand
 from subfloor.arch.words import BITS, ZERO, commuted, funnel, high_word, holds, inverted, least, product, shifted, total
 from subfloor.model.instruction import Access, Encoding, Form, Instruction, Work
 from subfloor.model.semantics import (
@@ -39,7 +39,7 @@ def split(text: str) -> tuple[str, str, list[str]]:
     """The guard, the mnemonic and the operands."""
     guard, _, text = text[1:].partition(" ") if text.startswith("@") else ("", "", text)
     mnemonic, _, rest = text.partition(" ")
-    return guard, mnemonic, list(filter(None, map(str.strip, rest.partition(' (*"')[0].split(","))))
+    return guard, mnemonic, [*filter(None, map(str.strip, rest.partition(' (*"')[0].split(",")))]
 
 
 class SassEncoding(Encoding):
@@ -78,11 +78,7 @@ def condition(text: str) -> Expression:
     """When an instruction runs, or a branch is taken. The lanes of a warp are taken not to have drifted apart."""
     guard, mnemonic, operands = split(text)
     tests = [guard] if guard else []
-    if (
-        mnemonic.startswith(("BR", "JM", "EXIT", "RET", "KILL", "CALL"))
-        and operands
-        and PREDICATE.fullmatch(operands[0])
-    ):
+    if mnemonic.startswith(("BR", "JM", "EXIT", "RET", "KILL", "CALL")) and operands and operands[0] in PREDICATES:
         tests.append(operands[0])
     if ".DIV" in mnemonic:
         return inverted(TRUE)

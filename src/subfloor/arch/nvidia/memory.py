@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 
 from subfloor.arch.nvidia.lifter import split
-from subfloor.arch.nvidia.operands import ADDRESS, PREDICATE, address_of, operand
+from subfloor.arch.nvidia.operands import ADDRESS, PREDICATES, address_of, operand
 from subfloor.model.gpu import Banks, Rates, Transfer, Warp
 from subfloor.model.instruction import Instruction
 from subfloor.model.launch import Shape
@@ -57,7 +57,7 @@ def _transfers(text: str) -> tuple[Transfer, ...]:
     if opcode in _IMAGES or not addresses:
         return (Transfer(_SPACES.get(opcode, (Space.GLOBAL,))[0], None, size, stores),)
     if opcode == "LDGSTS":  # Where its last operand is false, it fills in zeros.
-        when = operand(operands[-1]) if PREDICATE.fullmatch(operands[-1]) else None
+        when = operand(operands[-1]) if operands[-1] in PREDICATES else None
         read = Transfer(Space.GLOBAL, addresses[-1], size, False, when=when)
         return read, Transfer(Space.SHARED, addresses[0], size, True)
     if opcode in ("LDSM", "STSM"):

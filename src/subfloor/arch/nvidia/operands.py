@@ -9,7 +9,7 @@ from subfloor.model.semantics import Expression, Immediate, Memory, Op, Register
 
 REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
 ADDRESS = re.compile(r"\[([^\[\]]*)\](?!\[)")
-PREDICATE = re.compile(r"!?U?P(\d+|T)")
+PREDICATES = frozenset(f"{sign}{kind}P{n}" for sign in ("", "!") for kind in ("", "U") for n in (*range(16), "T"))
 TRUE = Immediate(1, 1)
 
 _BANK_BYTES = 1 << 16

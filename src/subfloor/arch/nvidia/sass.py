@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from subfloor.arch.nvidia.lifter import SassEncoding, condition, split
 from subfloor.arch.nvidia.memory import matrices, transfers, width
-from subfloor.arch.nvidia.operands import ADDRESS, PREDICATE, REGISTER, address_of
+from subfloor.arch.nvidia.operands import ADDRESS, PREDICATES, REGISTER, address_of
 from subfloor.model.gpu import Threads
 from subfloor.model.instruction import UNDECODED, Access, Convention, Encoding, Flow, Form, Instruction, Trait, Work
 from subfloor.model.linear import Linear, linear
@@ -64,7 +65,7 @@ _TRAITS = {
 _TRANSFER = re.compile(r"(@\S+ )?(BR[AX]|JM[PX]|CALL|RET|BSSY|LEPC|WARPSYNC)\S*")
 _USER_CONSTANTS = "c[0x3]"
 _NO_RESULT = re.compile(r"ST.*|RED[GA]?S?|LDGSTS|UTMA.*|UBLK.*|UTC.*|SU(ST|RED)|CCTL|NANOSLEEP|WARPGROUP")
-_LINE = re.compile(r"^[ \t]+/\*([0-9a-f]+)\*/[ \t]+(?:\{[ \t]+)?([^;\n]*)|^(\S.*):$", re.MULTILINE)
+_LINE = re.compile(r"\n(?:[ \t]+/\*([0-9a-f]+)\*/[ \t]+(?:\{[ \t]+)?([^;\n]*)|(\S.*):$)", re.MULTILINE)
 _LABEL = re.compile(r"`\(([^()\s]+)\)")
 _OWN_TO_THREAD = ("LDSM", "LDTM", "MOVM", "LDGSTS", "LD")
 _OWN_REGISTER = re.compile(r"SR_(?!CTAID|CgaCtaId|NTID)")
@@ -76,7 +77,7 @@ def _fragments(registers: Collection[str]) -> set[str]:
 
 
 def _uniform_registers(code: Iterable[Instruction]) -> int:
-    names = {name for instruction in code for name in instruction.reads + instruction.writes}
+    names = set[str]().union(*[instruction.reads + instruction.writes for instruction in code])
     return max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
 
 
@@ -109,7 +110,7 @@ def _overwritten(instruction: Instruction) -> Sequence[str]:
 
 THREADS = Threads(
     "warp",
-    is_private=lambda name: not name.startswith("U"),
+    is_private=lambda name: name[0] != "U",
     differs=lambda instruction: Trait.OWN_TO_THREAD in instruction.form.traits,
     fragments=_fragments,
     count_scalars=_uniform_registers,
@@ -148,117 +149,142 @@ def _registers(text: str, count: int = 1) -> tuple[str, ...]:
     )
 
 
-def _accesses(mnemonic: str, operands: list[str]) -> tuple[Access, ...]:
-    opcode = mnemonic.partition(".")[0]
-    space, text = _SPACES.get(opcode), ", ".join(operands)
-    if space is None or mnemonic.startswith("UBLKCP.G"):
-        return ()
-    if _USER_CONSTANTS in text:
-        space = Space.GLOBAL
-    places = ADDRESS.findall(text)
-    terms, offset, _ = (linear(address_of(places[-1])) if places else None) or Linear((("?", 1),))
-    stores = opcode.startswith("ST")
-    moved = _registers(operands[-1] if stores else operands[0]) if space is Space.LOCAL else ()
-    size = 0 if opcode in ("UTMALDG", "UBLKCP") else width(mnemonic)
-    return (Access(terms, offset, size, not stores, stores, moved[0] if moved else None, space=space),)
+class _Layout(NamedTuple):
+    """What a mnemonic settles about its operands. A wide one is named by its first register alone."""
+
+    form: Form
+    flow: Flow
+    space: Space | None
+    words: int  # In each operand that it reads.
+    last_words: int
+    result_words: int  # 0 if it has no result.
+    has_predicate_first: bool  # As a shuffle or an atomic may, before its result.
 
 
-def _effects(form: Form, operands: list[str]) -> tuple[list[str], list[str]]:
-    """The registers read and written. A wide operand is named by its first register alone."""
-    opcode, *modifiers = form.mnemonic.split(".")
-    wide = width(form.mnemonic) // 4 if form.work is Work.MOVE or "64" in modifiers else 1
-    wide = 2 if form.element_bits == 64 or (opcode == "CS2R" and "32" not in modifiers) else max(wide, 1)
-    results = 0
-    if operands and form.work is not Work.CONTROL and not _NO_RESULT.fullmatch(opcode):
-        results = 1
-        # Carries and second predicates follow the first result; a shuffle or atomic puts its predicate first.
-        while results < min(3, len(operands) - 1) and PREDICATE.fullmatch(operands[results]):
-            results += 1
-        if PREDICATE.fullmatch(operands[0]) and re.fullmatch(r"SHFL|ATOM.?|U?P?LOP3|LDG", opcode):
-            results = 2
-    result_width = 2 if "WIDE" in modifiers or (opcode.endswith("2F") and modifiers[:1] == ["F64"]) else wide
-    writes = [name for operand in operands[:results] for name in _registers(operand, result_width)]
-    reads: list[str] = []
+@cache
+def _layout(mnemonic: str) -> _Layout | None:
+    if not re.fullmatch(r"[A-Z][\w.]*", mnemonic) or "INVALID" in mnemonic:
+        return None
+    form, (opcode, *modifiers) = form_of(mnemonic), mnemonic.split(".")
+    words = width(mnemonic) // 4 if form.work is Work.MOVE or "64" in modifiers else 1
+    words = 2 if form.element_bits == 64 or (opcode == "CS2R" and "32" not in modifiers) else max(words, 1)
     adds_pair = "WIDE" in modifiers or (opcode.endswith("IMAD") and "HI" in modifiers)
-    for number, operand in enumerate(operands[results:], results):
-        count = 1 if "[" in operand else 2 if adds_pair and number == len(operands) - 1 else wide
-        reads += _registers(operand, count)
+    widens = "WIDE" in modifiers or (opcode.endswith("2F") and modifiers[:1] == ["F64"])
+    return _Layout(
+        form.having(Trait.OWN_TO_THREAD) if opcode in _OWN_TO_THREAD else form,
+        Flow.STOP if mnemonic == "BPT.TRAP" else _FLOWS.get(opcode, Flow.NEXT),
+        None if mnemonic.startswith("UBLKCP.G") else _SPACES.get(opcode),
+        words,
+        last_words=2 if adds_pair else words,
+        result_words=0 if form.work is Work.CONTROL or _NO_RESULT.fullmatch(opcode) else 2 if widens else words,
+        has_predicate_first=bool(re.fullmatch(r"SHFL|ATOM.?|U?P?LOP3|LDG", opcode)),
+    )
+
+
+@lru_cache(maxsize=1 << 13)
+def _address(text: str) -> Linear:
+    places = ADDRESS.findall(text)
+    return (linear(address_of(places[-1])) if places else None) or Linear((("?", 1),))
+
+
+def _access(mnemonic: str, space: Space, operands: list[str]) -> Access:
+    place = next((operand for operand in reversed(operands) if "[" in operand), "")
+    if _USER_CONSTANTS in place:
+        space = Space.GLOBAL
+    terms, offset, _ = _address(place)
+    stores = mnemonic.startswith("ST")
+    moved = _registers(operands[-1] if stores else operands[0]) if space is Space.LOCAL else ()
+    size = 0 if mnemonic.startswith(("UTMALDG", "UBLKCP")) else width(mnemonic)
+    return Access(terms, offset, size, not stores, stores, moved[0] if moved else None, space)
+
+
+def _effects(layout: _Layout, operands: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The registers read and written."""
+    last, results = len(operands) - 1, 1 if layout.result_words and operands else 0
+    if results and layout.has_predicate_first and operands[0] in PREDICATES:
+        results = 2
+    else:  # Carries and second predicates follow the first result.
+        while 0 < results < 3 and results < last and operands[results] in PREDICATES:
+            results += 1
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    for number, operand in enumerate(operands):
+        if number < results:
+            writes += _registers(operand, layout.result_words)
+        else:
+            reads += _registers(operand, 1 if "[" in operand else layout.last_words if number == last else layout.words)
     return reads, writes
 
 
 @lru_cache(maxsize=1 << 16)
-def _describe(text: str) -> Instruction:
+def _describe(printed: str) -> Instruction:
+    text = " ".join(printed.partition("}")[0].split())
     guard, mnemonic, operands = split(text)
-    if not re.fullmatch(r"[A-Z][\w.]*", mnemonic) or "INVALID" in mnemonic or "???" in mnemonic:
+    if not (layout := _layout(mnemonic)):
         return Instruction(0, WORD_BYTES, UNDECODED, Encoding(text))
-    form, opcode = form_of(mnemonic), mnemonic.partition(".")[0]
+    form, flow, space = layout.form, layout.flow, layout.space
     if guard in ("!PT", "!UPT"):  # Never runs; it only holds a scheduling slot.
-        return Instruction(0, WORD_BYTES, form._replace(work=Work.OTHER), Encoding(text))
-    if mnemonic.startswith("WARPGROUP.DEPBAR") and operands[-1:] == ["0x0"]:
+        return Instruction(0, WORD_BYTES, form_of(mnemonic)._replace(work=Work.OTHER), Encoding(text))
+    if "DEPBAR" in mnemonic and mnemonic.startswith("WARPGROUP") and operands[-1:] == ["0x0"]:
         form = form._replace(work=Work.MATRIX_WAIT)
-    if opcode == "LDC" and not REGISTER.search(operands[-1]):
+    if space is Space.ARGUMENT and not form.uniform and not REGISTER.search(operands[-1]):
         form = form._replace(uniform=True)
-    if opcode in _OWN_TO_THREAD or ("SR_" in text and _OWN_REGISTER.search(text)):
+    if "SR_" in text and _OWN_REGISTER.search(text):
         form = form.having(Trait.OWN_TO_THREAD)
-    flow = Flow.STOP if mnemonic == "BPT.TRAP" else _FLOWS.get(opcode, Flow.NEXT)
     conditional = guard not in ("", "PT", "UPT")
-    if flow in (Flow.JUMP, Flow.RETURN):
-        tested = operands and PREDICATE.fullmatch(operands[0]) and operands[0] not in ("PT", "UPT")
+    if flow is Flow.JUMP or flow is Flow.RETURN:
+        tested = operands and operands[0] in PREDICATES and operands[0] not in ("PT", "UPT")
         conditional |= bool(tested) or ".DIV" in mnemonic or ".CONV" in mnemonic
-    reads, writes = _effects(form, operands)
-    if operands[:1] == ["R1"] and "c[0x0]" in text and form.work is Work.MOVE:
-        writes = []  # A kernel fetches its stack pointer; offsets count from that value.
-    accesses = _accesses(mnemonic, operands)
+    reads, writes = _effects(layout, operands)
+    if writes[:1] == ("R1",) and "c[0x0]" in text and form.work is Work.MOVE:
+        writes = ()  # A kernel fetches its stack pointer; offsets count from that value.
+    if conditional:
+        reads += _registers(guard) + writes
+    access = space and _access(mnemonic, space, operands)
+    encoding, accesses = SassEncoding(text, form, access), (access,) if access else ()
     return Instruction(
-        0,
-        WORD_BYTES,
-        form,
-        SassEncoding(text, form, accesses[0] if accesses else None),
-        flow,
-        conditional,
-        reads=tuple(dict.fromkeys([*reads, *_registers(guard), *(writes if conditional else ())])),
-        writes=tuple(writes),
-        accesses=accesses,
+        0, WORD_BYTES, form, encoding, flow, conditional, (), tuple(dict.fromkeys(reads)), writes, accesses
     )
 
 
 def split_sections(listing: str) -> dict[str, str]:
     """The listing of each code section, by the section's name."""
-    pieces = re.split(r"^\s*\.section\s+(\.text\.[^,\s]+).*$", listing, flags=re.MULTILINE)
+    pieces = re.split(r"\.section\s+(\.text\.[^,\s]+).*", listing)
     return dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 
 def decode(listing: str, base: int) -> list[Instruction]:
     """The instructions of one section, placed at `base`."""
-    rows: list[tuple[int, str]] = []
+    rows = _LINE.findall("\n" + listing)
     labels: dict[str, int] = {}
-    waiting: list[str] = []
-    for offset, text, label in _LINE.findall(listing):
-        if label:
-            waiting.append(label)
-            continue
-        rows.append((base + int(offset, 16), " ".join(text.partition("}")[0].split())))
-        while waiting:
-            labels[waiting.pop()] = rows[-1][0]
-    instructions = []
-    for address, text in rows:
-        if "`" not in text and '(*"' not in text:
-            instructions.append(_describe(text).at(address))
-            continue
-        shown = _LABEL.sub(lambda name: hex(labels[name[1]] - base) if name[1] in labels else name[1], text)
-        instruction = _describe(shown.partition(' (*"')[0]).at(address)
-        listed = re.search(r'BRANCH_TARGETS ([^"]*)', text)
-        names = listed[1].split(",") if listed else _LABEL.findall(text)
-        if instruction.flow in (Flow.JUMP, Flow.CALL) and names and not names[0].startswith("__UFT"):
-            if all(name in labels for name in names):
-                instruction = instruction._replace(targets=tuple(dict.fromkeys(labels[name] for name in names)))
-            elif instruction.flow is Flow.CALL:
-                instruction = instruction._replace(callee=names[0])
-            if instruction.flow is Flow.CALL and names[0].startswith(".L"):
-                # A call to a plain label never comes back: it is how ptxas leaves some long loops.
-                instruction = instruction._replace(flow=Flow.JUMP)
-        instructions.append(instruction)
-    return instructions
+    following = None
+    for offset, _, label in reversed(rows):
+        following = offset or following
+        if label and following:
+            labels[label] = base + int(following, 16)
+    return [
+        (_with_targets(text, labels, base) if "`" in text or '(*"' in text else _describe(text)).at(base + int(at, 16))
+        for at, text, _ in rows
+        if at
+    ]
+
+
+def _with_targets(text: str, labels: Mapping[str, int], base: int) -> Instruction:
+    shown = _LABEL.sub(lambda name: hex(labels[name[1]] - base) if name[1] in labels else name[1], text)
+    instruction = _describe(shown.partition('(*"')[0])
+    if instruction.flow not in (Flow.JUMP, Flow.CALL):
+        return instruction
+    listed = re.search(r'BRANCH_TARGETS ([^"]*)', text)
+    names = listed[1].split(",") if listed else _LABEL.findall(text)
+    if not names or names[0].startswith("__UFT"):
+        return instruction
+    if all(name in labels for name in names):
+        instruction = instruction._replace(targets=tuple(dict.fromkeys(labels[name] for name in names)))
+    elif instruction.flow is Flow.CALL:
+        instruction = instruction._replace(callee=names[0])
+    # A call to a plain label never comes back: it is how ptxas leaves some long loops.
+    is_jump = instruction.flow is Flow.CALL and names[0].startswith(".L")
+    return instruction._replace(flow=Flow.JUMP) if is_jump else instruction
 
 
 def name_imported_calls(code: list[Instruction], imports: Mapping[int, str]) -> None:

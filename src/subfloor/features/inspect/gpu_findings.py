@@ -141,7 +141,7 @@ def _repeated(scope: Scope) -> Iterator[Finding]:
     body, threads = scope.body, scope.function.unit.threads
     if threads is None or not body.sure_control.graph.loops:
         return
-    uniformity = Uniformity(body.control.values, threads)
+    uniformity = Uniformity(body.definitions)
     for group in body.groups:
         indices = uniformity.repeated(group.main)
         if not indices:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from math import gcd
 
 from subfloor.analysis.flow.graph import Loop
@@ -57,12 +58,11 @@ def _steps_alike(one: Stride, other: Stride) -> bool:
     return one.step == other.step and one.is_scaled == other.is_scaled
 
 
-def _is_piece(timing: Timing, load: int) -> bool:
+def _is_piece(timing: Timing, own: Stride) -> bool:
     """Whether a thread reads most of the bytes up to the next thread's address, with any load on any trip."""
-    own, read = timing.strides.get(load), set[int]()
-    if not own or own.is_scaled or not own.step:
+    read, period = set[int](), gcd(own.step, own.drift)
+    if own.is_scaled or not own.step:
         return False
-    period = gcd(own.step, own.drift)
     for index, other in timing.strides.items():
         if _steps_alike(other, own) and (own.bases & other.bases or not own.bases or not other.bases):
             read.update((other.offset + byte) % period for byte in range(timing.code[index].accesses[0].size))
@@ -71,9 +71,12 @@ def _is_piece(timing: Timing, load: int) -> bool:
 
 def _addresses(scope: Scope, timing: Timing, accesses: Sequence[Judged]) -> Iterator[Finding]:
     wasteful = [each for each in accesses if each.cost.least > 1]
-    pieces = [each for each in wasteful if _is_piece(timing, each.at)]
+    is_piece = cache(partial(_is_piece, timing))
+    strides = timing.strides
+    pieces = [each for each in wasteful if each.at in strides and is_piece(strides[each.at]._replace(offset=0))]
+    in_pieces = {each.at for each in pieces}
     for kind, stores in (("load", False), ("store", True)):
-        if sparse := [each for each in wasteful if each not in pieces and each.transfer.stores == stores]:
+        if sparse := [each for each in wasteful if each.at not in in_pieces and each.transfer.stores == stores]:
             message = f"{plural(len(sparse), f'{kind} is', f'{kind}s are')} not coalesced. {waste_of(scope, sparse[0])}"
             cited = cite(scope.body, scope.at(each.at for each in sparse))
             yield Finding(f"strided {kind}s", "warning", message, "", cited)
@@ -84,7 +87,7 @@ def _addresses(scope: Scope, timing: Timing, accesses: Sequence[Judged]) -> Iter
         )
         yield _estimate(scope, "interleaved loads", message, "", [each.at for each in pieces])._replace(tone="note")
     size = {each.at: each.transfer.size for each in accesses if not each.transfer.stores}
-    loads, strides = sorted(size), timing.strides
+    loads = sorted(size)
     narrow = [i for i in loads if size[i] < _WORD and i in strides and _steps_alike(strides[i], Stride(size[i]))]
     if narrow and 2 * sum(size[index] for index in narrow) > sum(size[index] for index in loads):
         least = min(size[index] for index in narrow)

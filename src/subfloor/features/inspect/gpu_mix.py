@@ -108,7 +108,8 @@ def _mix(scope: Scope) -> Mix | None:
         "issuing instructions": counts["instructions"] / rates.instructions,
     }
     is_timed = not counts["matrix"] and not any(a.cost.doubt and a.at in runs for a in traffic.accesses)
-    origin, frame = body.origins.of.get(loop), own_frame(body, body.frames(loop.header.last))
+    origin = next(group.origin for group in body.groups if loop in group.loops)
+    frame = own_frame(body, body.frames(loop.header.last))
     return Mix(
         line=origin.line if origin else frame and frame.line,
         instructions=counts["instructions"],

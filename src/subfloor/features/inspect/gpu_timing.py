@@ -1,5 +1,6 @@
 """What a kernel's machine code shows about its waits and addresses, instruction by instruction. All are estimates."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from subfloor.analysis.gpu.lanes.traffic import Stride
 from subfloor.analysis.gpu.waits import Reached, Waits
 from subfloor.facts.launch import launch_of
 from subfloor.model.errors import Unknown
-from subfloor.model.gpu import Threads
+from subfloor.model.gpu import Issue, Threads
 from subfloor.model.grouping import grouped
 from subfloor.model.instruction import Trait, show_address
 from subfloor.model.semantics import Space
@@ -43,16 +44,23 @@ class Timing:
         self.threads = threads
         self.code = body.code
         self.graph = body.sure_control.graph
-        self.issues = body.unit.schedule(body.function, self.code)
-        self.waits = Waits(self.code, self.graph, self.issues, threads)
         self.loads = [
             index
             for index, instruction in enumerate(self.code)
-            if not instruction.form.uniform
+            if instruction.accesses
+            and not instruction.form.uniform
             and self.graph.block_of[index].order >= 0
             and Trait.CONSTANT_CACHE not in instruction.form.traits
             and any(access.loads and access.space is Space.GLOBAL for access in instruction.accesses)
         ]
+
+    @cached_property
+    def issues(self) -> Sequence[Issue]:
+        return self.body.unit.schedule(self.body.function, self.code)
+
+    @cached_property
+    def waits(self) -> Waits:
+        return Waits(self.code, self.graph, self.issues, self.threads)
 
     @cached_property
     def strides(self) -> dict[int, Stride]:
@@ -62,7 +70,7 @@ class Timing:
         except Unknown:
             return {}
         loads = (each for each in found if each.transfer.space is Space.GLOBAL and not each.transfer.stores)
-        return {load.at: load.stride for load in loads if load.stride}
+        return {load.at: stride for load in loads if (stride := load.stride)}
 
     def first_use(self, load: int) -> Reached | None:
         return self.waits.first_use(load) if self.code[load].writes else None

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from subfloor.analysis import solver
 from subfloor.analysis.flow.graph import Graph, Loop
+from subfloor.analysis.gpu.definitions import Definitions
 from subfloor.analysis.gpu.lanes.costs import WORST, Cost, Costs
 from subfloor.analysis.gpu.lanes.rows import Numbers, each, lowest, signed
 from subfloor.analysis.gpu.lanes.sums import Spread, Sum
@@ -16,8 +17,7 @@ from subfloor.analysis.gpu.lanes.trips import Trip
 from subfloor.analysis.gpu.lanes.truths import Truth
 from subfloor.analysis.gpu.lanes.walk import Walk
 from subfloor.model.errors import Unknown
-from subfloor.model.gpu import Threads, Transfer, Warp
-from subfloor.model.instruction import Instruction
+from subfloor.model.gpu import Transfer, Warp
 from subfloor.model.launch import Shape
 from subfloor.model.semantics import Space
 
@@ -123,10 +123,11 @@ def _stride(address: Sum, neighbours: int) -> Stride | None:
 class Traffic:
     """An access through a pointer that may lead to either kind of memory is judged as both."""
 
-    def __init__(self, code: Sequence[Instruction], graph: Graph, threads: Threads, warp: Warp, block: Shape) -> None:
+    def __init__(self, ssa: Definitions, warp: Warp, block: Shape) -> None:
+        code, graph, threads = ssa.code, ssa.graph, ssa.threads
         if block.threads > _MAX_THREADS:
             raise Unknown(f"no block has more than {_MAX_THREADS:,} threads")
-        self._start = partial(Walk, code, graph, threads, warp, block)
+        self._start = partial(Walk, ssa, warp, block)
         self._trips: dict[Loop, int | None] = {}
         transfers = [(at, t) for b in graph.reachable for at in b.indices for t in threads.transfers(code[at])]
         try:

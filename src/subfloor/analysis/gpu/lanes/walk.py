@@ -6,10 +6,9 @@ to meet again wherever their paths do.
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from itertools import count
 
-from subfloor.analysis.flow.graph import Block, Graph, Loop
-from subfloor.analysis.gpu.calls import written_by_calls
+from subfloor.analysis.flow.graph import Block, Loop
+from subfloor.analysis.gpu.definitions import Definitions
 from subfloor.analysis.gpu.lanes.carried import Claim, Guess, guess_number, guess_truth
 from subfloor.analysis.gpu.lanes.expressions import Expressions, Place
 from subfloor.analysis.gpu.lanes.rows import WORD
@@ -20,8 +19,7 @@ from subfloor.analysis.gpu.lanes.values import Algebra, Held
 from subfloor.analysis.gpu.uniform import is_pure
 from subfloor.analysis.solver import OverBudget
 from subfloor.analysis.values.nodes import Node
-from subfloor.analysis.values.ssa import Ssa
-from subfloor.model.gpu import Threads, Warp
+from subfloor.model.gpu import Warp
 from subfloor.model.instruction import Flow, Instruction, Trait, Work
 from subfloor.model.launch import Shape
 from subfloor.model.semantics import Register, Space, parts
@@ -30,18 +28,12 @@ _MAX_STEPS = 400_000
 
 
 class Walk:
-    def __init__(self, code: Sequence[Instruction], graph: Graph, threads: Threads, warp: Warp, block: Shape) -> None:
-        self._code, self._graph, self._threads, self._warp = code, graph, threads, warp
-        self.nests = nests(graph)
+    def __init__(self, ssa: Definitions, warp: Warp, block: Shape) -> None:
+        self._ssa, self._code, self._graph, self._threads, self._warp = ssa, ssa.code, ssa.graph, ssa.threads, warp
+        self.nests = nests(ssa.graph)
         self.algebra = Algebra(block.threads, warp.lanes)
         self.expressions = Expressions(self.algebra, warp, block)
         self._sums, self._truths = self.algebra.sums, self.algebra.truths
-        calls = written_by_calls(code, graph, threads)
-        writes = [calls.get(index) or threads.overwritten(instruction) for index, instruction in enumerate(code)]
-        self._reads = [instruction.reads for instruction in code]
-        if threads.mask:  # A thread that is switched off keeps what it had.
-            self._reads = [(*i.reads, threads.mask, *own) for i, own in zip(code, writes, strict=True)]
-        self._ssa = Ssa(graph, self._reads, writes, count())
         self._claims: dict[Node, Claim] = {}
         self._guesses: list[tuple[Node, Trip, Guess]] = []
         self._steps = 0
@@ -229,7 +221,7 @@ class Walk:
         )
 
     def _operand(self, index: int, trip: Trip, among: Truth, name: str) -> Held:
-        reads = self._reads[index]
+        reads = self._ssa.reads[index]
         node = self._ssa.operands[index][reads.index(name)] if name in reads else self._ssa.before(index, name)
         return self._read(node, trip, among)
 
