@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from subfloor.analysis.control.cold import cold_blocks
 from subfloor.analysis.control.conventions import convention_named, stated_convention
@@ -48,6 +48,8 @@ class Body:
         self.unit = function.unit
         self.sources = sources
         self._traffic: dict[Shape, Traffic] = {}
+        self.notebook: dict[Hashable, Any] = {}  # For what the analyses that build on this one have found.
+        self.weight = cache(self._weight)
 
     def _refuse_undecoded(self) -> None:
         first = self.unit.undecoded(self.function)[0]
@@ -55,7 +57,7 @@ class Body:
 
     @cached_property
     def census(self) -> Mapping[Form, int]:
-        census = Counter(i.form for i in self.code) if self.is_decoded else self.unit.census(self.function)
+        census = Counter([i.form for i in self.code]) if self.is_decoded else self.unit.census(self.function)
         if UNDECODED in census:
             self._refuse_undecoded()
         if not census:
@@ -65,7 +67,7 @@ class Body:
     @cached_property
     def code(self) -> list[Instruction]:
         code = self.unit.decode(self.function)
-        if any(instruction.form.work is Work.UNDECODED for instruction in code):
+        if Work.UNDECODED in [instruction.form.work for instruction in code]:
             self._refuse_undecoded()
         if not code:
             raise Unknown("it has no instructions")
@@ -275,8 +277,8 @@ class Body:
         vectors = self.vectors.straight(sorted(own))
         return vectors if vectors.is_vectorized else None
 
-    def weight(self, loop: Loop) -> tuple[bool, int, int]:
-        real = sum(self.code[index].form.work is not Work.PADDING for index in loop.indices)
+    def _weight(self, loop: Loop) -> tuple[bool, int, int]:
+        real = len(loop.indices) - [self.code[index].form.work for index in loop.indices].count(Work.PADDING)
         if self.function.target.is_gpu:
             return False, 0, real
         vectors = self.vectors.loop(loop)

@@ -84,7 +84,7 @@ class Failures:
     def __init__(self, body: Body, depth: int = 0) -> None:
         self._body, self._unit, self._depth = body, body.unit, depth
         self._control = body.sure_control
-        self._calls = {call.at: call for call in self._control.calls}
+        self._calls = self._control.call_at
 
     def checks(self) -> Iterator[Check]:
         """Each conditional branch that is a bounds check, or may be one."""
@@ -121,8 +121,8 @@ class Failures:
         """Whether it stores the address of a pickled IndexError, and returns."""
         code = self._body.code
         return (
-            code[self._run_from(block)[-1].last].flow is Flow.RETURN
-            and any(access.stores for index in block.indices for access in code[index].accesses)
+            any(access.stores for index in block.indices for access in code[index].accesses)
+            and code[self._run_from(block)[-1].last].flow is Flow.RETURN
             and any(map(_PICKLED.match, self._texts([block])))
         )
 

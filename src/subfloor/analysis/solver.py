@@ -1,5 +1,6 @@
 """The one fixed-point solver. An analysis gives it a lattice and a transfer function, and no loop of its own."""
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from heapq import heappop, heappush
 from itertools import count
@@ -25,19 +26,21 @@ def fixed_point(
     budget: int = MAX_VISITS,
 ) -> None:
     """Visit each key, and then those that a visit names, until none is left. The lowest rank goes first."""
-    queue: list[tuple[int, int, Key]] = []
-    waiting: set[Key] = set()
-    arrival, fresh = count(), start
+    first = deque(sorted(dict.fromkeys(start), key=rank))  # Most keys are visited once, and need no heap.
+    again: list[tuple[int, int, Key]] = []
+    waiting, arrival = set(first), count()
     for _ in range(budget + 1):
-        for key in fresh:
-            if key not in waiting:
-                waiting.add(key)
-                heappush(queue, (rank(key), next(arrival), key))
-        if not queue:
+        if first and not (again and again[0][0] < rank(first[0])):
+            key = first.popleft()
+        elif again:
+            key = heappop(again)[2]
+        else:
             return
-        key = heappop(queue)[2]
         waiting.remove(key)
-        fresh = visit(key)
+        for fresh in visit(key):
+            if fresh not in waiting:
+                waiting.add(fresh)
+                heappush(again, (rank(fresh), next(arrival), fresh))
     raise OverBudget
 
 
@@ -69,12 +72,12 @@ def closure(start: Iterable[Key], onward: Callable[[Key], Iterable[Key]]) -> set
     """These keys, and all that they lead to."""
     found = set(start)
 
-    def visit(key: Key) -> set[Key]:
-        fresh = set(onward(key)) - found
+    def visit(newest: frozenset[Key]) -> list[frozenset[Key]]:
+        fresh = frozenset([later for key in newest for later in onward(key)]) - found
         found.update(fresh)
-        return fresh
+        return [fresh] if fresh else []
 
-    fixed_point(list(found), visit, lambda key: 0)
+    fixed_point([frozenset(found)], visit, lambda newest: 0)
     return found
 
 
@@ -88,12 +91,12 @@ class Solution(Generic[Key, Fact]):
         self._bottom = bottom
         self._join = join
         self._facts: dict[Key, Fact] = {}
-        self._readers: dict[Key, set[Key]] = {}
+        self._readers: dict[Key, set[Key]] = defaultdict(set)
         self._asking: Key | None = None
 
     def __getitem__(self, key: Key) -> Fact:
         if self._asking is not None:
-            self._readers.setdefault(key, set()).add(self._asking)
+            self._readers[key].add(self._asking)
         return self._facts.get(key, self._bottom)
 
     def solve(self, keys: Iterable[Key], transfer: Callable[[Key], Fact]) -> None:
@@ -108,4 +111,5 @@ class Solution(Generic[Key, Fact]):
         try:
             fixed_point(order, visit, order.__getitem__)
         finally:
-            self._asking, self._readers = None, {}
+            self._asking = None
+            self._readers.clear()

@@ -1,16 +1,18 @@
 """Why a loop stayed scalar: the compiler's own words, and a cause only where the code or those words show it."""
 
 import re
+from collections.abc import Mapping
 
 from subfloor.analysis import solver
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.loops.vectors import Kind, Vectors
 from subfloor.analysis.values.graph import Values
-from subfloor.analysis.values.nodes import Node
+from subfloor.analysis.values.nodes import Node, Value
 from subfloor.facts.common import callee_name
 from subfloor.facts.elements import LONG_DOUBLE_BITS
 from subfloor.facts.idioms import about_strides, obstacle
 from subfloor.facts.scope import Scope
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import Trait, Work
 from subfloor.model.wording import listed
 
@@ -43,13 +45,12 @@ def _remark(scope: Scope, loop: Loop) -> str:
     return re.split(r": (?=\S*[_*(]|\w+ = )| (?=_\d+ = )|; allow reordering|\n", reason)[0].rstrip(".")
 
 
-def _is_total(values: Values, loop: Loop, phi: Node) -> bool:
+def _is_total(values: Values, loop: Loop, phi: Node, merges: Mapping[Value, list[Node]]) -> bool:
     """Whether the loop only adds floats to it. A partial sum that is stored or tested cannot be split over lanes."""
     inside, additions, others = set(loop.indices), set[int](), set[int]()
-    merges = [node for node in values.merges if node.block in loop.blocks]
 
     def onward(node: Node) -> list[Node]:
-        later = [merge for merge in merges if node.itself in values.merged(merge)]
+        later = list(merges.get(node.itself, ()))
         for index in inside.intersection(values.users.get(node, ())):
             form = values.code[index].form
             is_addend = Trait.ADDS_TO_RESULT in form.traits and values.inputs[index][0] == node.itself
@@ -70,8 +71,13 @@ def _is_total(values: Values, loop: Loop, phi: Node) -> bool:
 
 def _sums_floats(scope: Scope, loop: Loop) -> bool:
     values = scope.body.control.values
+    forms = (values.code[index].form for index in loop.indices)
+    if not any(form.floating and (form.work is Work.ADD or Trait.ADDS_TO_RESULT in form.traits) for form in forms):
+        return False
     carried = (phi for phi in values.merges_at(loop.header) if phi.place in values.convention.vector_registers)
-    return any(_is_total(values, loop, phi) for phi in carried)
+    phis = (phi for block in loop.blocks for phi in values.merges_at(block))
+    merges = grouped((value, phi) for phi in phis for value in values.merged(phi))
+    return any(_is_total(values, loop, phi, merges) for phi in carried)
 
 
 def _reorder(scope: Scope, vectors: Vectors) -> str:

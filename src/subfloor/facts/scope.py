@@ -50,7 +50,7 @@ class Scope:
 
     @cached_property
     def instructions(self) -> list[Instruction]:
-        return self.at(self.indices)
+        return self.at(self.indices) if self.line else self.body.code
 
     @cached_property
     def pieces(self) -> "Sequence[Scope]":
@@ -84,7 +84,7 @@ class Scope:
 
     @cached_property
     def census(self) -> Mapping[Form, int]:
-        return Counter(instruction.form for instruction in self.instructions) if self.line else self.body.census
+        return Counter([instruction.form for instruction in self.instructions]) if self.line else self.body.census
 
     def having(self, wanted: Callable[[Form], bool]) -> tuple[int, Callable[[], Sequence[Instruction]]]:
         """How many instructions have such a form, and a way to fetch the first of them."""

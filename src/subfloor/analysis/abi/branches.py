@@ -4,6 +4,7 @@ Code that saves a register under a condition and restores it under the same one 
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from subfloor.analysis.abi.evaluation import comparison, evaluate
@@ -25,6 +26,8 @@ _HOLDS = {
     Relation.BELOW_OR_EQUAL: _BELOW | _EQUAL,
 }
 _BY_SIGN = {Relation.LESS: 0, Relation.NEGATIVE: 0, Relation.LESS_OR_EQUAL: 1}  # Each holds below this result.
+
+_writes = attrgetter("writes")
 
 Decided = dict[Any, int]
 """For each test on the path, the outcomes that are still possible."""
@@ -79,9 +82,10 @@ def ways(branch: Instruction, state: State, decided: Decided) -> dict[bool, Deci
 
 def probed_to(branch: Instruction, before: Sequence[Instruction], state: State) -> dict[bool, Value]:
     """A loop that lowers the stack a page at a time ends when it equals a limit: on which way, and that limit."""
-    pointer = Register(state.convention.stack_pointer, 64)
-    last = next((i for i in reversed(before) if i.writes), branch) if FLAGS.name in branch.reads else branch
-    condition = _condition(branch) if pointer.name in last.reads else None
+    last = next(filter(_writes, reversed(before)), branch) if FLAGS.name in branch.reads else branch
+    if state.convention.stack_pointer not in last.reads:
+        return {}
+    pointer, condition = Register(state.convention.stack_pointer, 64), _condition(branch)
     if not condition or condition.relation not in (Relation.EQUAL, Relation.NOT_EQUAL):
         return {}
     flags = condition.flags

@@ -6,7 +6,7 @@ from functools import lru_cache
 from subfloor.analysis.abi.evaluation import cell_of, evaluate, test_of
 from subfloor.analysis.abi.state import HIGH, Cell, State, lane_of
 from subfloor.analysis.abi.values import Change, Kind, Value, joined, kept_in, mixed, split
-from subfloor.model.instruction import Encoding, Instruction, Trait, Work
+from subfloor.model.instruction import Access, Encoding, Instruction, Trait, Work
 from subfloor.model.semantics import (
     FLAGS,
     PC,
@@ -26,17 +26,12 @@ from subfloor.model.semantics import (
 _LANE, _FOLLOWED = 64, 128
 _EXTENSIONS = (Op.ZERO_EXTEND, Op.SIGN_EXTEND)
 _REARRANGES = (Work.SHUFFLE, Work.INTERLEAVE)
+_KEEP_NO_ALIGNMENT = (Work.MOVE, Work.ADD)
+_COMPARE, _PADDING, _ONLY_FLAGS = Work.COMPARE, Work.PADDING, (FLAGS.name,)
 
 
 def execute(instruction: Instruction, state: State) -> bool:
     """Everything is read before anything is written. True if it stores to the stack by way of another register."""
-    if not state.exact and instruction.writes == (FLAGS.name,) and instruction.form.work is Work.COMPARE:
-        return False
-    if not state.exact and _moves_the_unknown(instruction, state):
-        for name in instruction.writes:
-            state.registers.pop(name, None)
-            state.registers.pop(name + HIGH, None)
-        return False
     blend = _blend(instruction, state) if state.exact else None
     if state.exact and FLAGS.name in instruction.writes:
         state.test = test_of(instruction, state)
@@ -67,12 +62,32 @@ def execute(instruction: Instruction, state: State) -> bool:
     return first is not None and first[0][:1] == (Kind.STACK,) and state.is_indirect(instruction)
 
 
-def _moves_the_unknown(instruction: Instruction, state: State) -> bool:
-    """Most instructions neither read what is known, nor make a constant or an aligned number."""
-    form, reads = instruction.form, instruction.reads
-    if not (form.work is Work.MOVE or form.vector_bits or form.floating) or form.is_scalable or state.strays:
+def moves_the_unknown(instruction: Instruction, state: State) -> bool:
+    """Whether it neither reads nor overwrites what is known, and makes no constant or aligned number."""
+    form, reads, known = instruction.form, instruction.reads, state.registers
+    if form.work is _COMPARE and instruction.writes == _ONLY_FLAGS:
+        return not state.convention.checks_stack_alignment or state.convention.stack_pointer not in reads
+    if form.work is _PADDING:
+        return True
+    is_plain = form.vector_bits or form.floating or (form.work in _KEEP_NO_ALIGNMENT and not form.stands_for)
+    if not (is_plain and reads) or state.strays:
         return False
-    return bool(reads) and state.registers.keys().isdisjoint(reads) and all(a.terms for a in instruction.accesses)
+    if known.keys().isdisjoint(reads):
+        return not instruction.accesses or all(access.terms for access in instruction.accesses)
+    return len(instruction.accesses) == 1 and _misses_the_known(instruction, instruction.accesses[0], state)
+
+
+def _misses_the_known(instruction: Instruction, access: Access, state: State) -> bool:
+    """As a spill does: it takes an unknown value to or from a place in the frame that holds nothing known."""
+    pointer, known = state.convention.stack_pointer, state.registers
+    if access.terms != ((pointer, 1),) or access.register == pointer or not access.size:
+        return False
+    stack, is_moved = known.get(pointer), access.register or instruction.form.vector_bits or instruction.form.floating
+    if not (stack and is_moved) or state.is_code or len(known.keys() & instruction.reads) > 1:
+        return False
+    is_sound = not state.convention.checks_stack_alignment or (stack.align >= 16 and not stack.offset % 16)
+    cell = stack.base, stack.offset + access.offset
+    return is_sound and stack.kind is Kind.STACK and not state.overlapping(cell, access.size)
 
 
 def _says_nothing(value: Value | None) -> bool:

@@ -4,9 +4,11 @@ First all paths are followed together, keeping what is true wherever they meet; 
 Only if it fails are paths followed one by one, to find one that breaks a rule or to show that no such path can run.
 """
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from subfloor.analysis import solver
@@ -55,46 +57,76 @@ class _Unproved(Exception):
     pass
 
 
-def _stretch(body: Body, index: int) -> range:
+class _Stretch(NamedTuple):
     """From an instruction to the next transfer, or the end of its block."""
-    last = body.control.graph.block_of[index].last
-    return range(index, next((n for n in range(index, last) if body.code[n].flow is not Flow.NEXT), last) + 1)
+
+    body: Body
+    last: int
+    code: Sequence[Instruction]
+    order: int
+    ahead: tuple[int, ...]  # The addresses that it leads to, if it only goes on or jumps within its function.
 
 
-def _together(walk: Walk, body: Body, indices: range, point: Point, state: State) -> Iterator[Step]:
-    *before, last = stretch = body.code[indices.start : indices.stop]
-    for instruction in stretch if last.flow is Flow.NEXT else before:
-        if walk.execute(instruction, point, state) is None:
-            return
-    if not last.conditional:
-        yield from (walk.onward if last.flow is Flow.NEXT else walk.transfer)(body, indices[-1], point, state)
-        return
-    limits = probed_to(last, before, state)
-    if last.writes:
+def _stretch_at(walk: Walk, address: int) -> _Stretch | None:
+    if not (found := walk.code.locate(address)):
+        return None
+    body, first = found
+    control = body.control
+    block, later = control.graph.block_of[first], bisect_left(control.transfers, first)
+    index = min([block.last, *control.transfers[later : later + 1]])
+    last, ahead = body.code[index], tuple[int, ...]()
+    if last.flow is Flow.JUMP:
+        ahead = (last.end,) * last.conditional + last.targets[:1] if last.targets and not last.writes else ()
+    elif last.flow is Flow.NEXT and not last.conditional:
+        ahead = (last.end,)
+    is_within = all(map(control.index_of.__contains__, ahead))
+    return _Stretch(body, index, body.code[first : index + 1], block.order, ahead if is_within else ())
+
+
+def _together(walk: Walk, stretch: _Stretch, point: Point, state: State) -> list[tuple[Point, State]]:
+    *before, last = stretch.code
+    is_plain = last.flow is Flow.NEXT
+    if not walk.execute_all(stretch.code if is_plain else before, point, state):
+        return []
+    limits = probed_to(last, before, state) if last.conditional else {}
+    if stretch.ahead and not limits:
+        return [(Point(address, point.frames), state) for address in stretch.ahead]
+    if last.conditional and last.writes:
         execute(last, state)
-    for taken, following in ((False, state.copy()), (True, state)):
+    steps: list[Step] = []
+    for taken, following in ((False, state.copy()), (True, state)) if last.conditional else ((not is_plain, state),):
         following.put(walk.convention.stack_pointer, limits.get(taken, following.stack))
-        yield from (walk.transfer if taken else walk.onward)(body, indices[-1], point, following)
+        steps += (walk.transfer if taken else walk.onward)(stretch.body, stretch.last, point, following)
+    return [(step.point, step.state) for step in steps]
 
 
 def _is_proved(walk: Walk, judge: Judge) -> bool:
+    known = walk.root.notebook.get((Event, walk.convention))  # Several facts judge the same events.
+    if known is not None and not any(map(judge, known)):
+        return True
+    stretch_at, events = cache(partial(_stretch_at, walk)), list[Event]()
+
     def transfer(point: Point, state: State) -> list[tuple[Point, State]]:
-        found = walk.code.locate(point.address)
-        walk.events.clear()
-        steps = list(_together(walk, found[0], _stretch(*found), point, state.copy())) if found else []
-        if not found or any(map(judge, walk.events)):
+        if not (stretch := stretch_at(point.address)):
             raise _Unproved
-        return [(step.point, step.state) for step in steps]
+        walk.events.clear()
+        steps = _together(walk, stretch, point, state.copy())
+        if walk.events and any(map(judge, walk.events)):
+            raise _Unproved
+        events.extend(walk.events)
+        return steps
 
     def rank(point: Point) -> int:
-        found = None if point.frames else walk.code.locate(point.address)
-        return found[0].control.graph.block_of[found[1]].order if found else -1
+        stretch = None if point.frames else stretch_at(point.address)
+        return stretch.order if stretch else -1
 
     start = walk.at_entry(exact=False)
     with suppress(_Unproved, solver.OverBudget):
         entry = {Point(walk.root.function.entry): start}
         solver.flow(entry, transfer, lambda point, old, new: old.join(new, point), rank, _MAX_VISITS)
-        return not start.strays
+        if not start.strays:
+            walk.root.notebook[Event, walk.convention] = events
+            return True
     return False
 
 
@@ -126,9 +158,9 @@ def _again(path: _Path, trips: int, before: State, addresses: range) -> None:
     state.test = None if _arises_at(state.test, addresses) else state.test
 
 
-def _alone(walk: Walk, body: Body, indices: range, path: _Path) -> Iterator[_Path]:
+def _alone(walk: Walk, stretch: _Stretch, path: _Path) -> Iterator[_Path]:
     point, state, doubt = path.point, path.state, path.doubt
-    for last in body.code[indices.start : indices.stop]:
+    for last in stretch.code:
         reason = walk.execute(last, point, state) if last.flow is Flow.NEXT else ""
         if reason is None:
             return
@@ -137,7 +169,7 @@ def _alone(walk: Walk, body: Body, indices: range, path: _Path) -> Iterator[_Pat
     if last.conditional and last.writes:
         execute(last, state)
     for taken, decided in options.items():
-        for step in (walk.transfer if taken else walk.onward)(body, indices[-1], point, state.copy()):
+        for step in (walk.transfer if taken else walk.onward)(stretch.body, stretch.last, point, state.copy()):
             is_turn = last.flow is not Flow.NEXT and (last.conditional or step.point.address != last.end)
             turn = Turn(last, step.point.address, path.turn) if is_turn else path.turn
             yield _Path(step.point, step.state, decided, path.visits, turn, doubt or step.doubt)
@@ -176,20 +208,19 @@ class _Search:
         if self._steps >= _MAX_PATH_STEPS or (self.fault and self.fault.breaches[0].is_sure):
             self.is_complete = False
             return []
-        found = self._walk.code.locate(path.point.address)
-        if found is None:
+        stretch = _stretch_at(self._walk, path.point.address)
+        if stretch is None:
             raise Unknown("it goes on in code that could not be read")
-        body, indices = found[0], _stretch(*found)
         trips, before = path.visits.get(path.point, (0, None))
         if before:
-            _again(path, trips, before, range(path.point.address, body.code[indices[-1]].end))
+            _again(path, trips, before, range(path.point.address, stretch.code[-1].end))
         if (key := _key(path, trips, self._is_rough)) in self._seen:
             return []
         self._seen.add(key)
-        self._steps += len(indices) + 4
+        self._steps += len(stretch.code) + 4
         self._walk.events.clear()
         path.visits = path.visits | {path.point: (trips + 1, path.state.copy())}
-        following = list(_alone(self._walk, body, indices, path))
+        following = list(_alone(self._walk, stretch, path))
         self._judge_events(path)
         return following
 

@@ -145,13 +145,13 @@ class State:
         stack = self.stack
         return stack is not None and cell[0] == stack.base and cell[1] < stack.offset - self.convention.red_zone
 
-    def _overlapping(self, cell: Cell, size: int) -> list[Cell]:
+    def overlapping(self, cell: Cell, size: int) -> list[Cell]:
         base, first, last = cell[0], cell[1], cell[1] + size
         return [at for at, held in self.memory.items() if first - held[0] < at[1] < last and at[0] == base]
 
     def _bytes(self, cell: Cell, size: int) -> list[Byte]:
         found: list[Byte] = [None] * size
-        for at in self._overlapping(cell, size):
+        for at in self.overlapping(cell, size):
             length, value = self.memory[at]
             for position, part in enumerate(split(value)[:length], at[1] - cell[1]):
                 if 0 <= position < size:
@@ -163,7 +163,7 @@ class State:
             self.escaped |= kept_in(value)
         if cell is None:
             return
-        for at in self._overlapping(cell, size):
+        for at in self.overlapping(cell, size):
             length, old = self.memory.pop(at)
             for n in range(length if self.exact and old.kind >= Kind.KEPT else 0):
                 if not 0 <= at[1] + n - cell[1] < size and (part := narrowed(old, n, 1)):
@@ -184,7 +184,7 @@ class State:
         """With all paths together, an index is a constant until its loop has been round once, and may point anywhere.
         So a saved register that such a store hits is only noted. In compiled code, the note goes if the store moves."""
         if not self.exact and self.is_indirect(at):
-            hit = self._overlapping(cell, size) if cell else ()
+            hit = self.overlapping(cell, size) if cell else ()
             if any(self.memory[other][1].kind is Kind.KEPT and self.memory[other][1] != value for other in hit):
                 self.strays.add((at.address, position))
                 return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from subfloor.analysis.abi.cases import Case, Cases
 from subfloor.analysis.abi.code import Code
 from subfloor.analysis.abi.evaluation import evaluate
-from subfloor.analysis.abi.execution import execute
+from subfloor.analysis.abi.execution import execute, moves_the_unknown
 from subfloor.analysis.abi.rules import RETURN_ADDRESS, Breach, Rules
 from subfloor.analysis.abi.state import HIGH, State
 from subfloor.analysis.abi.sweeps import Sweep, sweeps_of
@@ -21,6 +21,8 @@ from subfloor.model.semantics import Register
 RUNS_OFF = "It runs off the end of its code"
 
 _MAX_DEPTH = 4
+_NOTED = frozenset({Trait.SYSTEM_CALL, Trait.INTERRUPT, Trait.CLEARS_UPPER_HALVES, Trait.SCALABLE})
+_NOTED_WHILE_WIDE = _NOTED | {Trait.KEEPS_UPPER_HALVES}
 _KEEPS_EVERYTHING = re.compile(r"_*(chkstk\w*|rust_probestack|fentry__|mcount|security_check_cookie)")
 
 
@@ -137,6 +139,24 @@ class Walk:
         for breach in breaches:
             if not any(frame.answers_for_itself for frame in point.frames):
                 self.events.append(Event(at, breach))
+
+    def execute_all(self, code: Iterable[Instruction], point: Point, state: State) -> bool:
+        """With all paths together, where most instructions only make registers unknown. False if the path ends."""
+        convention, registers = self.convention, state.registers
+        pointer, is_plain = convention.stack_pointer, not (point.frames or convention.reserved)
+        for instruction in code:
+            form, writes = instruction.form, instruction.writes
+            is_quiet = not form.traits or (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
+            if is_plain and is_quiet and pointer not in writes and moves_the_unknown(instruction, state):
+                for name in writes:
+                    registers.pop(name, None)
+                    if name in convention.vector_registers:
+                        registers.pop(name + HIGH, None)
+                if form.vector_bits > 128 and not state.upper and wide_result(instruction, convention):
+                    state.upper = instruction
+            elif self.execute(instruction, point, state) is None:
+                return False
+        return True
 
     def execute(self, instruction: Instruction, point: Point, state: State) -> str | None:
         """None if the path ends here; else why it may be another thread's from here on, or ""."""

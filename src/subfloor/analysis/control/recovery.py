@@ -33,6 +33,9 @@ class Control:
         self.function = function
         self.code = code
         self.index_of = {instruction.address: index for index, instruction in enumerate(code)}
+        plain = Flow.NEXT
+        self.transfers = [index for index, instruction in enumerate(code) if instruction.flow is not plain]
+        self._calling = [index for index in self.transfers if code[index].flow is Flow.CALL]
         self.tables: dict[int, list[int]] = {}
         self.checked: set[int] = set()  # The jumps through a table whose length the code shows.
         self.doubts: dict[int, str] = {}
@@ -78,7 +81,8 @@ class Control:
         return Values(self.code, self.graph, self._convention)
 
     def _link_direct(self) -> None:
-        for index, instruction in enumerate(self.code):
+        for index in self.transfers:
+            instruction = self.code[index]
             inside = [self.index_of[target] for target in instruction.targets if target in self.index_of]
             if instruction.flow is Flow.CALL:
                 self._roots += [target for target in inside if target not in self._roots]
@@ -101,7 +105,7 @@ class Control:
 
     def _cut_stack_growth(self) -> set[int]:
         """A Go function has its stack grown, and starts again. That is no call of its own, and no loop."""
-        calls = (index for index, i in enumerate(self.code) if i.flow is Flow.CALL and i.targets)
+        calls = (index for index in self._calling if self.code[index].targets)
         growing = {index for index in calls if any(map(_GROWS_STACK.match, self._callee(index)))}
         for call in growing:
             retry = next((i for i in range(call, len(self.code)) if self.code[i].flow is Flow.JUMP), None)
@@ -116,17 +120,15 @@ class Control:
 
     def _link_landing_pads(self) -> None:
         pads = self._unit.landing_pads(self.function)
-        for index, instruction in enumerate(self.code if pads else ()):
-            if instruction.flow is Flow.CALL:
-                caught = (pad for covered, pad in pads if instruction.address in covered and pad in self.index_of)
-                if (pad := next(caught, None)) is not None:
-                    self._edges[index] = [self.index_of[pad]]
+        for index in self._calling if pads else ():
+            caught = (pad for covered, pad in pads if self.code[index].address in covered and pad in self.index_of)
+            if (pad := next(caught, None)) is not None:
+                self._edges[index] = [self.index_of[pad]]
 
     def _cut_after_calls(self) -> None:
         entered = {target for targets in self._edges.values() for target in targets}
         fatal: set[int] = set()
-        calls = [index for index, instruction in enumerate(self.code) if instruction.flow is Flow.CALL]
-        for index in calls:
+        for index in self._calling:
             instruction = self.code[index]
             if not instruction.targets or instruction.targets[0] in self.index_of:
                 continue
@@ -140,13 +142,13 @@ class Control:
                 (after in entered or self._indirect) and self._unit.never_returns(instruction.targets[0])
             ):
                 self._stops.add(index)
-        self._stops.update(i for i in calls if i + 1 in entered and fatal.intersection(self.code[i].targets))
+        self._stops.update(i for i in self._calling if i + 1 in entered and fatal.intersection(self.code[i].targets))
 
     def _is_fatal(self, names: Sequence[str]) -> bool:
         return any(name in self._debug.never_return or is_known_not_to_return(name) for name in names)
 
     def _cut_after_indirect_calls(self) -> bool:
-        calls = (index for index, i in enumerate(self.code) if i.flow is Flow.CALL and not i.targets)
+        calls = (index for index in self._calling if not self.code[index].targets)
         fatal = {index for index in calls if index not in self._stops and self._is_fatal(self._callee(index))}
         self._stops |= fatal
         return bool(fatal)
@@ -259,7 +261,7 @@ class Control:
 
     def dead_ends(self, loop: Loop) -> list[tuple[int, Call]]:
         """Each branch out of a loop that leads straight to a call that never returns: a panic, throw or abort."""
-        calls, found = {call.at: call for call in self.calls}, []
+        calls, found = self.call_at, []
         for block in sorted(loop.blocks, key=lambda block: block.number):
             for successor in block.successors if self.code[block.last].flow is Flow.JUMP else ():
                 for _ in range(_MAX_DETOUR):
@@ -276,9 +278,12 @@ class Control:
 
     @cached_property
     def calls(self) -> list[Call]:
+        named = [index for index, instruction in enumerate(self.code) if instruction.callee]
         return [
-            Call(index, self._callee(index), bool(instruction.targets), index in self._leaving)
-            for index, instruction in enumerate(self.code)
-            if (instruction.flow is Flow.CALL or index in self._leaving or instruction.callee)
-            and index not in self._growing
+            Call(index, self._callee(index), bool(self.code[index].targets), index in self._leaving)
+            for index in sorted({*self._calling, *self._leaving, *named} - self._growing)
         ]
+
+    @cached_property
+    def call_at(self) -> dict[int, Call]:
+        return {call.at: call for call in self.calls}

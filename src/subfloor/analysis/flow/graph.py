@@ -1,11 +1,15 @@
 """Basic blocks and the loops among them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from operator import attrgetter
 from typing import TypeVar
 
 from subfloor.model.instruction import Flow, Instruction
 
 Vertex = TypeVar("Vertex")
+
+_order = attrgetter("order")
 
 
 class Block:
@@ -30,11 +34,11 @@ class Loop:
         self.parent = parent
         self.children: list[Loop] = []
         self.depth: int = parent.depth + 1 if parent else 0
-        self.indices = sorted(index for block in blocks for index in block.indices)
+        self.indices = sorted([index for block in blocks for index in block.indices])
 
     @property
     def own_blocks(self) -> list[Block]:
-        return sorted((block for block in self.blocks if block.loop is self), key=lambda block: block.order)
+        return sorted([block for block in self.blocks if block.loop is self], key=_order)
 
     @property
     def own_indices(self) -> list[int]:
@@ -48,7 +52,7 @@ class Loop:
     def unavoidable(self) -> set[Block]:
         """The blocks that no way round avoids."""
         found, reach, latches = set(), 0, self.latches
-        for block in sorted(self.blocks, key=lambda block: block.order):
+        for block in sorted(self.blocks, key=_order):
             if block.order >= reach:
                 found.add(block)
             if block in latches:
@@ -93,21 +97,20 @@ class Graph:
         stops: Collection[int],
     ) -> None:
         leaders = {0, *roots, *(target for targets in edges.values() for target in targets)}
-        passes_on = []
-        for index, instruction in enumerate(code):
-            falls = instruction.conditional or (instruction.flow in (Flow.NEXT, Flow.CALL) and index not in stops)
-            falls = (
-                falls and index + 1 < len(code) and code[index + 1].address == instruction.address + instruction.size
-            )
-            passes_on.append(falls)
-            if not falls or index in edges or instruction.flow not in (Flow.NEXT, Flow.CALL):
-                leaders.add(index + 1)
+        gaps = (index for index, (one, two) in enumerate(pairwise(code)) if one.address + one.size != two.address)
+        ends = {*gaps, len(code) - 1}  # What does not pass on to the next.
+        plain = (Flow.NEXT, Flow.CALL)
+        transfers = [index for index, instruction in enumerate(code) if instruction.flow not in plain]
+        ends.update(index for index in (*transfers, *stops) if not code[index].conditional)
+        leaders.update(index + 1 for index in (*ends, *transfers, *edges))
         starts = sorted(leaders | {len(code)})
         self.blocks = [Block(number, range(*starts[number : number + 2])) for number in range(len(starts) - 1)]
         self.block_of = [block for block in self.blocks for _ in block.indices]
         for block in self.blocks:
-            targets = [*([block.last + 1] if passes_on[block.last] else ()), *edges.get(block.last, ())]
-            block.successors = [self.block_of[index] for index in dict.fromkeys(targets)]
+            if block.last not in ends:
+                block.successors.append(self.block_of[block.last + 1])
+            if block.last in edges:
+                block.successors = list(dict.fromkeys(block.successors + [self.block_of[i] for i in edges[block.last]]))
         self.roots = [self.block_of[index] for index in roots]
         self.reachable = _reverse_postorder(self.roots)
         for order, block in enumerate(self.reachable):
@@ -162,7 +165,7 @@ def _reverse_postorder(roots: Sequence[Block]) -> list[Block]:
 
 def _cycles(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     """The strongly connected components that hold a cycle, each in reverse postorder (Kosaraju's second pass)."""
-    ordered = sorted(blocks, key=lambda block: block.order)
+    ordered = sorted(blocks, key=_order)
     left = set(ordered)
     for first in ordered:
         if first in left:
@@ -177,7 +180,7 @@ def _cycles(blocks: Iterable[Block]) -> Iterator[list[Block]]:
             inside = _reached(first, set(component)) if len(component) > 1 else {first}
             left.update(set(component) - inside)
             if len(inside) > 1 or first in first.successors:
-                yield sorted(inside, key=lambda block: block.order)
+                yield sorted(inside, key=_order)
 
 
 def cycle_through(header: Block, among: Collection[Block]) -> set[Block]:

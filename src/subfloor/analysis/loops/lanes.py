@@ -9,7 +9,7 @@ from functools import cached_property
 from subfloor.analysis.solver import Solution
 from subfloor.analysis.values.graph import Values
 from subfloor.analysis.values.nodes import ZERO, Node, Slot, Value
-from subfloor.model.instruction import MATHS, Flow, Work
+from subfloor.model.instruction import MATHS, Flow, Instruction, Work
 from subfloor.model.program import Unit
 from subfloor.model.semantics import Register, parts
 
@@ -18,6 +18,12 @@ CONSTANT, ONE, UNSEEN, MANY = 0, 1, 100, 128
 
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 _INCONCLUSIVE = (Work.LOGIC, Work.CONVERT, Work.REDUCE)
+_NOT_COMPUTING = frozenset({Work.MOVE, Work.CONSTANT, Work.OTHER, *_REARRANGING})
+_ALWAYS_PACKED, _BITWISE = (Work.GATHER, Work.MATRIX), (Work.LOGIC, Work.REDUCE)
+
+
+def _is_address(name: str, instruction: Instruction) -> bool:
+    return name in [term for access in instruction.accesses for term, _ in access.terms]
 
 
 class Lanes:
@@ -26,27 +32,32 @@ class Lanes:
         self._code = values.code
         self._unit = unit
         self._vectors = values.convention.vector_registers
+        self._calls = set(values.calls)
+        self._general = values.convention.general_registers
         self._signature = signature
         self._held = Solution[Node | int, int](CONSTANT, max)  # For each phi, and each instruction's result.
         if any(instruction.form.vector_bits for instruction in self._code):
             self._held.solve(self._places(), lambda at: self._merged(at) if isinstance(at, Node) else self._result(at))
 
     def _places(self) -> Iterator[Node | int]:
+        plain, vectors = Flow.NEXT, self._vectors
         for block in self._values.graph.reachable:
             merges = self._values.merges_at(block)
-            yield from (phi for phi in merges if phi.place in self._vectors or isinstance(phi.place, Slot))
+            yield from [phi for phi in merges if phi.place in vectors or isinstance(phi.place, Slot)]
             for index in block.indices:
-                form, flow, writes = self._code[index].form, self._code[index].flow, self._code[index].writes
-                if flow is Flow.NEXT and (form.vector_bits or not self._vectors.isdisjoint(writes)):
+                instruction = self._code[index]
+                has_vectors = instruction.form.vector_bits or not vectors.isdisjoint(instruction.writes)
+                if has_vectors and instruction.flow is plain:
                     yield index
 
     def _merged(self, phi: Node) -> int:
         """A register that is set on only some paths brings nothing from the others."""
-        arguments = self._values.convention.arguments
-        return max(
-            CONSTANT if value.node and value.node.is_entry and value.node.place not in arguments else self.held(value)
-            for value in self._values.merged(phi)
-        )
+        arguments, most = self._values.convention.arguments, CONSTANT
+        for value in self._values.merged(phi):
+            node = value.node
+            if not node or node.block or node.place in arguments:
+                most = max(most, self.held(value))
+        return most
 
     @cached_property
     def _used_as_scalars(self) -> set[Node | None]:
@@ -60,14 +71,12 @@ class Lanes:
     def held(self, value: Value) -> int:
         if not value.terms:
             return CONSTANT
-        node = value.nodes[0]
-        if node.is_phi:
+        node = value.terms[0][0]
+        if node.at is None and node.block:
             return self._held[node]
-        if isinstance(node.place, Slot):
-            return UNSEEN
         if node.place not in self._vectors:
-            return 64
-        if node.at is not None and self._code[node.at].flow is not Flow.CALL:
+            return UNSEEN if isinstance(node.place, Slot) else 64
+        if node.at is not None and node.at not in self._calls:
             return self._held[node.at]
         is_scalar = node in self._used_as_scalars or (node.is_entry and self._signature == "numbers")
         return ONE if is_scalar else UNSEEN
@@ -79,15 +88,14 @@ class Lanes:
     def operands(self, index: int) -> list[int]:
         """What each data operand of an instruction holds."""
         instruction, values = self._code[index], self._values
-        addressing = {name for access in instruction.accesses for name, _ in access.terms}
-        general = values.convention.general_registers
-        held = [
-            self.held(value)
-            if name in self._vectors or not value.terms
-            else min(instruction.form.element_bits or 64, 64)
-            for name, value in zip(instruction.reads, values.inputs[index], strict=False)
-            if name in self._vectors or (name in general and name not in addressing)
-        ]
+        held = []
+        for name, node in zip(instruction.reads, values.operands[index], strict=False):
+            if name in self._vectors:
+                held.append(self.held(node.value))
+            elif name in self._general and not _is_address(name, instruction):
+                held.append(min(instruction.form.element_bits or 64, 64) if node.value.terms else CONSTANT)
+        if not instruction.accesses:
+            return held
         for access, address in zip(instruction.accesses, values.addresses.get(index, ()), strict=False):
             if not access.loads:
                 continue
@@ -103,21 +111,24 @@ class Lanes:
 
     def _result(self, index: int) -> int:
         form = self._code[index].form
-        operands = self.operands(index)
-        most = max(operands, default=CONSTANT)
-        if form.work is Work.CONSTANT:
-            return CONSTANT
-        if not form.vector_bits:
-            return min(most, form.element_bits or 64) if form.work is Work.MOVE else ONE
-        if form.work is Work.INTERLEAVE and most <= 64 and self._has_nonzero_constant(index):
-            return ONE  # How an integer's halves are set into exponents, to convert it.
-        if form.work in _REARRANGING:
-            return MANY if most and (most != UNSEEN or len(operands) > 1) else most
-        if form.work is Work.REDUCE:
+        work = form.work
+        if work not in _NOT_COMPUTING and not form.vector_bits:
             return ONE
-        if form.work is Work.MOVE or (form.work in _INCONCLUSIVE and most == UNSEEN):
+        operands = self.operands(index)
+        most = max(operands) if operands else CONSTANT
+        if work is Work.MOVE:
+            return most if form.vector_bits else min(most, form.element_bits or 64)
+        if work is Work.CONSTANT:
+            return CONSTANT
+        if not form.vector_bits or work is Work.REDUCE:
+            return ONE
+        if work in _REARRANGING:
+            if most <= 64 and work is Work.INTERLEAVE and self._has_nonzero_constant(index):
+                return ONE  # How an integer's halves are set into exponents, to convert it.
+            return MANY if most and (most != UNSEEN or len(operands) > 1) else most
+        if most == UNSEEN and work in _INCONCLUSIVE:
             return most
-        return MANY if self.is_packed(index) else min(most, ONE)
+        return MANY if work not in _NOT_COMPUTING and self._packs(index, most) else min(most, ONE)
 
     def _has_nonzero_constant(self, index: int) -> bool:
         return CONSTANT in self.operands(index) and ZERO not in self._values.inputs[index]
@@ -125,14 +136,18 @@ class Lanes:
     def is_packed(self, index: int) -> bool:
         """Whether an instruction computes on several elements."""
         form = self._code[index].form
-        if not form.vector_bits or form.work in (Work.MOVE, Work.CONSTANT, Work.OTHER, *_REARRANGING):
+        if not form.vector_bits or form.work in _NOT_COMPUTING:
             return False
-        most = max(self.operands(index), default=CONSTANT)
-        if form.work in (Work.GATHER, Work.MATRIX):
+        return self._packs(index, max(self.operands(index), default=CONSTANT))
+
+    def _packs(self, index: int, most: int) -> bool:
+        """`most` is what its fullest operand holds."""
+        form = self._code[index].form
+        if form.work in _ALWAYS_PACKED:
             return True
         if most == UNSEEN:
             return form.vector_bits > 128 or form.work not in _INCONCLUSIVE or self._reaches_wide_use(index)
-        if form.work in (Work.LOGIC, Work.REDUCE):
+        if form.work in _BITWISE:
             return most == MANY
         if most == CONSTANT:  # Either a vector that a loop carries, or one step in building a constant.
             return (

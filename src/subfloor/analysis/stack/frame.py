@@ -1,22 +1,25 @@
 """The stack frame: how deep it goes, and which of its slots are spills rather than saved registers or variables."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import chain
+from functools import cache, cached_property
+from itertools import chain, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from subfloor.analysis.control.jump_tables import fixed_load, load_behind
 from subfloor.analysis.stack.pressure import Pressure, Touch
 from subfloor.analysis.values.graph import Values
-from subfloor.analysis.values.nodes import ZERO, Node, Slot, Value
+from subfloor.analysis.values.nodes import ZERO, Node, Place, Slot, Value
 from subfloor.model.debug import Debug, StackVariable
 from subfloor.model.instruction import Flow, Trait, Work
 from subfloor.model.program import Unit
 from subfloor.model.semantics import Space
 
 _MAX_BIAS = 64
+_slot = attrgetter("slot")
 
 
 class Spills(NamedTuple):
@@ -48,9 +51,10 @@ class Frame:
         self._debug = debug
         self._producer = debug.producer or unit.producer
         self._unit = unit
+        self._usual_value = cache(self._find_usual_value)
         self.touches = [
             Touch(index, slot, access.loads, access.stores, access.register)
-            for index in sorted(values.addresses)
+            for index in sorted(values.on_stack)
             for number, access in enumerate(self._code[index].accesses)
             if (slot := values.slot(index, number))
         ]
@@ -58,18 +62,24 @@ class Frame:
     @cached_property
     def grows_at(self) -> int | None:
         """An instruction after which the depth of the stack is known only at run time."""
-        for index, pointer in enumerate(self._values.stack_pointers):
-            if self._code[index].form.is_scalable and self._convention.stack_pointer in self._code[index].writes:
+        values, name, fixed = self._values, self._convention.stack_pointer, None
+        for index, pointer in enumerate(values.stack_pointers):
+            if name in self._code[index].writes and self._code[index].form.is_scalable:
                 return index
-            if pointer and (len(pointer.terms) != 1 or not self._values.stack_base(pointer)):
-                return max(index - 1, 0)
+            if pointer and pointer is not fixed:
+                if len(pointer.terms) != 1 or not values.stack_base(pointer):
+                    return max(index - 1, 0)
+                fixed = pointer
         return None
 
     @cached_property
     def deepest(self) -> tuple[int, int | None]:
         """Bytes below the return address, and the instruction that goes that deep."""
         values, depth, culprit = self._values, 0, None
-        for index, pointer in enumerate(values.stack_pointers):
+        pointers = values.stack_pointers
+        moved = (index for index, (old, new) in enumerate(pairwise([None, *pointers])) if new is not old)
+        for index in sorted({*moved, *values.on_stack}):
+            pointer = pointers[index]
             if pointer is None or not (base := values.stack_base(pointer)):
                 continue
             lowest = values.bases[base] + pointer.constant
@@ -86,31 +96,21 @@ class Frame:
     @cached_property
     def _escapes(self) -> set[Spot]:
         """Places whose address is indexed, stored, passed on or computed with. An object starts at each."""
-        values, pointer = self._values, self._convention.stack_pointer
-        leaked: list[Value] = []
-        for index, instruction in enumerate(self._code):
-            addresses = values.addresses.get(index, ())
-            pairs = zip(addresses, instruction.accesses, strict=False)
-            leaked += [
-                values.at_first(address) for address, access in pairs if len(address.terms) > 1 or not access.size
-            ]
-            if instruction.flow is Flow.CALL:
-                leaked += values.arguments(index).values()
-            elif instruction.flow is Flow.NEXT and instruction.form.work is not Work.COMPARE:
-                followed = {name for access in instruction.accesses for name, _ in access.terms}
-                followed |= {name for result in instruction.linear.values() for name, _ in result.terms}
-                followed -= {access.register for access in instruction.accesses if access.stores}
-                leaked += [node.value for node in values.operands[index] if node.place not in followed]
+        values = self._values
+        indexed = {
+            address
+            for index, row in values.addresses.items()
+            for address, access in zip(row, self._code[index].accesses, strict=False)
+            if len(address.terms) > 1 or not access.size
+        }
+        leaked = [*map(values.at_first, indexed), *self._computed_with(), *self._merged()]
+        leaked += [value for index in values.calls for value in self._handed_on(index)]
         # A short string starts with a pointer to its own characters, which follow its length. It is compared with
         # their address before it is freed, which a spilled address that merely lies as far away is not.
-        for touch in self.touches:
-            own = Value(touch.slot.offset + 16, touch.slot.base.itself.terms)
-            if touch.stores and self._stored(touch) == own and own in self._compared:
+        for touch in (touch for touch in self.touches if touch.stores):
+            own = self._stored(touch)
+            if own == (touch.slot.offset + 16, touch.slot.base.itself.terms) and own in self._compared:
                 leaked.append(Value(touch.slot.offset, own.terms))
-        calls = (n for n, i in enumerate(self._code) if i.flow in (Flow.CALL, Flow.JUMP) and not i.conditional)
-        handed_on = (values.arguments(index).values() for index in calls)
-        for node in values.behind(chain(*values.inputs, *handed_on, values.loaded.values())):
-            leaked += values.merged(node) if node.is_phi and node.place != pointer else ()
         places = {
             (Spot(base, value.constant), len(value.terms) > 1) for value in leaked if (base := values.stack_base(value))
         }
@@ -127,6 +127,49 @@ class Frame:
             return spot if any(map(spot.is_in, arrays)) else Spot(spot.base, min(near, default=spot.offset))
 
         return {start(spot) if is_indexed else spot for spot, is_indexed in places} - self._fill_slots
+
+    @cached_property
+    def _pointers(self) -> set[Node]:
+        """The nodes that hold an address on the stack."""
+        values = self._values
+        stored = (node for index in values.on_stack for node in values.stored(index))
+        phis = (phi for block in values.graph.reachable for phi in values.phis_at(block))
+        sums = [node for node in chain(*values.results, stored, phis) if node.value is not node.itself]
+        return {*values.bases, *(node for node in sums if values.stack_base(node.value))}
+
+    @cached_property
+    def _pointer_places(self) -> set[Place]:
+        return {node.place for node in self._pointers}
+
+    def _handed_on(self, call: int) -> list[Value]:
+        reached = self._convention.arguments if self._values.graph.block_of[call].order >= 0 else ()
+        return [self._values.read(call, name) for name in reached if name in self._pointer_places]
+
+    def _computed_with(self) -> Iterator[Value]:
+        """Addresses on the stack that an instruction does more with than access, compare or add to."""
+        for instruction, operands in zip(self._code, self._values.operands, strict=True):
+            if self._pointers.isdisjoint(operands):
+                continue
+            followed = {name for access in instruction.accesses for name, _ in access.terms}
+            for result in instruction.linear.values():
+                followed.update(name for name, _ in result.terms)
+            for access in instruction.accesses:
+                if access.stores and access.register:
+                    followed.discard(access.register)
+            others = [node.value for node in self._pointers.intersection(operands) if node.place not in followed]
+            if others and instruction.flow is Flow.NEXT and instruction.form.work is not Work.COMPARE:
+                yield from others
+
+    def _merged(self) -> list[Value]:
+        """What paths bring to the phis that are used, where an address on the stack may be among it."""
+        values, places = self._values, self._pointer_places - {self._convention.stack_pointer}
+        phis = [phi for phi in values.merges if phi.place in places and any(map(values.stack_base, values.merged(phi)))]
+        if not phis:
+            return []
+        lasts = (block.last for block in values.graph.reachable if self._code[block.last].flow is Flow.JUMP)
+        handed_on = (values.arguments(i).values() for i in (*values.calls, *lasts) if not self._code[i].conditional)
+        used = values.behind(chain(*values.inputs, *handed_on, values.loaded.values()))
+        return [value for phi in phis if phi in used for value in values.merged(phi)]
 
     @cached_property
     def _fill_slots(self) -> set[Spot]:
@@ -151,7 +194,7 @@ class Frame:
 
     @cached_property
     def _pressure(self) -> Pressure:
-        return Pressure(self._values, self._registers)
+        return Pressure(self._values)
 
     @cached_property
     def _compared(self) -> set[Value]:
@@ -161,10 +204,10 @@ class Frame:
 
     def _placed(self, variables: Iterable[StackVariable]) -> Iterator[Variable]:
         names = dict(self._convention.dwarf_registers)
-        usual = {number: self._usual_value(name) for number, name in names.items()}
         before_call = Value(self._convention.return_address_bytes, self._values.stack.value.terms)
         for variable in variables:
-            start = before_call if variable.register is None else usual.get(variable.register)
+            name = None if variable.register is None else names.get(variable.register, "")
+            start = before_call if name is None else self._usual_value(name)
             if start and variable.size and (base := self._values.stack_base(start)):
                 yield Variable(Slot(base, start.constant + variable.offset, variable.size), variable.in_memory)
 
@@ -181,12 +224,12 @@ class Frame:
             visitor.slot for visitor in visitors if visitor.in_memory or _start(visitor.slot) in self._escapes
         ]
 
-    def _usual_value(self, register: str) -> Value | None:
+    def _find_usual_value(self, register: str) -> Value | None:
         """What a base register holds between the prologue and the epilogue."""
         seen = Counter(
             self._values.read(index, register)
             for index, instruction in enumerate(self._code)
-            if register in instruction.reads and register not in instruction.writes and self._values.inputs[index]
+            if register in instruction.reads and register not in instruction.writes and self._values.operands[index]
             and instruction.flow is not Flow.RETURN
         )  # fmt: skip
         return next((value for value, _ in seen.most_common() if self._values.stack_base(value)), None)
@@ -280,14 +323,6 @@ class Frame:
         sizes = {touch.slot.size for touch in (*stores, *loads)}
         return any(special) and not (all(special) and sizes == {10})
 
-    @cached_property
-    def _registers(self) -> set[str]:
-        return {name for instruction in self._code for name in (*instruction.reads, *instruction.writes)}
-
-    @cached_property
-    def _has_calls(self) -> bool:
-        return any(instruction.flow is Flow.CALL for instruction in self._code)
-
     def _is_vector(self, group: Sequence[Touch]) -> bool:
         vectors = self._convention.vector_registers
         return any(vectors.intersection((*self._code[t.at].reads, *self._code[t.at].writes)) for t in group)
@@ -296,10 +331,10 @@ class Frame:
         """Whether registers of the kind that this slot holds could have run out."""
         convention = self._convention
         if self._is_vector(group):
-            return self._has_calls or len(self._registers & convention.vector_registers) >= 14
+            return bool(self._values.calls) or len(self._values.used & convention.vector_registers) >= 14
         saved = convention.preserved & convention.general_registers
         return (
-            len(saved - self._registers) <= (1 if len(saved) < 16 else len(saved))
+            len(saved - self._values.used) <= (1 if len(saved) < 16 else len(saved))
             or convention.stack_space is Space.LOCAL
         )
 
@@ -313,11 +348,12 @@ class Frame:
             return options[-1] == "-O0"
         pointer = self._convention.frame_pointer
         saved = self._convention.preserved & self._convention.general_registers - {pointer}
+        if len(self._values.used & saved) > 2 or self._usual_value(pointer) is None:
+            return False
         stored = {(touch.at, touch.slot) for touch in self.touches if touch.stores}
         at_once = any(touch.loads and (touch.at - 1, touch.slot) in stored for touch in self.touches)
-        framed = self._usual_value(pointer) is not None
-        is_leaf_with_room = not self._has_calls and len(self._registers & self._convention.general_registers) < 10
-        return framed and len(self._registers & saved) <= 2 and (at_once or is_leaf_with_room)
+        is_leaf_with_room = not self._values.calls and len(self._values.used & self._convention.general_registers) < 10
+        return at_once or is_leaf_with_room
 
     @cached_property
     def spills(self) -> Spills:
@@ -331,15 +367,34 @@ class Frame:
             return Spills(certain, doubtful, "the code looks unoptimised, so its variables live on the stack anyway")
         return Spills(certain, doubtful, "a slot that is stored and reloaded may be a part of an object on the stack")
 
+    @cached_property
+    def _loose(self) -> list[Spot]:
+        """The escapes that no known variable accounts for."""
+        return [escape for escape in self._escapes if not any(map(escape.is_in, self._homes))]
+
+    @cached_property
+    def _loose_starts(self) -> list[Spot]:
+        """In order. The address just past a variable may only mark its end."""
+        return sorted(set(self._loose) - {Spot(home.base, home.offset + home.size) for home in self._homes})
+
+    @cached_property
+    def _by_slot(self) -> tuple[list[Touch], int]:
+        """The touches in the order of their slots, and the size of the largest."""
+        return sorted(self.touches, key=_slot), max(touch.slot.size for touch in self.touches)
+
+    def _overlapping(self, slot: Slot) -> list[Touch]:
+        touches, reach = self._by_slot
+        first, last = (bisect_left(touches, (slot.base, slot.offset + by), key=_slot) for by in (1 - reach, slot.size))
+        return [touch for touch in touches[first:last] if touch.slot.overlaps(slot)]
+
     def _is_spill(self, group: Sequence[Touch]) -> bool | None:
         """None when the code would be the same for a spill and for a part of a variable."""
         slot, homes, described = group[0].slot, self._homes, self._debug.variables is not None
-        loose = [escape for escape in self._escapes if not any(escape.is_in(home) for home in homes)]
-        # The address just past a variable may only mark its end.
-        ends = {(home.base, home.offset + home.size) for home in homes}
+        loose = self._loose
         if any(slot.overlaps(home) for home in homes):
             return False
-        if any(e.is_in(slot) for e in loose if e not in ends):
+        nearest = bisect_left(self._loose_starts, _start(slot))
+        if any(escape.is_in(slot) for escape in self._loose_starts[nearest : nearest + 1]):
             return None if any(map(self._leaves_its_address, group)) else False
         if _start(slot) in self._fill_slots:
             return True
@@ -347,11 +402,11 @@ class Frame:
             return False
         # A constant is made anew, never spilled.
         stores = [touch for touch in group if touch.stores]
-        is_alike = len({(self._code[touch.at].form, self._code[touch.at].operands) for touch in stores}) == 1
-        if is_alike and not stores[0].register and not stores[0].loads:
+        is_constant = not stores[0].register and not stores[0].loads
+        if is_constant and len({(self._code[touch.at].form, self._code[touch.at].operands) for touch in stores}) == 1:
             return False
         widest = max(touch.slot for touch in group)
-        across = [t for t in self.touches if t.slot.offset != slot.offset and t.slot.overlaps(widest)]
+        across = [touch for touch in self._overlapping(widest) if touch.slot.offset != slot.offset]
         # AArch64 may make the frame with the very store that puts a wide number there to be taken apart.
         across = [t for t in across if not self._is_push(t) or (t.slot.size >= 16 and t.slot.size > slot.size)]
         if across:  # Only the lanes of a spilled vector are ever reached on their own.
@@ -372,8 +427,8 @@ class Frame:
         if described:
             return True
         if self.is_unoptimised:
-            return None if self._has_calls else False
-        return self._has_calls or self._is_pressed(group)
+            return None if self._values.calls else False
+        return bool(self._values.calls) or self._is_pressed(group)
 
     def _leaves_its_address(self, touch: Touch) -> bool:
         """A copy of a whole scalable vector may need its address in a register, which a call then seems to take."""
@@ -382,7 +437,7 @@ class Frame:
         is_whole = instruction.form.is_scalable and bool(instruction.statements)
         return is_whole and touch.stores and any(name in self._convention.arguments for name in bases)
 
-    @property
+    @cached_property
     def _is_by_gcc(self) -> bool:
         return bool(re.search("GCC|GNU [CF]", self._producer)) and not re.search("clang|rustc", self._producer)
 

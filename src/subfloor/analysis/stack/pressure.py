@@ -1,6 +1,7 @@
 """Whether a value that goes through the stack could have stayed in a register, as with a temporary object's parts."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from string import digits
 from typing import NamedTuple
 
@@ -25,9 +26,10 @@ class Touch(NamedTuple):
 
 
 class Pressure:
-    def __init__(self, values: Values, used: Collection[str]) -> None:
+    def __init__(self, values: Values) -> None:
         self._code, self._graph, self._convention = values.code, values.graph, values.convention
-        self._used = used
+        self._used = values.used
+        self._kind = cache(self._find_kind)
 
     def had_room(self, group: Sequence[Touch]) -> bool:
         """Whether each load follows a store in its block, with no call between, while a register is sure to be free."""
@@ -38,7 +40,7 @@ class Pressure:
         loads = [touch.at for touch in group if touch.loads]
         return all(self._is_free(kind, stores, load) for kind in kinds for load in loads)
 
-    def _kind(self, register: str | None) -> frozenset[str]:
+    def _find_kind(self, register: str | None) -> frozenset[str]:
         """The registers that can stand in for this one."""
         convention = self._convention
         if register in convention.general_registers:

@@ -30,7 +30,11 @@ class Copies:
         found = [phi]
         self._arrivals[phi] = self._merged(phi)
         for known in found:
-            for node in (value.node for value in self._arrivals[known]):
+            nodes = {value: value.node for value in self._arrivals[known]}
+            if len(final := [value for value, node in nodes.items() if not (node and node.is_phi)]) > 1:
+                self._arrivals[known] = final  # These differ already, whatever the other paths bring.
+                continue
+            for node in nodes.values():
                 if node and node.is_phi and node not in self._arrivals:
                     self._arrivals[node] = self._merged(node)
                     found.append(node)

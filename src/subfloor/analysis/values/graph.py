@@ -6,6 +6,7 @@ Stack offsets, loop strides and jump tables are read from the sums. Lattices go 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
+from operator import attrgetter
 
 from subfloor.analysis.flow.graph import Block, Graph, Loop
 from subfloor.analysis.values.copies import Copies
@@ -18,6 +19,8 @@ from subfloor.model.semantics import Op
 _PAGE_BYTES = 4096
 _MAX_TERMS = 6
 _MAX_PHIS = 512
+_CALL, _MOVE, _ARITHMETIC = Flow.CALL, Work.MOVE, Work.ARITHMETIC
+_reads, _writes = attrgetter("reads"), attrgetter("writes")
 
 
 class Values:
@@ -26,7 +29,10 @@ class Values:
         self.graph = graph
         self.convention = convention
         numbers = count()
-        self._registers = Ssa(graph, [instruction.reads for instruction in code], self._written(), numbers)
+        self.calls = [index for index, instruction in enumerate(code) if instruction.flow is _CALL]
+        self.used = {name for names in {*map(_reads, code), *map(_writes, code)} for name in names}
+        """The registers that its instructions name."""
+        self._registers = Ssa(graph, list(map(_reads, code)), self._written(), numbers)
         self.operands = self._registers.operands
         """For each instruction, the node of each register that it reads."""
         self.results = self._registers.results
@@ -39,7 +45,7 @@ class Values:
         self.steps: dict[Loop, dict[Node, Value]] = {}  # Each loop's induction variables, once they are asked for.
         self._evaluate()
         # That found the slots, and the loops that move the stack pointer. Pushes and pops alone are not worth more.
-        found = {index: [self.slot(index, n) for n in range(len(row))] for index, row in self.addresses.items()}
+        found = {index: [self.slot(index, n) for n in range(len(self.addresses[index]))] for index in self.on_stack}
         self._touched = {index: row for index, row in found.items() if any(row)}
         if self._unbalanced or any(not code[index].linear for index in self._touched):
             self._slots = self._slots_in_ssa(numbers)
@@ -59,7 +65,10 @@ class Values:
         return self.operand(index, register).value
 
     def result(self, index: int, register: str) -> Node | None:
-        return next((node for node in reversed(self.results[index]) if node.place == register), None)
+        for node in reversed(self.results[index]):
+            if node.place == register:
+                return node
+        return None
 
     @cached_property
     def inputs(self) -> list[list[Value]]:
@@ -88,7 +97,7 @@ class Values:
     def phis_at(self, block: Block) -> list[Node]:
         return [phi for ssa in (self._registers, self._slots) if ssa for phi in ssa.phis[block].values()]
 
-    def incoming(self, phi: Node) -> Iterator[tuple[Block | None, Node]]:
+    def incoming(self, phi: Node) -> list[tuple[Block | None, Node]]:
         """What each path brings to a phi, and the block that it comes from: None for the function's entry."""
         return self._ssa(phi.place).incoming(phi)
 
@@ -181,6 +190,8 @@ class Values:
 
     def total(self, index: int, terms: Terms, constant: int) -> Value:
         """A sum of registers, as they are just before an instruction."""
+        if len(terms) == 1 and terms[0][1] == 1:
+            return self.operand(index, terms[0][0]).value.plus(constant)
         return add(constant, [(self.operand(index, name).value, factor) for name, factor in terms])
 
     def _ssa(self, place: Place) -> Ssa:
@@ -188,11 +199,12 @@ class Values:
 
     def _written(self) -> list[Sequence[str]]:
         convention = self.convention
-        named = {*convention.arguments, *convention.results}
-        for instruction in self.code:
-            named.update(instruction.reads, instruction.writes)
+        named = {*convention.arguments, *convention.results, *self.used}
         clobbered = [name for name in convention.clobbered if name in named]
-        return [clobbered if instruction.flow is Flow.CALL else instruction.writes for instruction in self.code]
+        written = list(map(_writes, self.code))
+        for index in self.calls:
+            written[index] = clobbered
+        return written
 
     def _slots_in_ssa(self, numbers: Iterator[int]) -> Ssa:
         overlaps = _overlaps({slot for row in self._touched.values() for slot in row if slot})
@@ -206,6 +218,7 @@ class Values:
 
     def _evaluate(self) -> None:
         self.addresses: dict[int, list[Value]] = {}
+        self.on_stack: list[int] = []  # The instructions with an address that is made from a stack pointer.
         self.loaded: dict[int, Value] = {}  # What a load found in a stack slot.
         self.stack_pointers: list[Value | None] = [None] * len(self.code)
         self.bases: dict[Node, int] = {self.stack: 0}  # Each with its lowest possible offset from the first.
@@ -218,8 +231,12 @@ class Values:
             starts[block] = pointer.value
             for index in block.indices:
                 self.stack_pointers[index] = pointer.value
-                self._step(index)
-                if name in self.code[index].writes:
+                instruction = self.code[index]
+                if instruction.accesses:
+                    self._access(index, instruction)
+                if instruction.writes or instruction.flow is _CALL:
+                    self._define(index, instruction)
+                if name in instruction.writes:
                     pointer = self.result(index, name) or pointer
             if block in block.successors and pointer.block is block and (limit := self._probed_to(block)):
                 pointer.value = limit
@@ -235,7 +252,9 @@ class Values:
             phi.value = phi.itself
             if block in self._unbalanced if place == pointer else place in carried:
                 continue
-            arriving = [(held.get(place) or ssa.entry[place]).value for held in arrivals]
+            arriving = []
+            for held in arrivals:
+                arriving.append((held.get(place) or ssa.entry[place]).value)
             if arriving.count(arriving[0]) == len(arriving):
                 phi.value = arriving[0]
             elif place == pointer and self._has_landing_pads and len({depth.terms for depth in arriving}) == 1:
@@ -249,22 +268,29 @@ class Values:
             for block in self.graph.reachable
         )
 
-    def _step(self, index: int) -> None:
-        instruction = self.code[index]
-        if instruction.accesses:
-            self.addresses[index] = [self.total(index, access.terms, access.offset) for access in instruction.accesses]
-            if self._slots and index in self._touched:
-                self._touch_slots(index)
+    def _access(self, index: int, instruction: Instruction) -> None:
+        row = self.addresses[index] = []
+        is_on_stack = False
+        for access in instruction.accesses:
+            row.append(address := self.total(index, access.terms, access.offset))
+            for node, _ in address.terms:
+                is_on_stack |= node in self.bases
+        if is_on_stack:
+            self.on_stack.append(index)
+        if self._slots and index in self._touched:
+            self._touch_slots(index)
+
+    def _define(self, index: int, instruction: Instruction) -> None:
         if sums := instruction.linear:
             for node in self.results[index]:
                 if node.place in sums:
                     node.value = self._sum(index, node, sums[str(node.place)])
-        elif instruction.flow is Flow.CALL and self._probes_stack(index):
+        elif instruction.flow is _CALL and self._probes_stack(index):
             for node in self.results[index]:
                 node.value = self._registers.before(index, node.place).value
-        elif instruction.form.work is Work.ARITHMETIC and (word := self._shifted_back(index)):
+        elif instruction.form.work is _ARITHMETIC and (word := self._shifted_back(index)):
             self.results[index][0].value = word
-        elif instruction.reads == instruction.writes and instruction.form.work is Work.MOVE and instruction.reads:
+        elif instruction.reads == instruction.writes and instruction.form.work is _MOVE and instruction.reads:
             old, node = self.operands[index][0].value, self.results[index][0]
             constant = None if old.terms else patched(instruction.statements, old.constant)
             node.value = node.itself if constant is None else Value(constant)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.values.graph import Values
-from subfloor.analysis.values.nodes import Node, Value, add, difference
+from subfloor.analysis.values.nodes import ZERO, Node, Value, add, difference
 
 _MAX_SLICE = 2000
 
@@ -18,17 +18,23 @@ class Induction:
         is_known = loop in values.steps
         self.steps = values.steps.setdefault(loop, {})
         for phi in () if is_known else values.merges_at(loop.header):
-            ends = {values.settled(value) for value in from_inside(values, loop, phi)}
+            brought = from_inside(values, loop, phi)
+            if any((node := end.node) and node.at is not None and node.block in loop.blocks for end in brought):
+                continue
+            ends = set(map(values.settled, brought))
             step = difference(ends.pop(), values.settled(phi.itself))
             if not ends and not step.changes_in(loop):
                 self.steps[phi] = step
 
     def stride(self, value: Value) -> Value | None:
         """What each trip adds to a value; None when it does not grow steadily."""
-        moving = [(node, factor) for node, factor in value.terms if node.block in self._loop.blocks]
-        if all(node in self.steps for node, _ in moving):
-            return add(0, [(self.steps[node], factor) for node, factor in moving])
-        return None
+        parts = []
+        for node, factor in value.terms:
+            if node in self.steps:
+                parts.append((self.steps[node], factor))
+            elif node.block in self._loop.blocks:
+                return None
+        return add(0, parts) if parts else ZERO
 
 
 def from_inside(values: Values, loop: Loop, phi: Node) -> set[Value]:

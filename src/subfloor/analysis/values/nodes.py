@@ -64,7 +64,8 @@ class Value(NamedTuple):
     @property
     def node(self) -> Node | None:
         """The node that it is, with nothing added."""
-        return None if self.constant else self.base
+        constant, terms = self
+        return terms[0][0] if not constant and len(terms) == 1 and terms[0][1] == 1 else None
 
     @property
     def base(self) -> Node | None:
@@ -77,7 +78,13 @@ class Value(NamedTuple):
         return [node for node, _ in self.terms]
 
     def changes_in(self, loop: Loop) -> bool:
-        return any(node.block in loop.blocks for node, _ in self.terms)
+        for node, _ in self.terms:  # noqa: SIM110  (A generator takes twice as long.)
+            if node.block in loop.blocks:
+                return True
+        return False
+
+    def plus(self, constant: int) -> "Value":
+        return _new(Value, (self.constant + constant, self.terms)) if constant else self
 
 
 _new = tuple.__new__  # Quicker than a named tuple's own constructor, and these are made by the million.
@@ -104,4 +111,6 @@ def add(constant: int, parts: Iterable[tuple[Value, int]]) -> Value:
 
 
 def difference(first: Value, second: Value) -> Value:
+    if first.terms == second.terms:
+        return _new(Value, (first.constant - second.constant, ()))
     return add(0, [(first, 1), (second, -1)])

@@ -32,16 +32,19 @@ class Ssa:
         self.phis: dict[Block, dict[Place, Node]] = {}
         self.carried: dict[Block, set[Place]] = {}  # At a loop's header: what a trip may change.
         self._ends: dict[Block, dict[Place, Node]] = {}
+        operands, results = self.operands, self.results
         for block in graph.reachable:
             held = self._ends[block] = self._enter(block)
             for index in block.indices:
-                if reads[index]:
-                    self.operands[index] = [held.get(place) or entry[place] for place in reads[index]]
-                if writes[index]:
-                    results = self.results[index] = []
-                    for place in writes[index]:
+                if places := reads[index]:
+                    row = operands[index] = []
+                    for place in places:
+                        row.append(held.get(place) or entry[place])
+                if places := writes[index]:
+                    row = results[index] = []
+                    for place in places:
                         node = held[place] = Node(next(numbers), place, block, index)
-                        results.append(node)
+                        row.append(node)
 
     def at_end(self, block: Block, place: Place) -> Node:
         return self._ends[block].get(place) or self.entry[place]
@@ -55,16 +58,19 @@ class Ssa:
         block = self._graph.block_of[index]
         for earlier in range(index - 1, block.indices.start - 1, -1):
             if place in self._writes[earlier]:
-                return next(node for node in reversed(self.results[earlier]) if node.place == place)
+                for node in reversed(self.results[earlier]):
+                    if node.place == place:
+                        return node
         return self.at_start(block, place)
 
-    def incoming(self, phi: Node) -> Iterator[tuple[Block | None, Node]]:
+    def incoming(self, phi: Node) -> list[tuple[Block | None, Node]]:
         """What each path brings, and the block that it comes from: None for the function's entry."""
         assert phi.block
-        if phi.block in self._graph.roots:
-            yield None, self.entry[phi.place]
+        place, entry, ends = phi.place, self.entry, self._ends
+        found: list[tuple[Block | None, Node]] = [(None, entry[place])] if phi.block in self._graph.roots else []
         for predecessor in phi.block.predecessors:
-            yield predecessor, self.at_end(predecessor, phi.place)
+            found.append((predecessor, ends[predecessor].get(place) or entry[place]))
+        return found
 
     def arrivals(self, block: Block) -> list[dict[Place, Node]]:
         """What the paths from earlier blocks have defined."""
@@ -72,15 +78,19 @@ class Ssa:
         return [*earlier, {}] if block in self._graph.roots else earlier
 
     def _written_in(self, loop: Loop) -> set[Place]:
-        written = {place for index in loop.indices for place in self._writes[index]}
+        written = set[Place]().union(*map(self._writes.__getitem__, loop.indices))
         if any(p not in loop.blocks for b in loop.blocks if b is not loop.header for p in b.predecessors):
             written |= self._side_entries(loop)
         return written
 
     def _enter(self, block: Block) -> dict[Place, Node]:
+        is_header = block.loop and block.loop.header is block
+        if len(block.predecessors) == 1 and not is_header and block not in self._graph.roots:
+            self.phis[block] = {}
+            return self._ends[block.predecessors[0]].copy()
         first, *others = self.arrivals(block)
-        held, differing = dict(first), {place for other in others for place, _ in first.items() ^ other.items()}
-        if block.loop and block.loop.header is block:
+        held, differing = first.copy(), {place for other in others for place, _ in first.items() ^ other.items()}
+        if block.loop and is_header:
             self.carried[block] = self._written_in(block.loop)
             differing |= self.carried[block]
         self.phis[block] = {place: Node(next(self._numbers), place, block) for place in sorted(differing)}

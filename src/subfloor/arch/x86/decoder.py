@@ -1,7 +1,7 @@
 """x86-64, decoded by iced or its stand-in."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from operator import attrgetter
@@ -98,6 +98,10 @@ _IDIOMS = re.compile(r"xor|sub|v?p?xor(p.|[dq])?|v?psub[bwdq]|v?pcmpeq[bwdq]")
 _NAMED_BY_OPERAND = re.compile(r"v?cmp[ps][sdh]|vpcmpu?[bwdq]|v?pclmulqdq|vpcomu?[bwdq]")
 _SIGNED = (Work.ADD, Work.MULTIPLY, Work.COMPARE, Work.MOVE)  # Other immediates are masks.
 _code = attrgetter("code")
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
+_READS_AT = Instruction._fields.index("reads")
+_NOTHING, _NEXT, _CONSTANT, _MOVE = (Work.UNDECODED, Work.PADDING), Flow.NEXT, Work.CONSTANT, Work.MOVE
+_MAX_SEEN = 200_000
 
 
 @cache
@@ -129,6 +133,7 @@ def _form(raw: iced.Instruction) -> Form:
     return form._replace(mnemonic=name, spellings=(form.mnemonic,))
 
 
+@cache
 def _terms(base: iced.Register_, index: iced.Register_, scale: int) -> Terms:
     pairs = ((base, 1), (index, scale))
     return tuple(
@@ -140,7 +145,7 @@ def _moved(raw: iced.Instruction, form: Form) -> str | None:
     """The register that a plain load or store moves."""
     if form.mnemonic in ("enter", "leave"):
         return "rbp"
-    if form.work is not Work.MOVE or raw.has_op_mask or "mask" in form.mnemonic or form.mnemonic in ("xchg", "movbe"):
+    if form.work is not _MOVE or raw.has_op_mask or "mask" in form.mnemonic or form.mnemonic in ("xchg", "movbe"):
         return None
     register = raw.op0_register or raw.op1_register
     return register_name(register) if register else None
@@ -159,21 +164,40 @@ def _accesses(raw: iced.Instruction, form: Form, used: list[iced.UsedMemory]) ->
     return tuple(accesses)
 
 
-def _refined(raw: iced.Instruction, form: Form) -> Form:
-    """Some operands change what an opcode means."""
-    name, last = form.mnemonic, raw.op_count - 1
-    if raw.has_lock_prefix or (name == "xchg" and raw.op0_kind == OpKind.MEMORY):
-        return form.having(Trait.ATOMIC)
-    if last < 1:
-        return form
+@cache
+def _refinement(code: iced.Code_) -> Callable[[iced.Instruction], Form | None] | None:
+    """For an opcode whose meaning some operands change: what it then is."""
+    form = form_of(code)
+    name, constant = form.mnemonic, form._replace(work=Work.CONSTANT)
+    if name == "xchg":
+        return lambda raw: form.having(Trait.ATOMIC) if raw.op0_kind == OpKind.MEMORY else None
+    if _IDIOMS.fullmatch(name):
+        return lambda raw: constant if _takes_one_register_twice(raw) else None
+    if name.startswith("vpternlog"):
+        return lambda raw: constant if raw.immediate8 == 0xFF and not raw.has_op_mask else None
+    if name in ("pinsrw", "vpinsrw", "pextrw", "vpextrw"):  # With lane 0, how a 16-bit float is loaded and stored.
+        return lambda raw: None if raw.immediate8 else form._replace(work=Work.MOVE, vector_bits=0)
+    return None
+
+
+def _takes_one_register_twice(raw: iced.Instruction) -> bool:
+    last = raw.op_count - 1
     same = raw.op_kind(last) == OpKind.REGISTER and raw.op_register(last) == raw.op_register(last - 1)
-    if same and _IDIOMS.fullmatch(name) and not Register.K0 <= raw.op0_register <= Register.K7:
-        return form._replace(work=Work.CONSTANT)
-    if name.startswith("vpternlog") and raw.immediate8 == 0xFF and not raw.has_op_mask:
-        return form._replace(work=Work.CONSTANT)
-    if name in ("pinsrw", "vpinsrw", "pextrw", "vpextrw") and not raw.immediate8:
-        return form._replace(work=Work.MOVE, vector_bits=0)  # How a 16-bit float is loaded and stored.
-    return form
+    return same and not Register.K0 <= raw.op0_register <= Register.K7
+
+
+def _as_transfer(raw: iced.Instruction, plain: Instruction) -> Instruction:
+    """What a call or return does to the stack is for the convention to say."""
+    flow, writes, accesses = plain.flow, plain.writes, plain.accesses
+    if flow in (Flow.CALL, Flow.RETURN):
+        writes, accesses = (), accesses[:1] if raw.op_count and raw.op0_kind == OpKind.MEMORY else ()
+    is_direct = flow in (Flow.JUMP, Flow.CALL) and raw.op0_kind == OpKind.NEAR_BRANCH64
+    return plain._replace(
+        conditional=flow is Flow.JUMP and plain.mnemonic != "jmp",
+        targets=(raw.near_branch_target,) if is_direct else (),
+        writes=writes,
+        accesses=accesses,
+    )
 
 
 class _Encoding(Encoding):
@@ -204,64 +228,62 @@ class X86Decoder:
 
     def __init__(self) -> None:
         self._info = iced.InstructionInfoFactory()
-        self._seen: dict[tuple[bytes, str], Instruction] = {}
+        self._seen: dict[str, dict[bytes, Instruction]] = defaultdict(dict)  # For each syntax.
+        self._branches: dict[iced.Code_, Instruction] = {}
 
     def _describe(self, raw: iced.Instruction, syntax: str) -> Instruction:
-        form, encoding = _form(raw), _Encoding(raw, syntax)
-        if form.work in (Work.UNDECODED, Work.PADDING):
+        form, encoding, code = _form(raw), _Encoding(raw, syntax), raw.code
+        if form.work in _NOTHING:
             return Instruction(raw.ip, raw.len, form, encoding)
-        form, flow = _refined(raw, form), _flow(raw.code)
+        if raw.has_lock_prefix:
+            form = form.having(Trait.ATOMIC)
+        elif refine := _refinement(code):
+            form = refine(raw) or form
         info = self._info.info(raw)
         reads, writes = [], []
         for used in info.used_registers():
-            if used.access in _READS:
-                reads.append(register_name(used.register))
-            if used.access in _WRITES:
-                writes.append(register_name(used.register))
+            name, access = register_name(used.register), used.access
+            if access in _READS and name not in reads:
+                reads.append(name)
+            if access in _WRITES and name not in writes:
+                writes.append(name)
         if raw.rflags_read:
             reads.append(FLAGS.name)
         if raw.rflags_modified:
             writes.append(FLAGS.name)
         if form.mnemonic == "vzeroupper":  # It leaves the low halves, which are the values that matter.
             reads, writes = [], []
-        elif form.work is Work.CONSTANT:
+        elif form.work is _CONSTANT:
             reads = []
-        elif not form.vector_bits and form.work is Work.MOVE and raw.op_count > 1 and raw.op1_kind == OpKind.MEMORY:
+        elif not form.vector_bits and form.work is _MOVE and raw.op_count > 1 and raw.op1_kind == OpKind.MEMORY:
             reads = [name for name in reads if not name.startswith("zmm")]
-        accesses = _accesses(raw, form, info.used_memory())
-        if flow in (Flow.CALL, Flow.RETURN):
-            writes = []
-            accesses = accesses[:1] if raw.op_count and raw.op0_kind == OpKind.MEMORY else ()
-        is_direct = flow in (Flow.JUMP, Flow.CALL) and raw.op0_kind == OpKind.NEAR_BRANCH64
-        return Instruction(
-            raw.ip,
-            raw.len,
-            form,
-            encoding,
-            flow,
-            conditional=flow is Flow.JUMP and form.mnemonic != "jmp",
-            targets=(raw.near_branch_target,) if is_direct else (),
-            reads=tuple(dict.fromkeys(reads)),
-            writes=tuple(dict.fromkeys(writes)),
-            accesses=accesses,
-        )
+        memory, flow = info.used_memory(), _flow(code)
+        accesses = _accesses(raw, form, memory) if memory else ()
+        fields = raw.ip, raw.len, form, encoding, flow, False, (), tuple(reads), tuple(writes), accesses, None
+        instruction = _new(Instruction, fields)
+        return instruction if flow is _NEXT else _as_transfer(raw, instruction)
 
     def decode(self, code: bytes, address: int, syntax: str = "intel") -> list[Instruction]:
         # Most instructions are byte for byte like an earlier one, and mean the same wherever they are.
-        seen, instructions = self._seen, []
-        if len(seen) > 200_000:
+        seen, instructions = self._seen[syntax], []
+        if len(seen) > _MAX_SEEN:
             seen.clear()
+        at = address
         for raw in iced.Decoder(64, code, ip=address):
-            at = raw.ip
-            key = code[at - address : raw.next_ip - address], syntax
-            known = seen.get(key)
-            if known:
-                instructions.append(tuple.__new__(Instruction, (at, *known[1:])))
-                continue
-            instruction = self._describe(raw, syntax)
-            if not instruction.targets and not raw.is_ip_rel_memory_operand and not raw.is_invalid:
-                seen[key] = instruction
-            instructions.append(instruction)
+            key = code[at - address : at - address + raw.len]
+            if known := seen.get(key):
+                instructions.append(_new(Instruction, (at,) + known[1:]))  # noqa: RUF005  (Unpacking is slower.)
+            elif known := self._branches.get(raw.code):  # Direct branches differ in their target alone.
+                encoding, targets = _Encoding(raw, syntax), (raw.near_branch_target,)
+                fields = at, raw.len, known.form, encoding, known.flow, known.conditional, targets, *known[_READS_AT:]
+                instructions.append(_new(Instruction, fields))
+            else:
+                instructions.append(instruction := self._describe(raw, syntax))
+                if instruction.targets:
+                    self._branches[raw.code] = instruction
+                elif not raw.is_ip_rel_memory_operand and not raw.is_invalid:
+                    seen[key] = instruction
+            at += len(key)
         return instructions
 
     def census(self, code: bytes) -> Mapping[Form, int]:
