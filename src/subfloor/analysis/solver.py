@@ -99,6 +99,10 @@ class Solution(Generic[Key, Fact]):
             self._readers[key].add(self._asking)
         return self._facts.get(key, self._bottom)
 
+    def assume(self, key: Key, fact: Fact) -> None:
+        """For a key whose fact is plain without solving."""
+        self._facts[key] = fact
+
     def solve(self, keys: Iterable[Key], transfer: Callable[[Key], Fact]) -> None:
         """It is quickest with the keys in the order of execution. Solving again goes on from the facts so far."""
         order = {key: position for position, key in enumerate(keys)}

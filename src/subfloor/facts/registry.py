@@ -84,7 +84,7 @@ class Fact(NamedTuple):
         return self.name if self.argument is None else spell(self.name, self.argument.example)
 
     def applies_to(self, scope: Scope) -> bool:
-        return self.processor in (None, "GPU" if scope.function.target.is_gpu else "CPU")
+        return self.processor is None or self.processor == scope.processor
 
     def observe(self, scope: Scope, *arguments: str | int) -> Observed:
         if (question := (self.name, *arguments)) not in scope.observed:
@@ -99,6 +99,8 @@ class Fact(NamedTuple):
             return Observed(
                 None, f"`{self.name}` is a fact of {self.processor} code, and this is {scope.function.target}."
             )
+        if scope.line:
+            return self._computed(scope, arguments)
         if scope.pieces:
             return self._with_pieces(scope, arguments)
         sure = self._with_continued(scope, arguments)

@@ -30,6 +30,7 @@ class Scope:
         self.body = body
         self.build = build
         self.function = body.function
+        self.processor = "GPU" if body.function.target.is_gpu else "CPU"
         self.line = line  # None for the whole function.
         self.loops = loops  # Every machine loop that the source loop became in this function.
         self.main = main

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from subfloor.model.linear import Linear, Terms, linear_results
-from subfloor.model.semantics import PC, Expression, Register, Space, Statement
+from subfloor.model.semantics import FLAGS, PC, Expression, Register, Space, Statement
 
 SECTION_SHIFT = 48
 """Where every section starts at 0, as in a cubin, its number goes above this bit to keep addresses apart."""
@@ -208,7 +208,7 @@ class Instruction(NamedTuple):
         """The registers that it sets to a sum of others."""
         encoding = self.encoding
         if encoding.linear is None:
-            is_plain = self.writes and self.flow is Flow.NEXT
+            is_plain = self.writes and self.writes != (FLAGS.name,) and self.flow is Flow.NEXT
             encoding.linear = linear_results(self.statements, self.writes) if is_plain else {}
         return encoding.linear
 

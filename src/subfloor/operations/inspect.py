@@ -87,7 +87,8 @@ class _Described(NamedTuple):
 
 def facts_of(scope: Scope) -> dict[str, Value | None]:
     """Every fact that takes no argument."""
-    return {name: fact.observe(scope).value for name, fact in FACTS.items() if fact.argument is None}
+    plain = (fact for fact in FACTS.values() if fact.argument is None)
+    return {fact.name: fact.observe(scope).value if fact.applies_to(scope) else None for fact in plain}
 
 
 def _loop_report(scope: Scope, trip: Trip | None) -> LoopReport:

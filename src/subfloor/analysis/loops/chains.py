@@ -208,10 +208,9 @@ def _carried(trips: Sequence[Mapping[int, _Node]]) -> Chain | None:
 
 def _cycle_behind(node: _Node | None) -> Chain | None:
     walked: dict[tuple[int, bool], _Node] = {}
-    while node and node.result not in walked:
-        walked[node.result] = node
+    while node and (later := walked.setdefault(node.result, node)) is node:
         node = node.after
-    if node is None or (later := walked[node.result]).trip == node.trip or later.time == node.time:
+    if node is None or later.trip == node.trip or later.time == node.time:
         return None
     cycle = list(walked.values())[list(walked).index(node.result) :]
     ways = {step.how for step in cycle}

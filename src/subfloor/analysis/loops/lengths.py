@@ -10,7 +10,7 @@ from subfloor.analysis.values.induction import Induction
 from subfloor.analysis.values.nodes import Node, Value
 from subfloor.model.semantics import Condition, Expression, Immediate, Op, Operation, Register
 
-Growth = Mapping[Hashable, Fraction]
+Growth = Mapping[Hashable, Fraction | int]
 """A factor for each number, or loop whose trips it counts. One that cancels stays, with a factor of 0."""
 
 _MAX_CHOICES = 12
@@ -27,7 +27,7 @@ def _sum(*parts: tuple[list[Growth], Fraction | int]) -> list[Growth]:
     """Of every choice for each part, times its factor."""
     found = []
     for chosen in islice(product(*(choices for choices, _ in parts)), _MAX_CHOICES**2):
-        total: dict[Hashable, Fraction] = {}
+        total: dict[Hashable, Fraction | int] = {}
         for growth, (_, times) in zip(chosen, parts, strict=True):
             for number, factor in growth.items():
                 total[number] = total.get(number, 0) + factor * times
@@ -36,7 +36,7 @@ def _sum(*parts: tuple[list[Growth], Fraction | int]) -> list[Growth]:
 
 
 def _alone(number: Hashable) -> list[Growth]:
-    return [{number: Fraction(1)}]
+    return [{number: 1}]
 
 
 def growing(growth: Growth) -> Growth:
@@ -72,7 +72,7 @@ class Lengths:
         return self._trips[loop]
 
     def _solved(self, loop: Loop, gap: Growth) -> list[Growth]:
-        rest = {number: -factor / gap[loop] for number, factor in gap.items() if number is not loop}
+        rest = {number: Fraction(-factor, gap[loop]) for number, factor in gap.items() if number is not loop}
         return self._ended(loop.header, [rest])
 
     def _ended(self, block: Block, choices: list[Growth]) -> list[Growth]:

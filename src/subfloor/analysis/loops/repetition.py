@@ -15,6 +15,7 @@ from subfloor.model.semantics import FLAGS, Immediate
 
 _MAX_COPIES = 128
 _EXPLAINED = 0.75
+_NO_DATA = frozenset({Work.PADDING, Work.MOVE, Work.CONSTANT, Work.CONTROL, Work.OTHER})
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 
 
@@ -78,7 +79,7 @@ class Trip:
     def _work(self, index: int) -> list[tuple[Hashable, ...]]:
         instruction = self._values.code[index]
         form = instruction.form
-        if instruction.flow is not Flow.CALL and not works_on_data(self._values, self._induction, index):
+        if not works_on_data(self._values, self._induction, index) and instruction.flow is not Flow.CALL:
             return []
         # Adding and subtracting, or adding with a carry, are the halves of one operation and not two copies.
         work = Work.LOGIC if form.work is Work.COMPARE and not form.floating else form.work  # Either may test bits.
@@ -208,13 +209,7 @@ def is_sum(instruction: Instruction) -> bool:
 
 def works_on_data(values: Values, induction: Induction, index: int) -> bool:
     instruction = values.code[index]
-    if instruction.flow is not Flow.NEXT or instruction.form.work in (
-        Work.PADDING,
-        Work.MOVE,
-        Work.CONSTANT,
-        Work.CONTROL,
-        Work.OTHER,
-    ):
+    if instruction.form.work in _NO_DATA or instruction.flow is not Flow.NEXT:
         return False
     if any(access.loads and not values.slot(index, n) for n, access in enumerate(instruction.accesses)):
         return True

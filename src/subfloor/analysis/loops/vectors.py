@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from subfloor.analysis.control.recovery import Control
@@ -16,9 +16,10 @@ from subfloor.model.instruction import MATHS, Flow, Form, Work
 from subfloor.model.linear import memory_step
 
 _SCALAR_OPERATIONS_PER_LANE = 4
+_FLOAT_WORK, _INTEGER_WORK = MATHS | {Work.COMPARE, Work.CONVERT}, MATHS | {Work.LOGIC}
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     SCALAR = auto()
     PACKED = auto()
     MOVES = auto()  # Nothing is computed, but whole vectors are copied or filled.
@@ -29,6 +30,10 @@ class Kind(Enum):
     UNCLEAR = auto()  # The same instructions would serve a vector and a single number.
 
 
+_VERDICTS = {Kind.PACKED: True, Kind.MOVES: True, Kind.SCALAR: False, Kind.ORDERED: False, Kind.CALLS: False}
+_LEAST_FIRST = (Kind.SCALAR, Kind.CALLS, Kind.ORDERED, Kind.UNCLEAR, Kind.MIXED, Kind.FOLDED, Kind.MOVES, Kind.PACKED)
+
+
 class Vectors(NamedTuple):
     kind: Kind
     bits: int = 0
@@ -37,7 +42,7 @@ class Vectors(NamedTuple):
 
     @property
     def is_vectorized(self) -> bool | None:
-        return None if self.kind in (Kind.FOLDED, Kind.MIXED, Kind.UNCLEAR) else self.kind in (Kind.PACKED, Kind.MOVES)
+        return _VERDICTS.get(self.kind)
 
 
 class VectorJudge:
@@ -47,12 +52,15 @@ class VectorJudge:
         self._values = control.values
         self._code = control.code
         self._calls = VectorCalls(control, lanes)
+        self._call_sites = set(control.values.calls)
         self._is_aside = is_aside
         self._lanes = lanes
         self._loops: dict[Loop, Vectors] = {}
 
     def loop(self, loop: Loop) -> Vectors:
         """A loop is vectorized when a loop inside it is, or else by its own code."""
+        if loop in self._loops:
+            return self._loops[loop]
         for nested in sorted([loop, *loop.descendants()], key=lambda other: -other.depth):
             if nested not in self._loops:
                 inner = best([self._loops[child] for child in nested.children if self.is_general(child)])
@@ -75,7 +83,7 @@ class VectorJudge:
         code = self._code
         packed = [index for index in indices if code[index].form.vector_bits and self._lanes.is_packed(index)]
         scalar = [index for index in (loop.indices if loop else indices) if self._is_scalar_work(index)]
-        calls = {index: self._calls.takes_vector(index) for index in indices if code[index].flow is Flow.CALL}
+        calls = {index: self._calls.takes_vector(index) for index in indices if index in self._call_sites}
         packed += [index for index, takes_vector in calls.items() if takes_vector]
         chain = self._ordered_chain(indices, loop, packed)
         if chain:
@@ -148,12 +156,11 @@ class VectorJudge:
         """Computation on one element, as opposed to moving it, or counting and addressing."""
         instruction = self._code[index]
         form = instruction.form
-        if form.vector_bits or instruction.flow is not Flow.NEXT or self._counts_in_slot(index):
+        if form.vector_bits or form.work not in (_FLOAT_WORK if form.floating else _INTEGER_WORK):
             return False
-        if form.floating:
-            return form.work in MATHS or form.work in (Work.COMPARE, Work.CONVERT)
-        is_linear = is_sum(instruction) and not instruction.accesses
-        return (form.work in MATHS or form.work is Work.LOGIC) and not is_linear
+        if instruction.flow is not Flow.NEXT or (instruction.accesses and self._counts_in_slot(index)):
+            return False
+        return form.floating or bool(instruction.accesses) or not is_sum(instruction)
 
     def _counts_in_slot(self, index: int) -> bool:
         is_in_slot = index in self._values.addresses and self._values.slot(index, 0) is not None
@@ -257,13 +264,12 @@ class VectorJudge:
 
 def best(candidates: Sequence[Vectors]) -> Vectors:
     """The most vectorized of several, a doubt counting for more than a no."""
-    order = (Kind.SCALAR, Kind.CALLS, Kind.ORDERED, Kind.UNCLEAR, Kind.MIXED, Kind.FOLDED, Kind.MOVES, Kind.PACKED)
     return max(
         candidates,
         key=lambda vectors: (
             bool(vectors.is_vectorized),
             vectors.bits * bool(vectors.is_vectorized),
-            order.index(vectors.kind),
+            _LEAST_FIRST.index(vectors.kind),
             len(vectors.packed),
         ),
         default=Vectors(Kind.SCALAR),

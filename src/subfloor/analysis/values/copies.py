@@ -27,17 +27,24 @@ class Copies:
         return self._originals[phi] or value
 
     def _leading_to(self, phi: Node) -> list[Node]:
-        found = [phi]
+        found, pending = [], [phi]
         self._arrivals[phi] = self._merged(phi)
-        for known in found:
-            nodes = {value: value.node for value in self._arrivals[known]}
-            if len(final := [value for value, node in nodes.items() if not (node and node.is_phi)]) > 1:
-                self._arrivals[known] = final  # These differ already, whatever the other paths bring.
+        for known in pending:
+            phis, others = [], set()
+            for value in self._arrivals[known]:
+                if (node := value.node) and node.at is None and node.block:
+                    phis.append(node)
+                else:
+                    others.add(value)
+            # Most are no copy whatever the other paths bring: two differ already, or one adds to the phi itself.
+            if len(others) > 1 or any(known in value.nodes for value in others):
+                self._originals.assume(known, known.itself)
                 continue
-            for node in nodes.values():
-                if node and node.is_phi and node not in self._arrivals:
+            found.append(known)
+            for node in phis:
+                if node not in self._arrivals:
                     self._arrivals[node] = self._merged(node)
-                    found.append(node)
+                    pending.append(node)
         return sorted(found, key=lambda node: node.block.order if node.block else 0)
 
     def _so_far(self, value: Value) -> Value | None:

@@ -41,7 +41,7 @@ class Values:
         self._touched: dict[int, list[Slot | None]] = {}
         self._unbalanced: set[Block] = set()
         self._copies = Copies(self.merged)
-        self._settled: dict[Value, Value] = {}
+        self._settled: dict[tuple[tuple[Node, int], ...], Value] = {}
         self.steps: dict[Loop, dict[Node, Value]] = {}  # Each loop's induction variables, once they are asked for.
         self._evaluate()
         # That found the slots, and the loops that move the stack pointer. Pushes and pops alone are not worth more.
@@ -110,7 +110,7 @@ class Values:
         return [phi for block in self.graph.reachable for phi in self.merges_at(block)]
 
     def merged(self, phi: Node) -> list[Value]:
-        return [node.value for _, node in self.incoming(phi)]
+        return [node.value for _, node in self._ssa(phi.place).incoming(phi)]
 
     @cached_property
     def users(self) -> dict[Node, list[int]]:
@@ -153,9 +153,9 @@ class Values:
                 break
         else:
             return value
-        if value not in self._settled:
-            self._settled[value] = add(value.constant, [(self.origin(n.itself), factor) for n, factor in value.terms])
-        return self._settled[value]
+        if (found := self._settled.get(value.terms)) is None:
+            found = self._settled[value.terms] = add(0, [(self.origin(n.itself), factor) for n, factor in value.terms])
+        return found.plus(value.constant)
 
     def at_first(self, value: Value) -> Value:
         """The value on the first trip of the loops whose counters it holds."""
