@@ -240,7 +240,7 @@ def _describe(printed: str) -> Instruction:
         writes = ()  # A kernel fetches its stack pointer; offsets count from that value.
     if conditional:
         reads += _registers(guard) + writes
-    access = space and _access(mnemonic, space, operands)
+    access = _access(mnemonic, space, operands) if space else None
     encoding, accesses = SassEncoding(text, form, access), (access,) if access else ()
     return Instruction(
         0, WORD_BYTES, form, encoding, flow, conditional, (), tuple(dict.fromkeys(reads)), writes, accesses
