@@ -7,6 +7,8 @@ Timings and objects are kept for the next run.
 import argparse
 import json
 import random
+import shutil
+import statistics
 import subprocess
 from collections import Counter
 from itertools import product
@@ -18,6 +20,7 @@ from lock_projects import LZ4, ZLIB_NG, Checkout
 HERE = Path(__file__).resolve().parent / "planted"
 COMMITS = {"lz4": "d9c01a3d", "zlib-ng": "94aacd8b"}
 SLOWER = 1.1
+_PAIRS = 15  # Of runs, one right after the other, so that both meet the same load.
 _ZLIB_NG_FILES = (
     "adler32.c",
     "crc32.c",
@@ -87,15 +90,17 @@ class Bench:
         self.checkout, tree = checkout, checkout.tree
         checkout.move_to(COMMITS[checkout.project.name])
         (tree / "hot.c").write_text((HERE / "lz4.c").read_text())
+        for name in ("planted.h", "driver.c"):
+            shutil.copy(HERE / name, tree)
         self._text = checkout.home / "text"
         self._text.write_bytes(b"".join(path.read_bytes() for path in sorted(tree.glob("**/*.[ch]")))[: 1 << 18])
         globs = ("hot.c", "lib/xxhash.c") if checkout.project is LZ4 else (*_ZLIB_NG_FILES, "arch/generic/*.c")
         names = [str(path.relative_to(tree)) for glob in globs for path in sorted(tree.glob(glob))]
-        self.objects = {name: self._built(name) for name in (*names, str(HERE / "driver.c"))}
+        self.objects = {name: self._built(name) for name in (*names, "driver.c")}
         self._plain = self._linked("plain", self.objects)
 
     def _built(self, name: str) -> Path:
-        built = self.checkout.built(name, "-include", str(HERE / "planted.h"), *["-fwhole-program"] * (name == "hot.c"))
+        built = self.checkout.built(name, "-include", "planted.h", *["-fwhole-program"] * (name == "hot.c"))
         assert built, f"{name} does not compile"
         return built
 
@@ -106,9 +111,9 @@ class Bench:
     def _slowdown(self, site: Site, planted: Path) -> float:
         kept = planted.with_suffix(".slowdown")
         if not kept.exists():
-            programs = [self._plain, self._linked("planted", {**self.objects, site.built: planted})] * 3
+            programs = [self._plain, self._linked("planted", {**self.objects, site.built: planted})] * _PAIRS
             times = [float(subprocess.check_output([program, site.work, self._text])) for program in programs]
-            kept.write_text(str(min(times[1::2]) / min(times[::2])))
+            kept.write_text(str(statistics.median(b / a for a, b in zip(times[::2], times[1::2], strict=True))))
         return float(kept.read_text())
 
     def tried(self, site: Site, kind: Kind) -> tuple[float, list[dict[str, Any]]]:
