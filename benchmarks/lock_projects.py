@@ -15,8 +15,6 @@ from harness import DOWNLOADS
 
 from subfloor.cli.main import main
 
-_MAX_FILES = 3
-
 
 class Project(NamedTuple):
     name: str
@@ -82,7 +80,7 @@ class Checkout:
         wanted = [self.project.templates.get(name, name) for name in names]
         every = self.git("ls-tree", "-r", "--name-only", commit).split()
         hot = [name for name in every if any(fnmatch(name, glob) for glob in self.project.hot)]
-        return [name for name in hot if any(fnmatch(name, glob) for glob in wanted)][:_MAX_FILES]
+        return [name for name in hot if any(fnmatch(name, glob) for glob in wanted)]
 
     def built(self, name: str, *flags: str) -> Path | None:
         """Each text is compiled once. None if it does not compile with these flags."""

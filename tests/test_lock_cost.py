@@ -166,3 +166,54 @@ def test_every_cycle_of_one_source_loop_is_held(after):
     }"""
     outcome = after(source, ("s[0]--;", "s[0]--; __sync_synchronize();"))
     assert outcome.status == 1 and "fence" in outcome.out
+
+
+RUNS = """
+extern unsigned seen;
+void expand(unsigned char *restrict out, const unsigned char *in, long n) {
+    for (long i = 0; i < n; i++) {
+        /* each */
+        if (in[i] == 255)
+            while (in[++i] & 1) *out++ = in[i];
+        *out++ = in[i];
+    }
+}
+void rows(float *restrict sums, const float *x, long n) {
+    for (long i = 0; i < n; i++) {
+        float s = 0;
+        for (long j = 0; j < n; j++) s += x[i * n + j] * x[j];
+        sums[i] = s;
+    }
+}
+"""
+CLOBBERS = ", ".join(
+    f'"{name}"' for name in ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))]
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("/* each */", "seen = ((seen ^ in[i]) * 2654435761u >> 7) * 2246822519u;", ("cost", "4 | seen =", "=k.c:4")),
+        ("/* each */", f'__asm__ volatile("" ::: {CLOBBERS});', ("no new spill",)),
+        ("/* each */", "if (in[i] == 7) seen = ((seen ^ i) * 2654435761u >> 7) * 2246822519u;", ()),
+        ("sums[i] = s;", "sums[i] = s * 0.5f + 1;", ()),
+    ],
+)
+def test_an_outer_loop_fails_on_what_every_trip_pays(after, old, new, words):
+    outcome = after(RUNS, (old, new))
+    assert outcome.status == bool(words) and all(word in outcome.out for word in words), outcome.out
+
+
+def test_a_little_more_work_fails_in_a_loop_with_one_way_round(after, cli):
+    lanes = "".join(f"v[{n}] = (v[{n}] + p[i + {n}] * 2246822519u) * 2654435761u;\n" for n in range(4))
+    source = f"void mix(unsigned *restrict v, unsigned *p, long n) {{\nfor (long i = 0; i < n; i += 4) {{\n{lanes}}}}}"
+    outcome = after(source, ("}}", "v[4] ^= p[i] * 3266489917u;\n}}"), words=("--", "-O2", "-fno-tree-vectorize"))
+    assert outcome.status == 1 and "1.1 times" in outcome.out and "7 | v[4]" in outcome.out, outcome.out
+    assert_holds(cli("check", "--locked", "--slack", "cost=25%"))
+
+
+def test_one_new_line_in_several_loops_is_one_cause(after):
+    more = "\n    key = (key * 2654435761u >> 3) * 2246822519u * key;"
+    outcome = after(HASH, ("key & size;", f"key & size;{more}"))
+    assert outcome.out.count("FAILS") == 1 and "--accept=k.c:4" in outcome.out and "1 more place" in outcome.out

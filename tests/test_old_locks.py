@@ -63,3 +63,45 @@ def test_an_old_entry_holds_its_counts_until_it_is_refreshed(check, cli, tmp_pat
     check("reserved.s")
     assert cli("lock").status == 0
     assert check("reserved.s", "ret", "mov x1, x0\nret").status == 0
+
+
+NAMELESS = """
+typedef float four __attribute__((vector_size(16)));
+float curve(float);
+__attribute__((always_inline)) extern inline void bend(four *x, long n) {
+    for (long i = 0; i < n; i++) {
+        four v = x[i] * 0.5f + 1;
+        x[i] = (four){curve(v[0]), curve(v[1]), curve(v[2]), curve(v[3])} * 3;
+    }
+}
+void scale(four *x, long n) {
+    for (long i = 0; i < n; i++) x[i] *= 3;
+}
+"""
+TOTALS = """format 1
+input k.so
+function (nameless) on x86-64
+  spilling_loops 1
+  undecided 0
+  vector_loops(256) 0
+  vector_loops(512) 0
+  vector_loops(64) 2
+end
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("", "", 0),
+        ("x[i] *= 3", "x[i][0] *= 3", 1),
+        ("x[i] *= 3", "x[i][0] *= 3; bend(x, n); bend(x + 1, n)", 3),
+    ],
+)
+def test_totals_of_a_stripped_file_are_counted_as_they_were(cli, write, run, old, new, status):
+    """It took a loop with a scalar call for each lane for a vector loop."""
+    write("subfloor.lock", TOTALS)
+    write("k.c", NAMELESS.replace(old, new))
+    run("gcc", "-O2", "-s", "-fvisibility=hidden", "-shared", "-fPIC", "k.c", "-o", "k.so")
+    outcome = cli("check", "--locked", "--slack", "spilling_loops=2")
+    assert outcome.status == status and ("misread it" in outcome.out) == (not status), outcome.out

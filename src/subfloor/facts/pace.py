@@ -1,14 +1,17 @@
 """What one trip of a loop does and is estimated to cost, in terms that two builds can be compared in."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from subfloor.analysis.flow.graph import Block, Loop
-from subfloor.analysis.loops import chains
+from subfloor.analysis.loops import chains, costs
 from subfloor.analysis.loops.streams import Streams
+from subfloor.analysis.stack.pressure import Touch
 from subfloor.facts.elements import LONG_DOUBLE_BITS
 from subfloor.facts.scope import Scope
+from subfloor.model.costs import ISSUE
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Form, Instruction, Trait, Work
 
@@ -19,6 +22,9 @@ SLOW: Mapping[str, Callable[[Form], bool]] = {
     "x87": lambda form: form.element_bits == LONG_DOUBLE_BITS,
 }
 """The kinds of instruction of which one can cost more than all the rest of a loop."""
+
+_INNER_TRIPS = 8  # About what compilers assume of a loop whose count they cannot see.
+_CALLEE_INSTRUCTIONS = 50
 
 
 def kinds_of(instruction: Instruction) -> list[str]:
@@ -34,18 +40,6 @@ def kinds_of(instruction: Instruction) -> list[str]:
 
 def mix_of(instructions: Iterable[Instruction]) -> Counter[str]:
     return Counter(kind for instruction in instructions for kind in kinds_of(instruction))
-
-
-def on_every_trip(loop: Loop) -> set[Block]:
-    """The blocks that no way round the loop passes by."""
-    found, reach = set(), -1
-    for block in sorted(loop.blocks, key=lambda block: block.order):
-        if block.order >= reach:
-            found.add(block)
-        if loop.header in block.successors:
-            break
-        reach = max([reach, *(after.order for after in block.successors if after in loop.blocks)])
-    return found
 
 
 class Pace:
@@ -96,7 +90,62 @@ class Pace:
         streams = Streams(self._values, self._loop).all
         return sorted(abs(stream.step.constant) for stream in streams if stream.step and stream.is_dense)
 
-    @property
-    def spill_stores(self) -> Sequence[int]:
+    @cached_property
+    def spills(self) -> Sequence[Touch]:
         path = set(self.path)
-        return [touch.at for touch in self._body.spills.certain if touch.stores and touch.at in path]
+        return [touch for touch in self._body.spills.certain if touch.at in path]
+
+
+class _Way(NamedTuple):
+    length: int
+    blocks: tuple[Block, ...]
+
+
+class OuterPace(Pace):
+    """Of a loop with others inside it. Its quickest way round is what every trip costs at least."""
+
+    def __init__(self, scope: Scope, cycles: Collection[Loop]) -> None:
+        """A compiler may make the ways round one source loop into cycles within each other."""
+        self._cycles, self._code = cycles, scope.body.code
+        self._ways = {loop: self._quickest(loop) for loop in cycles}
+        super().__init__(scope, min(cycles, key=lambda loop: self._ways[loop].length))
+
+    def _length(self, block: Block) -> int:
+        return len(block.indices) + _CALLEE_INSTRUCTIONS * (self._code[block.last].flow is Flow.CALL)
+
+    def _quickest(self, loop: Loop) -> _Way:
+        best = {loop.header: _Way(self._length(loop.header), (loop.header,))}
+        for block in sorted(loop.blocks - {loop.header}, key=lambda block: block.order):
+            if ways := [best[earlier] for earlier in block.predecessors if earlier in best]:
+                way = min(ways, key=lambda way: way.length)
+                trips = 1 if block.loop in self._cycles else _INNER_TRIPS
+                best[block] = _Way(way.length + trips * self._length(block), (*way.blocks, block))
+        return min((best[latch] for latch in loop.latches if latch in best), key=lambda way: way.length)
+
+    @cached_property
+    def path(self) -> Sequence[int]:
+        indices = (index for block in self._ways[self._loop].blocks for index in block.indices)
+        return [index for index in indices if self._code[index].form.work is not Work.PADDING]
+
+    def _average_length(self, loop: Loop) -> float:
+        """The instructions of a trip, if each branch that stays in the loop goes either way as often."""
+        inner = {block: child for child in loop.children for block in child.blocks}
+        shares, total = defaultdict[Block, float](float, {loop.header: 1}), 0.0
+        for block in sorted(loop.blocks, key=lambda block: block.order):
+            child = inner.get(block)
+            if child and block is not child.header:
+                continue
+            trips = 1 if child in self._cycles else _INNER_TRIPS
+            total += shares[block] * (trips * self._average_length(child) if child else self._length(block))
+            left = child.blocks if child else {block}
+            onward = {after for each in left for after in each.successors if after in loop.blocks}
+            onward = {inner[after].header if after in inner else after for after in onward if after not in left}
+            for after in onward - {loop.header}:
+                shares[after] += shares[block] / len(onward)
+        return total
+
+    @property
+    def rest(self) -> float:
+        """A guess at what its inner loops and its slower ways add to an average trip."""
+        more = max(self._average_length(self._loop) - len(self.path), 0)
+        return round(more / (costs.PER_CYCLE[ISSUE] if self._body.function.target.arch.costs else 1), 2)

@@ -76,6 +76,7 @@ class _Trouble(NamedTuple):
     check: Check
     finding: Finding
     number: int  # Among the results.
+    is_new_line: bool
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
@@ -149,7 +150,7 @@ class _Reporter:
             self.report.changes.append(Change(kind, where, short_name(symbol), key.target, file, line, finding.summary))
             return
         if finding.is_trouble:
-            self._troubles.append(_Trouble(check, finding, len(self.report.results)))
+            self._troubles.append(_Trouble(check, finding, len(self.report.results), shown.is_new_line))
         name, evidence = demangle(symbol) or "all functions", tuple(_evidence(finding, shown))
         verdict: Verdict = kind
         self.report.results.append(
@@ -159,7 +160,7 @@ class _Reporter:
     def _cause_of(self, trouble: _Trouble) -> tuple[str, str, str]:
         result, difference = self.report.results[trouble.number], trouble.finding.difference
         cited = next((i for evidence in result.evidence for i in evidence.instructions), None)
-        is_one_instruction = difference and gravity(difference.fact) < gravity("vectorized")
+        is_one_instruction = trouble.is_new_line or (difference and gravity(difference.fact) < gravity("vectorized"))
         file, line = (
             (cited.file, cited.line) if cited and cited.line and is_one_instruction else (result.file, result.line)
         )

@@ -24,6 +24,7 @@ _WORK = {
 }
 _CLASSES = re.compile("|".join(f"(?P<{work.name}>{pattern})" for work, pattern in _WORK.items()))
 _TRAITS = {
+    Trait.ATOMIC: r"_atomic_|^ds_(pk_)?(add|r?sub|inc|dec|min|max|and|x?or|cmpst|wrxchg|storexchg)",
     Trait.DESCRIPTOR: r"^t?buffer|^s_buffer",
     Trait.GENERIC_ADDRESS: r"^flat",
     Trait.INDEXED: r"^(tbuffer|image|tensor|cluster)",

@@ -26,6 +26,8 @@ _WORK = {
     Work.ARITHMETIC: r"(cvt|sh[lrf]|min|max|abs|neg|r?sqrt|sin|cos|lg2|ex2|tanh|(atom|red)\..*add)\..*",
 }
 _TRAITS = {
+    Trait.ATOMIC: r"(atom|red)\.",
+    Trait.SYNCHRONISES: r"membar|fence\.(sc|acq_rel)",
     Trait.FILLS_SHARED: r"cp\.async\..*shared.*\.global",
     Trait.BULK_COPY: r"cp\.(reduce\.)?async\.bulk\.(?!prefetch|commit|wait)",
 }

@@ -51,6 +51,8 @@ _SPACES = {
     **dict.fromkeys(("LDC", "ULDC", "LDCU"), Space.ARGUMENT),
 }
 _TRAITS = {
+    Trait.ATOMIC: r"(ATOM[GS]?|RED[GS]?|SUATOM|SURED)\b",
+    Trait.SYNCHRONISES: r"MEMBAR",
     Trait.CONSTANT_CACHE: r"LDC",
     Trait.INDEXED: r"TEX|TLD|TXD|SULD|LDGMC|UTMALDG|UBLKCP",
     Trait.FILLS_SHARED: r"LDGSTS|UTMALDG|UBLKCP\.S\.G",

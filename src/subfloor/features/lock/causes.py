@@ -1,15 +1,14 @@
 """The instructions behind a difference. Only the functions that fail are read again for them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from subfloor.facts.evidence import Cited, cite, shown_path
-from subfloor.facts.pace import kinds_of, mix_of
+from subfloor.facts.pace import kinds_of
 from subfloor.facts.sweep import sweep
 from subfloor.features.lock.checking import Check
-from subfloor.features.lock.cost import Difference, scale_of
+from subfloor.features.lock.cost import Difference, added_work
 from subfloor.features.lock.findings import Finding
 from subfloor.features.lock.readings import FunctionReading, Reading
 from subfloor.features.lock.records import RULES, LockedLoop
@@ -26,39 +25,36 @@ class Shown(NamedTuple):
     summary: str = ""
     advice: str = ""
     instructions: tuple[Cited, ...] = ()
+    is_new_line: bool = False  # The first of them is from a line that the locked loop did not have.
 
 
-def _added(before: LockedLoop, now: Reading) -> Counter[str]:
-    """The kinds of work that there is more of, for each element."""
-    scale = scale_of(before.facts, now.facts)
-    pairs = (word.rpartition(":") for word in before.mix.split())
-    times = scale.most if scale else 1
-    had = Counter({kind: int(int(count) * times) for kind, _, count in pairs if count.isdecimal()})
-    return mix_of(now.scope.at(now.own)) - had
+def _new_lines(before: LockedLoop, now: Reading) -> set[int]:
+    """The addresses on one trip whose source lines the loop did not have."""
+    known, code = {"", *before.lines.split()}, now.scope.body.code
+    return {code[index].address for index in now.pace.path if before.lines and now.line_mark(index) not in known}
 
 
 def _of_cost(before: LockedLoop, now: Reading) -> tuple[str, Sequence[Instruction]]:
-    added, scope = _added(before, now), now.scope
-    waits = scope.at(now.pace.waited_for)
-    fresh = [
-        instruction for instruction in scope.at(now.pace.path) if not added.keys().isdisjoint(kinds_of(instruction))
-    ]
-    more = listed((f"{kind.replace('_', '-')} +{count}" for kind, count in added.most_common(4)), 4)
-    sentences = [f"For the same elements: {more}." * bool(added)]
+    loop, scope = now.as_loop(), now.scope
+    added, total, waits = added_work(before, loop), loop.work, scope.at(now.pace.waited_for)
     if now["cost"].value is None:
         return now["cost"].summary, waits
+    more = listed((f"{kind.replace('_', '-')} +{count}" for kind, count in added.most_common(4)), 4)
+    sentences = [f"For the same elements: {more}." * bool(added)]
     if waits:
         is_blocked = now.pace.bounds.blocked
         sentences.append("A load waits for a narrower store." if is_blocked else "Each trip waits for the last.")
-    # What is wholly new says most, and then what the trip waits for.
-    total = mix_of(scope.at(now.own))
+    new, awaited = _new_lines(before, now), {instruction.address for instruction in waits}
 
-    def novelty(instruction: Instruction) -> tuple[bool, float]:
-        return instruction in waits, max((added[kind] / total[kind] for kind in kinds_of(instruction)), default=0)
+    def novelty(instruction: Instruction) -> tuple[bool, bool, float]:
+        """A new line says most, then what the trip waits for, then a kind of work that is wholly new."""
+        share = max((added[kind] / total[kind] for kind in kinds_of(instruction) if total[kind]), default=0)
+        return instruction.address in new, instruction.address in awaited, share
 
-    return " ".join(filter(None, sentences)), sorted(
-        {*fresh, *waits}, key=lambda i: (novelty(i), -i.address), reverse=True
-    )
+    suspects = [instruction for instruction in scope.at(now.pace.path) if any(novelty(instruction)[1:])]
+    # Code from new lines that explains the added work is not diluted with more of the same kinds.
+    culprits = [instruction for instruction in suspects if instruction.address in new] or suspects
+    return " ".join(filter(None, sentences)), sorted(culprits, key=novelty, reverse=True)
 
 
 def _observed(
@@ -84,7 +80,9 @@ def _shown(difference: Difference, before: LockedLoop | None, now: Reading) -> S
         frames = body.debug.frames(instructions[0].address) if instructions else ()
         files = (body.sources.real(frame.file) for frame in frames if frame.line and not is_toolchain_file(frame.file))
         header = next((file for file in files if shown_path(file) != file), "")
-        return Shown(summary, advice, cite(body, instructions, header))
+        new = _new_lines(before, now) if before and difference.fact == "cost" else ()
+        is_new_line = bool(instructions) and instructions[0].address in new
+        return Shown(summary, advice, cite(body, instructions, header), is_new_line)
     return Shown()
 
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from subfloor.facts.selection import Selector
 from subfloor.features.lock.comparing import Thresholds
-from subfloor.features.lock.corrections import corrected, formerly
+from subfloor.features.lock.corrections import as_first_counted, corrected, formerly
+from subfloor.features.lock.cost import number
 from subfloor.features.lock.findings import Finding, Side, Spot, called, compare, judged
 from subfloor.features.lock.matching import must_stay
 from subfloor.features.lock.moves import Moves
@@ -27,6 +28,7 @@ from subfloor.model.wording import plural
 
 _STILL_THERE = "the function is still there"
 _MISREAD = "The code's counts are the same: an earlier subfloor misread it."
+_MAY_BE_MISREAD = "An earlier subfloor may have counted loops that are packed only in part."
 
 
 class Check:
@@ -41,7 +43,7 @@ class Check:
         self._chosen = self._selected()
         self.functions: list[Function] = []
         self.records: list[LockedFunction] = []
-        self._nameless: dict[Key, list[LockedFunction]] = {}
+        self._nameless: dict[Key, dict[Function, LockedFunction]] = {}
         self._read()
 
     def _selected(self) -> list[Function]:
@@ -92,7 +94,7 @@ class Check:
         for function, key, same in zip(functions, keys, standing, strict=True):
             record = (same or fresh.get(function) or LockedFunction(key, {}))._replace(key=key)
             if key.name == NAMELESS:
-                self._nameless.setdefault(key, []).append(record)
+                self._nameless.setdefault(key, {})[function] = record
                 if not (self._follows and record.loops):
                     continue
                 record = unnamed(record)
@@ -107,12 +109,30 @@ class Check:
                 return finding._replace(kind="unknown", summary=summary)
         return finding
 
+    def _recounted(self, locked: LockedFunction, found: list[Finding]) -> Iterator[Finding]:
+        """Format 1 counted some loops as vectorized that are not. Only the very same count shows that none was lost."""
+        pairs = self._nameless[locked.key].items()
+        recount = (as_first_counted(record, partial(FunctionReading, self.selector, f)) for f, record in pairs)
+        then = totals(locked.key, recount).facts
+        for finding in found:
+            fact = finding.difference.fact if finding.difference else ""
+            is_of_vectors = finding.is_trouble and fact.startswith("vector_loops")
+            if not is_of_vectors or number(then, fact) < number(locked.facts, fact):
+                yield finding
+            elif then[fact] == locked.facts[fact]:
+                yield finding._replace(kind="corrected", summary=f"{finding.summary} {_MISREAD}")
+                yield finding._replace(kind="holds", expectation=AS_LOCKED, summary="", difference=None)
+            else:
+                yield finding._replace(kind="unknown", summary=f"{finding.summary} {_MAY_BE_MISREAD}")
+
     def _of_totals(self, i: int) -> Iterator[Finding]:
         locked = self._locked[i]
         blank = Finding("gone", locked.key, Spot(i), None)
         if locked.key in self._nameless:
-            now = totals(locked.key, self._nameless[locked.key])
-            yield from judged(blank, self._thresholds(locked.key.target).of_totals(locked.facts, now.facts), True)
+            now = totals(locked.key, self._nameless[locked.key].values())
+            found = list(judged(blank, self._thresholds(locked.key.target).of_totals(locked.facts, now.facts), True))
+            is_suspect = not self._follows and any(finding.is_trouble for finding in found)
+            yield from self._recounted(locked, found) if is_suspect else found
             return
         blank = blank._replace(summary="The lock has totals for functions without a name, and now there are none.")
         has_vectors = any(value for fact, value in locked.facts.items() if fact.startswith("vector_loops"))
@@ -149,7 +169,9 @@ class Check:
                 not (pattern := Pattern(name)).is_glob and pattern.matches([locked.key.name])
                 for name in self.entry.recipe.select
             )
-            found = compare(*moves.sides(i, j), self._thresholds(locked.key.target), is_named or i in moves.hot)
+            is_one_trip = not locked.loops and "registers" in locked.facts  # Of a kernel's loop over its threads.
+            is_hot = is_named or is_one_trip or i in moves.hot
+            found = compare(*moves.sides(i, j), self._thresholds(locked.key.target), is_hot)
         if locked.key.name != now.key.name:
             summary = f"It was {short_name(locked.key.name)}."
             found.append(Finding("renamed", locked.key, Spot(i), Spot(j), "", summary))

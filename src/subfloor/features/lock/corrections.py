@@ -4,7 +4,7 @@ Format 1 has no digest of the code, only counts. Where those are as they were, a
 release, a fact that differs was corrected and did not get worse.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from subfloor.analysis.flow.graph import Loop
@@ -159,6 +159,21 @@ def _corrected_facts(locked: LockedFunction, now: FunctionReading) -> Iterator[s
 def _formerly(loop: LockedLoop) -> LockedLoop:
     facts = {fact: value for fact, value in loop.facts.items() if not rule_of(fact).is_cost}
     return loop._replace(label=loop.sight.former_label, facts=facts, data="")
+
+
+def as_first_counted(record: LockedFunction, read: Callable[[], FunctionReading]) -> LockedFunction:
+    """For totals: with the vectors that the first release saw in loops that are packed only in part."""
+
+    def may_differ(loop: LockedLoop) -> bool:
+        return loop.is_innermost and loop.facts.get("vectorized") is False and "packed-" in loop.mix
+
+    def counted(loop: LockedLoop, now: Reading) -> LockedLoop:
+        bits = _passed_for_vectors(now.scope) if may_differ(loop) else 0
+        return loop._replace(facts={**loop.facts, "vectorized": True, "vector_bits": bits}) if bits else loop
+
+    if not any(map(may_differ, record.loops)):
+        return record
+    return record._replace(loops=tuple(map(counted, record.loops, read().known_loops)))
 
 
 def formerly(function: LockedFunction) -> LockedFunction:

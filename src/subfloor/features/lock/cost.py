@@ -1,5 +1,6 @@
 """Whether a loop has changed in kind, or costs more for each element. The lock and `diff` both go by this."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,9 @@ from subfloor.features.lock.records import POINTER, Held, LockedLoop, Slack
 MARGIN = Slack(25, is_percent=True)
 SLOW_KINDS = ("atomics", "divides", "x87", "gathers", "bounds_checks")
 
+_SURE_MARGIN = Slack(10, is_percent=True)
 _LEAST_GROWTH = 0.5  # Cycles for each trip, below which the model cannot tell.
+_LEAST_OWN_GROWTH = 2  # The same around other loops, whose set-up varies by that much.
 _WORD_TO_BYTES = 4
 
 Facts = Mapping[str, Held]
@@ -86,6 +89,17 @@ def _of_cost(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
         yield Difference("cost", "better", was, cost, limit)
 
 
+def _of_own_cost(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
+    """Only what every trip pays counts as added, and it is weighed against the whole trip, inner loops included."""
+    if not (before.get("own_cost") and now.get("own_cost")):
+        return
+    was = round(number(before, "own_cost") + number(before, "other_cost"), 2)
+    cost = round(number(now, "own_cost") + min(number(before, "other_cost"), number(now, "other_cost")), 2)
+    limit = round(was + max(margin.of(was), _LEAST_OWN_GROWTH), 2)
+    if cost > limit:
+        yield Difference("cost", "worse", was, cost, limit)
+
+
 def _of_calls(before: LockedLoop, now: LockedLoop) -> Iterator[Difference]:
     """Around other loops, only a call that no trip avoids is likely to matter."""
     allowed = members(before.facts, "callees")
@@ -98,7 +112,8 @@ def _of_calls(before: LockedLoop, now: LockedLoop) -> Iterator[Difference]:
 
 def of_slow_kinds(before: Facts, now: Facts, scale: Scale | None, slack: Mapping[str, Slack]) -> Iterator[Difference]:
     """Without a scale, only the first of a kind counts: compilers copy code."""
-    for fact in SLOW_KINDS:
+    is_gpu = "tensor_cores" in before  # There, those that are held are listed even when 0.
+    for fact in (fact for fact in SLOW_KINDS if fact in before or not is_gpu):
         was, count = int(number(before, fact)), int(number(now, fact))
         limit = int(was * max(scale.most if scale else 1, 1) + (slack[fact].of(was) if fact in slack else 0))
         if count > limit and (scale or not was):
@@ -107,13 +122,39 @@ def of_slow_kinds(before: Facts, now: Facts, scale: Scale | None, slack: Mapping
             yield Difference(fact, "better", was, count, limit)
 
 
+def added_work(before: LockedLoop, now: LockedLoop) -> Counter[str]:
+    """The kinds of work that there is more of, for each element."""
+    scale = scale_of(before.facts, now.facts)
+    times = scale.most if scale else 1
+    return now.work - Counter({kind: int(count * times) for kind, count in before.work.items()})
+
+
+def _margin(before: LockedLoop, now: LockedLoop) -> Slack:
+    """The estimate is at its surest where a trip has one way round, and does all that it did and more."""
+    is_straight = before.facts.get("branches") == now.facts.get("branches") == 1
+    is_as_long = scale_of(before.facts, now.facts) == Scale(1, 1)
+    return _SURE_MARGIN if is_straight and is_as_long and before.work < now.work else MARGIN
+
+
+def _of_spills(before: LockedLoop, now: LockedLoop, is_costlier: bool, slack: Slack) -> Iterator[Difference]:
+    """Spills come and go with register allocation. The first in an innermost loop counts, and any that cost much."""
+    was, stores = int(number(before.facts, "spill_stores")), int(number(now.facts, "spill_stores"))
+    limit = int(was + slack.of(was))
+    computed = sum(count for kind, count in added_work(before, now).items() if kind not in ("load", "store"))
+    is_first = before.is_innermost and now.is_innermost and before.facts.get("spill_bytes") == 0
+    if stores > limit and (is_first or (is_costlier and stores - was > computed)):
+        yield Difference("spill_stores", "worse", was, stores, limit)
+
+
 def changes_in_cost(before: LockedLoop, now: LockedLoop, slack: Mapping[str, Slack]) -> list[Difference]:
     are_innermost = before.is_innermost and now.is_innermost
     scale = scale_of(before.facts, now.facts) if are_innermost else None
-    found = [*of_slow_kinds(before.facts, now.facts, scale, slack), *_of_calls(before, now)]
-    if are_innermost:
-        stores, allowed = number(now.facts, "spill_stores"), slack.get("spill_stores", Slack(0, False)).of(0)
-        if stores > allowed and before.facts.get("spill_bytes") == 0:
-            found.append(Difference("spill_stores", "worse", 0, stores, int(allowed)))
-        found += _of_cost(before.facts, now.facts, slack.get("cost", MARGIN))
-    return found
+    margin = slack.get("cost") or _margin(before, now)
+    of_cost = list((_of_cost if are_innermost else _of_own_cost)(before.facts, now.facts, margin))
+    is_costlier = any(difference.kind == "worse" for difference in of_cost)
+    return [
+        *of_slow_kinds(before.facts, now.facts, scale, slack),
+        *_of_calls(before, now),
+        *_of_spills(before, now, is_costlier, slack.get("spill_stores", Slack(0, is_percent=False))),
+        *of_cost,
+    ]

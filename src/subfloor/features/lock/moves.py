@@ -61,7 +61,11 @@ class Moves:
             parts = [f.facts for f in inlined] + [loop.facts for f in inlined for loop in f.loops]
             if brought := sum(number(part, fact) for part in parts):
                 found[fact] = int(number(facts, fact) + brought * max(number(facts, "calls"), 1))
-        return {fact: value for fact, value in found.items() if not (inlined and fact in ("cost", "spill_bytes"))}
+        return {
+            fact: value
+            for fact, value in found.items()
+            if not (inlined and fact in ("cost", "own_cost", "spill_bytes"))
+        }
 
     def sides(self, i: int, j: int) -> tuple[Side, Side]:
         old, new = self._locked[i], self._present[j]

@@ -165,11 +165,10 @@ class _Reader:
         own, loops = {"code": ""}, []
         facts = self._facts(own)
         while self._next.keyword in _LOOPS:
-            line, marks = self._take(), {"mix": "", "data": ""}
+            line, marks = self._take(), {"mix": "", "data": "", "lines": ""}
             held = self._facts(marks)
-            loops.append(
-                LockedLoop(_words(line, 1)[0], line.keyword != "machine-loop", held, marks["mix"], marks["data"])
-            )
+            has_source = line.keyword != "machine-loop"
+            loops.append(LockedLoop(_words(line, 1)[0], has_source, held, marks["mix"], marks["data"], marks["lines"]))
             if bool(loops[-1].facts) == (line.keyword == "other-loop"):
                 raise _Damage(line.number, f"this {line.keyword} has {'facts' if loops[-1].facts else 'no facts'}")
         if not facts and not any(loop.facts for loop in loops):

@@ -12,7 +12,7 @@ from subfloor.facts import FACTS
 from subfloor.facts.common import call_sites
 from subfloor.facts.cpu import features_needed
 from subfloor.facts.launch import launch_of
-from subfloor.facts.pace import SLOW, Pace, mix_of, on_every_trip
+from subfloor.facts.pace import SLOW, OuterPace, Pace, mix_of
 from subfloor.facts.registry import Evidence
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
@@ -106,9 +106,9 @@ class Reading:
 
     @cached_property
     def pace(self) -> Pace:
-        if not self.scope.main or self.scope.main.children:
-            raise Unknown("it is no innermost loop")
-        return Pace(self.scope, self.scope.main)
+        if not self.scope.main:
+            raise Unknown("it is no machine loop")
+        return OuterPace(self.scope, self._cycles) if self.scope.main.children else Pace(self.scope, self.scope.main)
 
     def _of_cost(self, name: str) -> Seen:
         scope = self.scope
@@ -122,15 +122,18 @@ class Reading:
             found = [check for check in checks if check.address in own]
             return Seen(len(found), "", found)
         if name == "always_calls":
-            blocks = (block for loop in self._cycles for block in on_every_trip(loop) if block.loop is loop)
+            blocks = (block for loop in self._cycles for block in loop.unavoidable() if block.loop is loop)
             sure = {instruction.address for block in blocks for instruction in scope.at(block.indices)}
             return Seen(frozenset(n for n, sites in self._calls.items() if any(i.address in sure for i in sites)), "")
         pace = self.pace
         if name == "spill_stores":
-            return Seen(len(pace.spill_stores), "", scope.at(pace.spill_stores))
+            stores = [touch.at for touch in pace.spills if touch.stores]
+            return Seen(len(stores), "", scope.at(stores))
+        if name == "other_cost":
+            return Seen(pace.rest if isinstance(pace, OuterPace) else None, "")
         if name in ("least_step", "most_step"):
             return Seen((min if name == "least_step" else max)(pace.steps, default=0), "")
-        return Seen(pace.cost if name == "cost" else pace.elements, "")
+        return Seen(pace.elements if name == "elements" else pace.cost, "")
 
     @cached_property
     def _calls(self) -> Mapping[str, list[Instruction]]:
@@ -151,7 +154,7 @@ class Reading:
         facts = ["calls", "callees"]
         facts += [] if target.is_virtual else ["spills", "spill_bytes"]
         if target.is_gpu:
-            facts += ["fp64", "load_bits", "tensor_cores", "tensor_serialized"]
+            facts += ["atomics", "divides", "fp64", "load_bits", "tensor_cores", "tensor_serialized"]
             facts += [] if target.is_virtual else ["async_copies", "bank_conflicts", "coalesced", "store_bits", "tma"]
         else:
             facts += ["vectorized", "vector_bits"]
@@ -191,6 +194,8 @@ class Reading:
         facts += ["always_calls"] if scope.main else []
         if scope.main and not scope.main.children and not scope.function.target.is_virtual:
             facts += ["cost"] if is_gpu else ["cost", "spill_stores", "elements", "least_step", "most_step"]
+        elif scope.main and not is_gpu:
+            facts += ["own_cost", "other_cost", "spill_stores"]
         return facts
 
     @cached_property
@@ -243,6 +248,13 @@ class Reading:
         terms = (term for stream in streams if stream.step for term in stream.start.terms)
         return " ".join(sorted({str(node.place) for node, factor in terms if node.is_entry and factor == 1}))
 
+    def line_mark(self, index: int) -> str:
+        """A checksum of the source line that an instruction is from. Empty where there is none."""
+        body = self.scope.body
+        frame = next((f for f in body.frames(index) if f.line and not is_toolchain_file(f.file)), None)
+        text = frame and plain_text([body.sources.line(frame.file, frame.line) or ""]).replace(" ", "")
+        return f"{zlib.crc32(text.encode(errors='replace')) & 0xFFFF:04x}" if text else ""
+
     @property
     def _sizes(self) -> dict[str, Held]:
         names = ("instructions", "branches", *["vector_loads"] * self.scope.function.target.is_gpu)
@@ -254,7 +266,10 @@ class Reading:
         mix = sorted(mix_of(scope.at(self.own)).items()) or [("jump", 1)] if is_machine_loop else []
         sight = Sight(place.file, place.line, self._sizes, self.former_label, tuple(inside))
         words = " ".join(f"{kind}:{count}" for kind, count in mix)
-        return LockedLoop(self.label, bool(self.source), self.facts, words, "" if self.source else self._data(), sight)
+        has_cost = "cost" in self.facts or "own_cost" in self.facts
+        lines = " ".join(sorted(set(map(self.line_mark, self.own)) - {""})) if has_cost else ""
+        data = "" if self.source else self._data()
+        return LockedLoop(self.label, bool(self.source), self.facts, words, data, lines, sight)
 
 
 class FunctionReading(Reading):

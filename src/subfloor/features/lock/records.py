@@ -1,6 +1,7 @@
 """What a lock holds. The facts and their directions are a part of its format, so they are listed here."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ NAMELESS = "(nameless)"
 UNNAMED = "(unnamed)"
 """One such function, for its loops."""
 POINTER = "(pointer)"
+_COUNT = re.compile(r"[0-9]{1,9}")
 
 Holds = Literal["cost", "both", "counts"]
 """`both` is what --strict asks for, and `counts` is all that format 1 recorded."""
@@ -68,6 +70,9 @@ RULES = {
     "elements": Rule(int, None, is_cost=True),
     "least_step": Rule(int, None, is_cost=True),
     "most_step": Rule(int, None, is_cost=True),
+    # Of a loop around others: its quickest way round, and what its inner loops and slower ways add on average.
+    "own_cost": Rule(float, None, is_cost=True),
+    "other_cost": Rule(float, None, is_cost=True),
     # Totals over the nameless functions of a file.
     "spilling_loops": Rule(int, "higher"),
     "undecided": Rule(int, "higher"),
@@ -126,11 +131,17 @@ class LockedLoop(NamedTuple):
     facts: Mapping[str, Held]  # Empty for a loop that is listed only so that it is not taken for one that is held.
     mix: str = ""  # How many of each kind of work, as in `add:2 load:1`. Empty where no machine loop is left.
     data: str = ""  # Without source: the arguments that it walks along.
+    lines: str = ""  # A checksum of each source line that it has code from, to tell which are new.
     sight: Sight = Sight()
 
     @property
     def is_innermost(self) -> bool:
         return "instructions" in self.facts
+
+    @property
+    def work(self) -> Counter[str]:
+        pairs = (word.rpartition(":") for word in self.mix.split())
+        return Counter({kind: int(count) for kind, _, count in pairs if _COUNT.fullmatch(count)})
 
 
 class Key(NamedTuple):

@@ -51,7 +51,8 @@ def _function(function: LockedFunction) -> list[str]:
     for loop in function.loops:
         keyword = "other-loop" if not loop.facts else "loop" if loop.has_source else "machine-loop"
         lines += [_line(1, keyword, loop.label), *_facts(2, loop.facts)]
-        lines += [_line(2, name, words) for name, words in (("data", loop.data), ("mix", loop.mix)) if words]
+        marks = {"data": loop.data, "mix": loop.mix, "lines": loop.lines}
+        lines += [_line(2, name, words) for name, words in marks.items() if words]
     return lines
 
 
