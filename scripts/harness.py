@@ -10,7 +10,7 @@ from subfloor.model.arch import Arch
 from subfloor.model.program import Input
 from subfloor.model.target import Target
 
-FOLDER = Path(__file__).resolve().parent.parent / "src" / "subfloor" / "features" / "lab" / "harness"
+FOLDER = Path(__file__).resolve().parent.parent / "src" / "subfloor" / "features" / "lab" / "calls" / "harness"
 
 
 def assembled(arch: Arch) -> str:

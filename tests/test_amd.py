@@ -14,7 +14,7 @@ from support import assert_holds, assert_refused, facts, tool, verdicts
 from subfloor.arch.amdgpu import decoder
 from subfloor.arch.amdgpu.occupancy import COMPUTE_UNITS, occupancy
 from subfloor.formats.gpu.offload_bundle import MAGIC, Bundle
-from subfloor.host import amd_disassembler
+from subfloor.host.drivers import amd_disassembler
 from subfloor.loading import amd
 from subfloor.loading.containers import Blob, Piece
 from subfloor.model.errors import SubfloorError

@@ -9,9 +9,9 @@ from support import ROOT, assert_refused
 
 from subfloor.features.lab import bench as timing
 from subfloor.features.lab.bench_statistics import compare, estimate, undisturbed
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_image import MachineCode, Subject
-from subfloor.features.lab.prototype_reader import parse_prototype
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.image import MachineCode, Subject
+from subfloor.features.lab.prototypes.reader import parse_prototype
 from subfloor.model.program import Input
 from subfloor.operations.bench import BenchRequest, bench
 

@@ -9,7 +9,7 @@ from array import array
 import pytest
 
 import subfloor
-from subfloor.features.lab import seal
+from subfloor.features.lab import seccomp
 
 HEADERS = ("stdio", "stdlib", "fcntl", "unistd", "signal", "pthread", "sys/mman")
 HEAD = "".join(f"#include <{name}.h>\n" for name in HEADERS)
@@ -107,7 +107,7 @@ def test_without_seccomp_it_is_called_once(called, monkeypatch, tmp_path):
     def refuse():
         raise OSError
 
-    monkeypatch.setattr(seal, "sealer", lambda: refuse)
+    monkeypatch.setattr(seccomp, "sealer", lambda: refuse)
     assert "no seccomp" in called(APPEND)["unchecked"]
     assert (tmp_path / "log").read_text() == "x"
 

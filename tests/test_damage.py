@@ -10,7 +10,7 @@ from platforms import link
 from support import assert_holds, assert_refused, cuda, tool
 
 from subfloor.formats.elf import Elf
-from subfloor.host import nvdisasm
+from subfloor.host.drivers import nvdisasm
 
 SCALE = int(os.environ.get("SUBFLOOR_FUZZ", "1"))
 CPU = """

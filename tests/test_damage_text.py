@@ -9,7 +9,7 @@ import re
 import pytest
 from support import assert_holds, verdicts
 
-from subfloor.features.lab.prototype_reader import parse_prototype
+from subfloor.features.lab.prototypes.reader import parse_prototype
 from subfloor.model.errors import SubfloorError
 
 SCALE = int(os.environ.get("SUBFLOOR_FUZZ", "1"))

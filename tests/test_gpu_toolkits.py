@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support import ROOT, assert_holds, assert_refused, cuda, facts, tool
 
-from subfloor.host import nvdisasm
+from subfloor.host.drivers import nvdisasm
 from subfloor.host.tools import bundled
 
 KERNEL = """

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from subfloor.host import llvm_mca
+from subfloor.host.drivers import llvm_mca
 
 LOOPS = """
     struct node { struct node *next; };

@@ -9,8 +9,8 @@ import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters
 
-from subfloor.features.lab.prototype_reader import parse_prototype
-from subfloor.features.lab.prototype_values import json_schema
+from subfloor.features.lab.prototypes.reader import parse_prototype
+from subfloor.features.lab.prototypes.values import json_schema
 from subfloor.operations.schemas import faults
 
 TWICE = {"source": "int twice(int x) { return 2 * x; }", "language": "c"}

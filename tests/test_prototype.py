@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subfloor.features.lab.call_inputs import Domain, arguments
-from subfloor.features.lab.prototype_reader import parse_prototype
-from subfloor.features.lab.prototype_values import bind, by_name, json_schema, plain
+from subfloor.features.lab.calls.inputs import Domain, arguments
+from subfloor.features.lab.prototypes.reader import parse_prototype
+from subfloor.features.lab.prototypes.values import bind, by_name, json_schema, plain
 from subfloor.model.errors import SubfloorError
 
 TYPES = [

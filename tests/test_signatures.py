@@ -5,7 +5,7 @@ import json
 import pytest
 
 import subfloor
-from subfloor.features.lab.prototype_reader import parse_prototype
+from subfloor.features.lab.prototypes.reader import parse_prototype
 from subfloor.model.program import Input
 
 CODEC = """#include <stddef.h>

@@ -7,7 +7,7 @@ import pytest
 
 import subfloor
 from subfloor.formats.gpu.triton_ir import products
-from subfloor.host import triton_child
+from subfloor.host.drivers import triton_child
 
 SOURCE = """
     import triton

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from subfloor.agent.tool import Context, Native, Tool
-from subfloor.features.lab.call_image import Subject, defined_in
-from subfloor.features.lab.prototype_reader import parse_prototype
-from subfloor.features.lab.prototype_values import json_schema
+from subfloor.features.lab.calls.image import Subject, defined_in
+from subfloor.features.lab.prototypes.reader import parse_prototype
+from subfloor.features.lab.prototypes.values import json_schema
 from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 from subfloor.operations.call import CallRequest, call

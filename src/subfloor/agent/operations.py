@@ -13,7 +13,7 @@ OPERATIONS = {name: command.effect for name, command in COMMANDS.items() if comm
 _STATUSES = {1: "something fails", 3: "something is unknown, which is no pass"}
 
 
-class Tailoring(NamedTuple):
+class Overrides(NamedTuple):
     """How a command differs for a model."""
 
     fixed: Mapping[str, Any] = {}  # Fields that bound the work.
@@ -22,45 +22,45 @@ class Tailoring(NamedTuple):
     of_view: Mapping[str, Any] = {}
 
 
-_TAILORED = {
-    "survey": Tailoring({"top": 20}),
-    "inspect": Tailoring({"detail_limit": 40, "lists_all": False}),
-    "check": Tailoring({"cite_limit": 20}, {0: "all holds"}, of_view={"limit": 20}),
-    "diff": Tailoring(
+_OVERRIDES = {
+    "survey": Overrides({"top": 20}),
+    "inspect": Overrides({"detail_limit": 40, "lists_all": False}),
+    "check": Overrides({"cite_limit": 20}, {0: "all holds"}, of_view={"limit": 20}),
+    "diff": Overrides(
         {"listing_limit": 12, "facts_limit": 400_000},
         {0: "the code is the same", 1: "the code differs"},
         of_view={"everything": False},
     ),
-    "fix": Tailoring(statuses={0: "it holds, already or with the patch", 1: "no patch passed"}),
-    "audit": Tailoring(of_view={"is_full": True}),
-    "trace": Tailoring(of_operation={"limit": 1000}),
-    "profile": Tailoring(of_view={"limit": 5}),
-    "superopt": Tailoring(of_view={"written": None}),
+    "fix": Overrides(statuses={0: "it holds, already or with the patch", 1: "no patch passed"}),
+    "audit": Overrides(of_view={"is_full": True}),
+    "trace": Overrides(of_operation={"limit": 1000}),
+    "profile": Overrides(of_view={"limit": 5}),
+    "superopt": Overrides(of_view={"written": None}),
 }
 
 
-def _text(name: str, tailoring: Tailoring, report: Any) -> str:
-    parts = [plain(function("views", COMMANDS[name].view)(report, **tailoring.of_view))]
+def _text(name: str, overrides: Overrides, report: Any) -> str:
+    parts = [plain(function("views", COMMANDS[name].view)(report, **overrides.of_view))]
     # On the command line a program's output passes straight through, so its view leaves it out.
     for field in ("stdout", "stderr", "assembly", "patch") if name != "call" else ():
         if content := getattr(report, field, None):
             parts.append(f"{field}:\n{content}")
     # The verdict comes first, since the rest may be on later pages.
-    meaning = {**_STATUSES, **tailoring.statuses}.get(report.status)
+    meaning = {**_STATUSES, **overrides.statuses}.get(report.status)
     return "\n".join([f"Status {report.status}: {meaning}."] * bool(meaning) + parts)
 
 
 def operation_tool(name: str) -> Tool:
-    effect, tailoring = OPERATIONS[name], _TAILORED.get(name, Tailoring())
+    effect, overrides = OPERATIONS[name], _OVERRIDES.get(name, Overrides())
     operation = function("operations", COMMANDS[name].operation)
     request = get_type_hints(operation).get("request")
 
     def act(arguments: dict[str, Any], context: Context) -> str:
         builder = Builder(context)
-        given = [builder.request(request, arguments)._replace(**tailoring.fixed)] if request else []
+        given = [builder.request(request, arguments)._replace(**overrides.fixed)] if request else []
         if context.narrow:
             context.narrow(builder.guard)
-        return _text(name, tailoring, operation(*given, **tailoring.of_operation))
+        return _text(name, overrides, operation(*given, **overrides.of_operation))
 
     description = " ".join((operation.__doc__ or "").split()) + " This runs the code." * (effect == "runs code")
     schema = request_schema(request) if request else record({})

@@ -9,7 +9,7 @@ from subfloor.agent.tool import Context
 from subfloor.features.confinement.allowed_flags import COMPILERS
 from subfloor.features.confinement.guard import Confinement
 from subfloor.features.confinement.sources_only import Guard
-from subfloor.features.lab.call_image import Subject
+from subfloor.features.lab.calls.image import Subject
 from subfloor.host.environment import toolchain_paths
 from subfloor.host.files import save
 from subfloor.model.errors import SubfloorError

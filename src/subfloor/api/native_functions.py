@@ -12,12 +12,12 @@ from importlib import import_module
 from itertools import combinations
 from typing import Any, NamedTuple, Self
 
-from subfloor.features.lab.call import Caller, Outcome
-from subfloor.features.lab.call_image import MachineCode, Subject, read_prototype
-from subfloor.features.lab.call_inputs import Domain
-from subfloor.features.lab.call_testing import Tolerance, trial
-from subfloor.features.lab.prototype import Parameter, Scalar
-from subfloor.features.lab.prototype_values import Rows, Value, bind, by_name, packed, unpacked
+from subfloor.features.lab.calls.caller import Caller, Outcome
+from subfloor.features.lab.calls.image import MachineCode, Subject, read_prototype
+from subfloor.features.lab.calls.inputs import Domain
+from subfloor.features.lab.calls.testing import Tolerance, trial
+from subfloor.features.lab.prototypes.types import Parameter, Scalar
+from subfloor.features.lab.prototypes.values import Rows, Value, bind, by_name, packed, unpacked
 from subfloor.host.shell_words import split_words
 from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits

@@ -1,5 +1,6 @@
 """The instruction sets, one folder and one record each, and how a target's name picks one."""
 
+import copyreg
 import re
 from functools import cache
 
@@ -20,6 +21,10 @@ CPU_ARCHES = [arch for arch in ARCHES.values() if not arch.gpus]
 
 def arch_named(name: str) -> Arch | None:
     return next((arch for arch in ARCHES.values() if name in (arch.name, *arch.spellings)), None)
+
+
+# Its parts cannot be pickled, and every process has them anyway.
+copyreg.pickle(Arch, lambda arch: (arch_named, (arch.name,)))  # type: ignore[arg-type,return-value]
 
 
 def is_native(arch: Arch) -> bool:

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 from subfloor.cli.call import values_of
 from subfloor.cli.options import Answer, LimitOptions
-from subfloor.features.lab.call_image import Subject, defined_in
-from subfloor.features.lab.prototype_reader import is_name, parse_prototype
+from subfloor.features.lab.calls.image import Subject, defined_in
+from subfloor.features.lab.prototypes.reader import is_name, parse_prototype
 from subfloor.host.shell_words import split_words
 from subfloor.loading import is_built
 from subfloor.model.errors import SubfloorError

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from subfloor.cli.options import Answer, LimitOptions
-from subfloor.features.lab.call_image import Subject
-from subfloor.features.lab.call_inputs import OneOf, Span
+from subfloor.features.lab.calls.image import Subject
+from subfloor.features.lab.calls.inputs import OneOf, Span
 from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.call import CallRequest, call, call_each

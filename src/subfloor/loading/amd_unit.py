@@ -11,7 +11,7 @@ from subfloor.arch.amdgpu.occupancy import MAX_BLOCK, occupancy
 from subfloor.formats.binary import parsing
 from subfloor.formats.gpu.code_object import CodeObject
 from subfloor.formats.image import Symbol
-from subfloor.host import amd_disassembler
+from subfloor.host.drivers import amd_disassembler
 from subfloor.host.tools import identity
 from subfloor.loading.functions import preferred
 from subfloor.model.debug import Debug

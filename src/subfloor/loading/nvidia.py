@@ -11,7 +11,7 @@ from subfloor.arch.nvidia.occupancy import occupancy
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.gpu.cubin import Cubin
 from subfloor.formats.gpu.inlined_calls import Restated, Stretch, from_blanks, from_ptx, stretches
-from subfloor.host import nvdisasm
+from subfloor.host.drivers import nvdisasm
 from subfloor.host.tools import identity
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown

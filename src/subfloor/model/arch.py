@@ -93,13 +93,6 @@ class Arch(NamedTuple):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
-
-
-def _named(name: str) -> Any:
-    return import_module("subfloor.arch").ARCHES[name]
-
 
 def lazy(module: str, name: str = "") -> Callable[[], Any]:
     """A module, or a name in it."""

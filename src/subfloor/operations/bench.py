@@ -7,13 +7,13 @@ from typing import Annotated, Any, NamedTuple
 from subfloor.facts.evidence import Compiled, compiled
 from subfloor.features.lab.bench import BLOCKS, MAX_FUNCTIONS, Timings, chained, measure
 from subfloor.features.lab.bench_statistics import Estimate, Verdict, compare, estimate
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_faults import Problem
-from subfloor.features.lab.call_image import Subject, read_prototype
-from subfloor.features.lab.call_inputs import Domain, arguments, combinations, domain_of, length_names
-from subfloor.features.lab.call_testing import Tolerance, difference
-from subfloor.features.lab.prototype import Prototype
-from subfloor.features.lab.prototype_values import Value, by_name, plain, shaped_like
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.faults import Problem
+from subfloor.features.lab.calls.image import Subject, read_prototype
+from subfloor.features.lab.calls.inputs import Domain, arguments, combinations, domain_of, length_names
+from subfloor.features.lab.calls.testing import Tolerance, difference
+from subfloor.features.lab.prototypes.types import Prototype
+from subfloor.features.lab.prototypes.values import Value, by_name, plain, shaped_like
 from subfloor.host import cpu
 from subfloor.host.progress import stage
 from subfloor.model.errors import SubfloorError

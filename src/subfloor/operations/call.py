@@ -6,12 +6,12 @@ from typing import Annotated, Any, NamedTuple
 
 from subfloor import loading, toolchains
 from subfloor.facts.evidence import Compiled, compiled
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_faults import Problem
-from subfloor.features.lab.call_image import Subject, read_prototype
-from subfloor.features.lab.call_inputs import OneOf, Span, arguments, combinations, domain_of
-from subfloor.features.lab.call_probes import probe
-from subfloor.features.lab.prototype_values import Value, bind, by_name, implied_lengths, plain
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.faults import Problem
+from subfloor.features.lab.calls.image import Subject, read_prototype
+from subfloor.features.lab.calls.inputs import OneOf, Span, arguments, combinations, domain_of
+from subfloor.features.lab.calls.probes import probe
+from subfloor.features.lab.prototypes.values import Value, bind, by_name, implied_lengths, plain
 from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 from subfloor.model.program import Input

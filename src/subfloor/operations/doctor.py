@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.features.lab.debuggee import INSTALL_QEMU, find_emulator
-from subfloor.host import amd_disassembler, cache, llvm_mca, nvdisasm
+from subfloor.host import cache
+from subfloor.host.drivers import amd_disassembler, llvm_mca, nvdisasm
 from subfloor.host.tools import bundled, bundled_cuda, install_extra, on_path, system_cuda
 from subfloor.model.errors import SubfloorError
 from subfloor.toolchains import bundled_clang, cython, fortran, go, hip, nasm, numba, rust

@@ -152,7 +152,7 @@ def _described(scope: Scope, loops: _Loops, request: InspectRequest) -> _Describ
 
 
 def _moved(described: _Described, scope: Scope, move: "Move") -> _Described:
-    from subfloor.features.inspect.moving import Mover
+    from subfloor.features.inspect.rebasing import Mover
 
     report, mover = described.report, Mover(scope, move)
     if report.listing or described.not_decoded:

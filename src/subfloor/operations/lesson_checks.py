@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from subfloor import toolchains
 from subfloor.facts.expression import Verdict
 from subfloor.features.confinement.guard import Confinement
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_image import Subject
-from subfloor.features.lab.call_inputs import Domain
-from subfloor.features.lab.call_probes import checked
-from subfloor.features.lab.call_testing import Tolerance, trial
-from subfloor.features.lab.prototype_reader import parse_prototype
-from subfloor.features.lab.prototype_values import bind, by_name, plain
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.image import Subject
+from subfloor.features.lab.calls.inputs import Domain
+from subfloor.features.lab.calls.probes import checked
+from subfloor.features.lab.calls.testing import Tolerance, trial
+from subfloor.features.lab.prototypes.reader import parse_prototype
+from subfloor.features.lab.prototypes.values import bind, by_name, plain
 from subfloor.features.lessons.catalogue import FOLDER, SUFFIXES, Lesson, lesson_named
 from subfloor.host.files import scratch_folder, write_atomically
 from subfloor.model.bits import signed

@@ -7,10 +7,10 @@ from subfloor.arch import is_native, lacking
 from subfloor.arch.x86 import X86
 from subfloor.arch.x86.forms import form_of
 from subfloor.facts.evidence import Compiled, compiled
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_image import MachineCode, Subject
-from subfloor.features.lab.call_testing import trial
-from subfloor.features.lab.prototype_reader import parse_prototype
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.image import MachineCode, Subject
+from subfloor.features.lab.calls.testing import trial
+from subfloor.features.lab.prototypes.reader import parse_prototype
 from subfloor.features.superopt import assembly
 from subfloor.features.superopt.accesses import Volatile
 from subfloor.features.superopt.contract import Footprint, Signature, footprint, outputs

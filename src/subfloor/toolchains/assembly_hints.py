@@ -25,7 +25,7 @@ _FAMILIES = {
 }
 
 
-class Slip(NamedTuple):
+class MixedSyntax(NamedTuple):
     line: int
     text: str
     message: str
@@ -45,7 +45,7 @@ def _statements(text: str, is_nasm: bool) -> Iterator[tuple[int, str, str]]:
             yield number, found[1].lower(), found[2].strip()
 
 
-def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[Slip]:
+def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[MixedSyntax]:
     """x86 operands in the other syntax. GNU's assembler accepts some, with another meaning than was meant."""
     found, lines, is_bare = [], text.split("\n"), True
     is_intel |= is_nasm
@@ -60,11 +60,11 @@ def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[Slip]
         elif is_intel and is_bare and _ATT.search(operands):
             advice = "Drop % and $, put the destination first, and write memory as [base + offset]."
             message = f"has AT&T operands, but {'NASM reads' if is_nasm else 'this part is in'} Intel syntax"
-            found.append(Slip(number, lines[number - 1].strip(), message, advice))
+            found.append(MixedSyntax(number, lines[number - 1].strip(), message, advice))
         elif not is_intel and (seen := _INTEL.search(operands)) and seen[0].strip(" ,[]+-*").lower() not in defined:
             advice = "Write %register and $number with the destination last, or add `.intel_syntax noprefix`."
             message = "has Intel operands, but this part is in AT&T syntax"
-            found.append(Slip(number, lines[number - 1].strip(), message, advice))
+            found.append(MixedSyntax(number, lines[number - 1].strip(), message, advice))
     return found
 
 

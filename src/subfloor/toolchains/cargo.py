@@ -11,7 +11,16 @@ from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build
 from subfloor.toolchains import rust
-from subfloor.toolchains.job import Built, CompileError, Job, kept_folder, require_utf8, version_number, version_of
+from subfloor.toolchains.job import (
+    Built,
+    CompileError,
+    Job,
+    kept_folder,
+    require_cpu,
+    require_utf8,
+    version_number,
+    version_of,
+)
 
 _MANIFEST = "Cargo.toml"
 _LINKED = frozenset({"bin", "cdylib", "dylib", "staticlib"})
@@ -69,8 +78,7 @@ def _artifacts(messages: str, members: Sequence[str]) -> Iterator[str]:
 
 
 def build(job: Job) -> Built:
-    if job.target and job.target.is_gpu:
-        raise SubfloorError(f"A Cargo package is built for CPUs here, not for {job.target}. Leave out --target.")
+    require_cpu(job, "A Cargo package")
     if job.cc and os.path.basename(job.cc) != "cargo":
         raise SubfloorError(f"{job.cc} cannot build a Cargo package. Leave out --cc, or give the path of cargo.")
     cargo = on_path(job.cc or "cargo") or (None if job.cc else on_path(os.path.expanduser("~/.cargo/bin/cargo")))

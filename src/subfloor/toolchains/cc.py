@@ -12,6 +12,7 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Remark
 from subfloor.model.target import Target
 from subfloor.toolchains import bundled_clang
+from subfloor.toolchains.build_cache import compile_cached
 from subfloor.toolchains.job import (
     Built,
     CompileError,
@@ -25,7 +26,6 @@ from subfloor.toolchains.job import (
     without,
 )
 from subfloor.toolchains.messages import warnings_in
-from subfloor.toolchains.recall import compile_or_recall
 from subfloor.toolchains.retarget import retarget
 
 _REMARK = re.compile(r"^(.+?):(\d+):\d+: (?:missed|remark): +(.*?)(?: \[-Rpass[^\]]*\])?$", re.MULTILINE)
@@ -114,10 +114,10 @@ def _compile(job: Job, compiler: Compiler, command: list[str]) -> Output:
     else:
         remarks = [f"-fopt-info-vec-missed={job.scratch_file('remarks')}"]
     try:  # Remarks cost time, and nobody reads those of a whole project.
-        return compile_or_recall(job, command, [*action, *(() if job.database else remarks)])
+        return compile_cached(job, command, [*action, *(() if job.database else remarks)])
     except CompilerCrash:
         # Asked for its reasons, a vectorizer goes on past the first, into code that it cannot handle (computed goto).
-        return compile_or_recall(job, command, action)
+        return compile_cached(job, command, action)
 
 
 def build(job: Job) -> Built:

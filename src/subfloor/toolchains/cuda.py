@@ -5,7 +5,7 @@ import re
 import sys
 
 from subfloor.arch.nvidia import PTX, SASS
-from subfloor.host import nvrtc
+from subfloor.host.drivers import nvrtc
 from subfloor.host.files import read_text
 from subfloor.host.tools import bundled, bundled_cuda, install_extra, on_path, system_cuda
 from subfloor.model.errors import SubfloorError
@@ -95,7 +95,7 @@ def _build(job: Job) -> Built:
     level, notes = optimised(job, is_given, "-O3")
     flags = (*project, *architecture, *level, *given)
     flags += () if {"-G", "--device-debug", "-lineinfo"}.intersection(flags) else ("-lineinfo",)
-    output = nvcc_steps.compile_or_recall(job, [nvcc, *flags, "-fatbin", "-o", job.scratch_file("out"), "-x", "cu"])
+    output = nvcc_steps.compile_cached(job, [nvcc, *flags, "-fatbin", "-o", job.scratch_file("out"), "-x", "cu"])
     notes += _losses(output.messages)
     described = Build(
         job.source, name, version_number(version_of([nvcc])), flags, notes, read=output.read, tools=output.tools

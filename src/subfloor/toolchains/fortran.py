@@ -19,6 +19,7 @@ from subfloor.toolchains.job import (
     checked,
     compile_with,
     optimised,
+    require_cpu,
     run_tool,
     version_number,
     version_of,
@@ -116,8 +117,7 @@ def _namings(source: str) -> tuple[Naming, ...]:
 
 
 def build(job: Job) -> Built:
-    if job.target and job.target.is_gpu:
-        raise SubfloorError(f"Fortran is built for CPUs here, not for {job.target}. Leave out --target.")
+    require_cpu(job, "Fortran")
     compiler = _find(job)
     listed, given = (without(flags, cc.OWN_OUTPUT, r"-o|-M[FTQ]") for flags in (job.project_flags or (), job.flags))
     if job.target:

@@ -15,7 +15,17 @@ from subfloor.model.names import dotted
 from subfloor.model.program import Build, Naming
 from subfloor.model.target import Target
 from subfloor.model.wording import listed
-from subfloor.toolchains.job import Built, CompileError, Job, checked, require_utf8, version_number, version_of, written
+from subfloor.toolchains.job import (
+    Built,
+    CompileError,
+    Job,
+    checked,
+    require_cpu,
+    require_utf8,
+    version_number,
+    version_of,
+    written,
+)
 
 INSTALL = "apt install golang-go (or dnf install golang, brew install go)"
 MANIFEST = "go.mod"
@@ -155,8 +165,7 @@ def _built(job: Job, space: _Workspace, release: str) -> Built:
 
 
 def build(job: Job) -> Built:
-    if job.target and job.target.is_gpu:
-        raise SubfloorError(f"Go is built for CPUs, not for {job.target}. Leave out --target.")
+    require_cpu(job, "Go")
     if job.cc and not os.path.basename(job.cc).startswith("go"):
         raise SubfloorError(f"{job.cc} cannot build Go. Leave out --cc, or give the path of go.")
     if not (go := find(job.cc)):

@@ -4,10 +4,12 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from subfloor.host import cache, process
+from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.launch import Launch
 from subfloor.model.program import Build, Naming, Unread
@@ -84,6 +86,20 @@ def optimised(job: Job, is_given: bool, *default: str) -> tuple[tuple[str, ...],
     if job.project_flags is not None:
         return (), ("The project builds this file without optimisation, so it was built that way here.",)
     return default, (f"No optimisation flag was given, so it was built with {' '.join(default)}.",)
+
+
+def require_cpu(job: Job, what: str) -> None:
+    if job.target and job.target.is_gpu:
+        raise SubfloorError(f"{what} is built for CPUs here, not for {job.target}. Leave out --target.")
+
+
+def python_with(job: Job, package: str) -> str:
+    """The Python that is to import the source."""
+    python = sys.executable if job.cc in (None, "bundled", package.lower()) else on_path(job.cc or "")
+    if not python or "python" not in os.path.basename(python):
+        raise SubfloorError(f"For {package}, --cc names the Python that has {package} installed; {job.cc} is not one.")
+    require_utf8(job, package)
+    return python
 
 
 def require_utf8(job: Job, tool: str) -> None:

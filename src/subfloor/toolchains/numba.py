@@ -2,21 +2,19 @@
 
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from subfloor.arch import is_native
-from subfloor.host import numba_child
-from subfloor.host.numba_child import DECLARED, Compiled
-from subfloor.host.tools import on_path
+from subfloor.host.drivers import numba_child
+from subfloor.host.drivers.numba_child import DECLARED, Compiled
 from subfloor.model.errors import SubfloorError
 from subfloor.model.names import dotted
 from subfloor.model.program import Alias, Build, Naming
 from subfloor.model.target import Target
 from subfloor.model.wording import listed
-from subfloor.toolchains.job import Built, CompileError, Job, compile_with, require_utf8
+from subfloor.toolchains.job import Built, CompileError, Job, compile_with, python_with
 
 INSTALL = "pip install numba"
 _RUNS = "The file was imported to find its functions, which runs its top-level code."
@@ -53,10 +51,7 @@ def build(job: Job) -> Built:
             "A Numba function needs the types of its arguments: --signature 'float32[::1], int64', or "
             f"--signature {DECLARED} for those in the decorators. {name} is then imported, which runs it."
         )
-    python = sys.executable if job.cc in (None, "bundled", "numba") else on_path(job.cc or "")
-    if not python or "python" not in os.path.basename(python):
-        raise SubfloorError(f"For Numba, --cc names the Python that has Numba installed; {job.cc} is not one.")
-    require_utf8(job, "Numba")
+    python = python_with(job, "Numba")
     flags = tuple(flag for flag in job.flags if not flag.startswith("-I"))
     variables = {"NUMBA_CACHE_DIR": job.scratch_file("cache"), "NUMBA_DISABLE_JIT": "0", **_variables(job.target)}
     # A copy of the file imports what lies beside the original.

@@ -9,7 +9,7 @@ from subfloor.host import cache
 from subfloor.host.tools import identity, on_path
 from subfloor.model.debug import escaped, restored
 from subfloor.model.errors import SubfloorError
-from subfloor.toolchains import recall, shell
+from subfloor.toolchains import build_cache, shell
 from subfloor.toolchains.job import CompileError, Job, Output, checked, run_tool, written
 
 _LINE_MARK = re.compile(rb'\n(# \d+ ")((?:[^"\\\n]|\\.)*)')
@@ -76,7 +76,7 @@ def _unquoted(literal: bytes) -> str:
     return os.fsdecode(literal.decode("unicode_escape").encode("latin-1"))
 
 
-def compile_or_recall(job: Job, command: Sequence[str]) -> Output:
+def compile_cached(job: Job, command: Sequence[str]) -> Output:
     """The preprocessor always runs, and the later steps read nothing of the user's but what it writes."""
     steps, variables = _plan(job, command)
 
@@ -93,18 +93,18 @@ def compile_or_recall(job: Job, command: Sequence[str]) -> Output:
             text, found = _respell(step[-1])
             texts.append(text)
             names |= found
-    tools = recall.steps_of(job, late, {**os.environ, **variables})
+    tools = build_cache.steps_of(job, late, {**os.environ, **variables})
     library = os.path.join(variables.get("NVVMIR_LIBRARY_DIR", ""), "libdevice.10.bc")
     name = None
     if tools and texts and os.path.isfile(library):
         name = cache.key("nvcc", tools.key, identity(library), *texts)
-    if name and (entry := recall.recalled(name)):
-        return entry[2]
+    if name and (entry := build_cache.lookup(name)):
+        return entry.output
     messages = "".join(map(run, late))
     read = sorted(filter(os.path.isfile, (os.path.join(job.folder, name) for name in names)))
     output = Output(written(job), messages, tuple(read))
     if name and tools:
         preprocessors = filter(None, (on_path(step[0], {**os.environ, **variables}) for step in early))
         output = output._replace(tools=(command[0], *preprocessors, *tools.files, library))
-        recall.remember(name, output)
+        build_cache.store(name, build_cache.Entry(output))
     return output

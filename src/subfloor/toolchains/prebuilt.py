@@ -5,7 +5,7 @@ import re
 from itertools import pairwise
 
 from subfloor.model.errors import SubfloorError
-from subfloor.toolchains import cc, recall
+from subfloor.toolchains import build_cache, cc
 from subfloor.toolchains.job import Built, Job, without
 
 _LINE_TABLES = re.compile(r"-g(gdb)?[23]?|-gdwarf(-\d)?")
@@ -24,10 +24,10 @@ def existing(job: Job) -> Built | None:
     try:
         built_at = os.stat(path).st_mtime_ns
         compiler = cc.find(job.cc, job.language)
-        if not recall.is_older([job.source, job.database], built_at):
+        if not build_cache.is_older([job.source, job.database], built_at):
             return None
-        found = recall.inputs(job, [*compiler.command, *flags])
-        if not found or not recall.is_older([*found.read, *found.tools], built_at):
+        found = build_cache.inputs(job, [*compiler.command, *flags])
+        if not found or not build_cache.is_older([*found.read, *found.tools], built_at):
             return None
         with open(path, "rb") as file:
             data = file.read()

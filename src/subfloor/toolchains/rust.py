@@ -9,7 +9,16 @@ from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Remark
 from subfloor.model.target import Target
-from subfloor.toolchains.job import Built, Job, compile_with, optimised, require_utf8, version_number, version_of
+from subfloor.toolchains.job import (
+    Built,
+    Job,
+    compile_with,
+    optimised,
+    require_cpu,
+    require_utf8,
+    version_number,
+    version_of,
+)
 
 INSTALL = "https://rustup.rs, or apt install rustc"
 KEEP_SMALL_FUNCTIONS = "-Zcross-crate-inline-threshold=never"
@@ -25,8 +34,7 @@ def target_flags(target: Target | None) -> list[str]:
 
 
 def build(job: Job) -> Built:
-    if job.target and job.target.is_gpu:
-        raise SubfloorError(f"Rust is built for CPUs here, not for {job.target}. Leave out --target.")
+    require_cpu(job, "Rust")
     if job.cc and "rustc" not in os.path.basename(job.cc):
         raise SubfloorError(f"{job.cc} cannot build Rust, and no Rust compiler is bundled. Use --cc rustc.")
     rustc = on_path(job.cc or "rustc") or (None if job.cc else on_path(os.path.expanduser("~/.cargo/bin/rustc")))

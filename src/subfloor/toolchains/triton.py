@@ -3,21 +3,19 @@
 import inspect
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from subfloor.arch.nvidia import SASS
-from subfloor.host import triton_child
+from subfloor.host.drivers import triton_child
 from subfloor.host.files import read_text, scratch_folder
-from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
 from subfloor.model.launch import Launch, Shape
 from subfloor.model.program import Build, Unread
 from subfloor.model.target import Target
-from subfloor.toolchains.job import Built, CompileError, Job, checked, require_utf8, run_tool, written
+from subfloor.toolchains.job import Built, CompileError, Job, checked, python_with, run_tool, written
 
 _RUNS = "The file was imported to find its kernels, which runs its top-level code."
 
@@ -34,10 +32,7 @@ def build(job: Job) -> Built:
             f"--signature '*fp16:16, *fp32, i32, BLOCK=64' (:16 promises a multiple of 16). {name} is then imported, "
             "which runs it."
         )
-    python = sys.executable if job.cc in (None, "bundled", "triton") else on_path(job.cc or "")
-    if not python or "python" not in os.path.basename(python):
-        raise SubfloorError(f"For Triton, --cc names the Python that has Triton installed; {job.cc} is not one.")
-    require_utf8(job, "Triton")
+    python = python_with(job, "Triton")
     architecture = target.chip.rpartition("_")[2]
     flags = tuple(flag for flag in job.flags if not flag.startswith("-I"))
     command = [python, triton_child.__file__, job.source, job.scratch, architecture, *flags]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from subfloor.facts.evidence import shown_path
-from subfloor.features.lab.call_faults import Problem
+from subfloor.features.lab.calls.faults import Problem
 from subfloor.operations.call import CallReport, CallsReport
 from subfloor.views.text import Row, Span, build_rows, prose, row
 

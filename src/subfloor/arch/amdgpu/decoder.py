@@ -13,7 +13,7 @@ from subfloor.arch.amdgpu.lifter import AmdEncoding, condition
 from subfloor.arch.amdgpu.memory import transfers
 from subfloor.arch.amdgpu.operands import integer, registers, split
 from subfloor.arch.words import BITS
-from subfloor.host import amd_disassembler
+from subfloor.host.drivers import amd_disassembler
 from subfloor.model.gpu import Threads, lane_of
 from subfloor.model.instruction import UNDECODED, Access, Convention, Encoding, Flow, Form, Instruction, Trait, Work
 from subfloor.model.semantics import Label, Register, Space, Statement, truncated

@@ -7,7 +7,7 @@ from fnmatch import filter as matching
 from functools import cache
 
 from subfloor.arch.amdgpu import reference
-from subfloor.host import amd_disassembler
+from subfloor.host.drivers import amd_disassembler
 from subfloor.model.errors import Unknown, suggestion
 
 _GENERATIONS = ("gfx950", "gfx1201", "gfx1100", "gfx1030", "gfx942", "gfx90a", "gfx1250")

@@ -60,10 +60,12 @@ def _accesses(name: str, operands: tuple[Expression, ...]) -> tuple[Access, ...]
         return ()
     if plain := _PLAIN_ACCESS.fullmatch(name):
         moved = operands[0].name if isinstance(operands[0], Register) else None
-        return (Access(*address[:2], ACCESS_BYTES[plain[2]], plain[1] == "l", plain[1] == "s", moved),)
+        return (
+            Access(address.terms, address.constant, ACCESS_BYTES[plain[2]], plain[1] == "l", plain[1] == "s", moved),
+        )
     if atomic := _ATOMIC_ACCESS.fullmatch(name):
-        return (Access(*address[:2], ACCESS_BYTES[atomic[2]], atomic[1] != "sc", atomic[1] != "lr"),)
-    return (Access(*address[:2], 0, False, True),) if name == "cbo.zero" else ()
+        return (Access(address.terms, address.constant, ACCESS_BYTES[atomic[2]], atomic[1] != "sc", atomic[1] != "lr"),)
+    return (Access(address.terms, address.constant, 0, False, True),) if name == "cbo.zero" else ()
 
 
 @lru_cache(maxsize=1 << 17)

@@ -101,7 +101,7 @@ class Comments:
         found: dict[str, dict[int, list[Function]]] = {}
         for body in self._bodies:
             places = {body.debug.declared, *(frame for frames in body.debug.stacks for frame in frames)}
-            for file, line in {place[:2] for place in places if place}:
+            for file, line in {(place.file, place.line) for place in places if place}:
                 found.setdefault(self._sources.real(file), {}).setdefault(line, []).append(body.function)
         return found
 

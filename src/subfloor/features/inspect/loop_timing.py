@@ -167,7 +167,7 @@ def simulate(trips: Sequence[Trip]) -> None:
             groups.setdefault((trip.scope.function.target.arch.machine, _cpu(trip.scope)), []).append(trip)
     if not groups:
         return
-    from subfloor.host import llvm_mca
+    from subfloor.host.drivers import llvm_mca
 
     if mca := llvm_mca.find():
         for (machine, cpu), group in groups.items():

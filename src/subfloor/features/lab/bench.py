@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from subfloor.features.lab.bench_loops import ENTRY, Copy, Load, Pool
 from subfloor.features.lab.bench_statistics import compare, estimate, undisturbed
-from subfloor.features.lab.call import Caller
-from subfloor.features.lab.call_faults import diagnose
-from subfloor.features.lab.call_process import CHAIN, EMPTY, SCHEDULE, TICKS, TIMED, Stopped
-from subfloor.features.lab.prototype import Prototype
-from subfloor.features.lab.prototype_values import Value
+from subfloor.features.lab.calls.caller import Caller
+from subfloor.features.lab.calls.faults import diagnose
+from subfloor.features.lab.calls.process import CHAIN, EMPTY, SCHEDULE, TICKS, TIMED, Stopped
+from subfloor.features.lab.prototypes.types import Prototype
+from subfloor.features.lab.prototypes.values import Value
 from subfloor.host.progress import advance
 from subfloor.model.errors import SubfloorError
 

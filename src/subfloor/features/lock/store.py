@@ -7,7 +7,7 @@ from collections.abc import Callable
 from subfloor.features.lock.reader import read
 from subfloor.features.lock.records import Lock
 from subfloor.features.lock.writer import write
-from subfloor.host.exclusion import exclusively
+from subfloor.host.file_lock import exclusively
 from subfloor.host.files import required_text
 from subfloor.host.folders import folders_upward
 from subfloor.host.outputs import Kind, Output

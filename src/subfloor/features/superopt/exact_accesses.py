@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from subfloor import toolchains
-from subfloor.features.lab.prototype_reader import parse_prototype
+from subfloor.features.lab.prototypes.reader import parse_prototype
 from subfloor.features.superopt.contract import Signature
 from subfloor.features.superopt.instructions import RSP
 from subfloor.features.superopt.lifting import lift

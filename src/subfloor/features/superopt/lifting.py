@@ -98,6 +98,12 @@ def _register(register: iced.Register_) -> Register:
     return Register(iced.RegisterExt.number(iced.RegisterExt.full_register(register)), register in _HIGH)
 
 
+class _Shown(NamedTuple):
+    operand: Operand
+    kinds: str
+    width: int  # 0 for an immediate.
+
+
 class _Lifter:
     def __init__(self, code: Routine) -> None:
         self._name, self._unit = code.name, code.unit
@@ -125,8 +131,7 @@ class _Lifter:
             _refuse(self._name, raw, "takes an argument on the stack")
         return cell
 
-    def _shown(self, raw: iced.Instruction, machine: Machine) -> Iterator[tuple[Operand, str, int]]:
-        """Each operand, with its kind and its width; an immediate has none."""
+    def _shown(self, raw: iced.Instruction, machine: Machine) -> Iterator[_Shown]:
         for number in range(raw.op_count):
             kind = raw.op_kind(number)
             if kind == OpKind.REGISTER:
@@ -135,12 +140,12 @@ class _Lifter:
                     _refuse(
                         self._name, raw, "uses a vector or floating-point register (-mgeneral-regs-only avoids that)"
                     )
-                yield _register(register), "r", 8 * iced.RegisterExt.size(register)
+                yield _Shown(_register(register), "r", 8 * iced.RegisterExt.size(register))
             elif kind == OpKind.MEMORY:
                 size = iced.MemorySizeExt.size(raw.memory_size)
-                yield self._memory(raw, machine, size), "m", 8 * size
+                yield _Shown(self._memory(raw, machine, size), "m", 8 * size)
             elif OpKind.IMMEDIATE8 <= kind <= OpKind.IMMEDIATE32TO64:
-                yield Immediate(signed(raw.immediate(number), 64)), "in", 0
+                yield _Shown(Immediate(signed(raw.immediate(number), 64)), "in", 0)
             else:
                 _refuse(self._name, raw, "has an instruction that is not supported")
 
@@ -159,7 +164,7 @@ class _Lifter:
         if name == "lea":
             return self._lea(raw)
         shown = list(self._shown(raw, machine))
-        if name in ("rcl", "rcr") and shown[1][0] == Immediate(1):
+        if name in ("rcl", "rcr") and shown[1].operand == Immediate(1):
             shown.pop()
         for operation in () if raw.has_lock_prefix else OPERATIONS:
             if operation.mnemonic == name and (operands := _fit(operation, shown)) is not None:
@@ -206,7 +211,7 @@ class _Lifter:
             self._run(self._step(raw, machine), machine, raw.ip)
 
 
-def _fit(operation: Operation, shown: Sequence[tuple[Operand, str, int]]) -> tuple[Operand, ...] | None:
+def _fit(operation: Operation, shown: Sequence[_Shown]) -> tuple[Operand, ...] | None:
     if sum(slot.is_shown for slot in operation.slots) != len(shown):
         return None
     operands, rest = list[Operand](), iter(shown)

@@ -46,6 +46,12 @@ def constants_in(terms: Sequence[Term]) -> list[int]:
     return sorted({term.value for term in in_order(terms) if term.kind == "const"})
 
 
+class _Case(NamedTuple):
+    differs: Term
+    left: list[Term]  # The outputs of each side.
+    right: list[Term]
+
+
 class Question:
     """Undefined results, and all that a function finds in registers that hold no argument, may be anything."""
 
@@ -55,7 +61,7 @@ class Question:
         if may_overlap(signature, memory):
             self._cases.append(self._case(left, right, memory.cells))
 
-    def _case(self, left: Runner, right: Runner, cells: Sequence[Cell]) -> tuple[Term, list[Term], list[Term]]:
+    def _case(self, left: Runner, right: Runner, cells: Sequence[Cell]) -> _Case:
         first, second = left("left ", cells), right("right ", cells)
         ours, theirs = (outputs(self._signature, self._memory, machine) for machine in (first, second))
         # Traces of accesses may differ in length, and then so do their counts wherever the longer one is used.
@@ -63,11 +69,11 @@ class Question:
         for one, other in combinations(cells, 2):
             if one.base != other.base:
                 differs &= ~first.coincide(one, other) | first_byte(one).test("eq", first_byte(other))
-        return differs, ours, theirs
+        return _Case(differs, ours, theirs)
 
     def _differing(self, case: int, given: dict[str, int]) -> Comparison:
-        _, ours, theirs = self._cases[case]
-        return Comparison("differs", given, evaluator(ours)(given), evaluator(theirs)(given), overlaps=case > 0)
+        left, right = evaluator(self._cases[case].left), evaluator(self._cases[case].right)
+        return Comparison("differs", given, left(given), right(given), overlaps=case > 0)
 
     def _inputs(self, claim: Term, count: int, seed: int, overlaps: bool) -> Iterator[dict[str, int]]:
         rng, names, constants = random.Random(seed), [term.name for term in variables([claim])], constants_in([claim])
@@ -78,7 +84,7 @@ class Question:
 
     def test(self, count: int, seed: int) -> Comparison:
         """On `count` inputs, and on some more where pointers may overlap."""
-        for case, (claim, _, _) in enumerate(self._cases):
+        for case, claim in enumerate(each.differs for each in self._cases):
             differs = evaluator([claim])
             for given in self._inputs(claim, min(count // 2, _OVERLAPS) if case else count, seed, case > 0):
                 if differs(given)[0]:
@@ -102,7 +108,7 @@ class Question:
 
     def prove(self, seconds: float) -> Comparison:
         deadline = time.monotonic() + seconds
-        for case, (claim, _, _) in enumerate(self._cases):
+        for case, claim in enumerate(each.differs for each in self._cases):
             answer = "unknown" if case else refute(claim, min(seconds / 4, _DIRECT_SECONDS))
             if answer == "unknown":
                 claim = self._swept(claim, 0.7 * (deadline - time.monotonic()), case > 0)

@@ -10,8 +10,8 @@ from subfloor.arch.x86 import X86
 from subfloor.arch.x86.engine import IS_ICED
 from subfloor.arch.x86.forms import form_of
 from subfloor.facts.selection import Selector
-from subfloor.features.lab.prototype import Parameter, Prototype
-from subfloor.features.lab.prototype_reader import is_name, parse_prototype
+from subfloor.features.lab.prototypes.reader import is_name, parse_prototype
+from subfloor.features.lab.prototypes.types import Parameter, Prototype
 from subfloor.features.superopt.contract import ARGUMENT_REGISTERS, Argument, Footprint, Signature
 from subfloor.features.superopt.instructions import OPERATIONS, RAX
 from subfloor.features.superopt.lifting import Routine, lift, routine

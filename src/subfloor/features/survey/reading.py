@@ -18,7 +18,7 @@ from subfloor.host.parallel import each
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Build, Unread
-from subfloor.toolchains.recall import is_older
+from subfloor.toolchains.build_cache import is_older
 
 _SECONDS_A_FILE, _SECONDS_A_BYTE = 0.3, 2e-5  # They only decide how work is shared out.
 _CLOCK_STEP = 20_000_000  # Nanoseconds by which a file's time may lag.

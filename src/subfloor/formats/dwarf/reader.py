@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from subfloor.formats.binary import Cursor, parsing, unpack_zdebug
 from subfloor.formats.dwarf import entries
@@ -37,6 +37,14 @@ _CONVENTIONS = {
 _MAX_HOPS = 32
 
 
+class _Span(NamedTuple):
+    """Of code."""
+
+    start: int
+    stop: int
+    unit: int  # Its offset.
+
+
 class Dwarf:
     """`beside` are the paths of the files that it came from, near which the rest of it may lie."""
 
@@ -53,8 +61,8 @@ class Dwarf:
         return self._companions.files(self._file)
 
     @cached_property
-    def _spans(self) -> list[tuple[int, int, int]]:
-        """Start and end of code, and the offset of its unit, in address order."""
+    def _spans(self) -> list[_Span]:
+        """In address order."""
         cursor, spans = Cursor(self._sections(".debug_aranges")), []
         while cursor.at + 16 <= len(cursor.data):
             start = cursor.at
@@ -64,12 +72,12 @@ class Dwarf:
             cursor.at += 2 + -(cursor.at + 2 - start) % 16
             while cursor.at + 16 <= end:
                 address, size = cursor.fixed(8), cursor.fixed(8)
-                spans.append((address, address + size, unit))
+                spans.append(_Span(address, address + size, unit))
             cursor.at = end
-        listed = {unit for _, _, unit in spans}
+        listed = {span.unit for span in spans}
         for other in self._file.units:
             if other.start not in listed:
-                spans += [(part.start, part.stop, other.start) for part in other.ranges(other.root)]
+                spans += [_Span(part.start, part.stop, other.start) for part in other.ranges(other.root)]
         return sorted(span for span in spans if span[0] < span[1] and not self._is_discarded(span[0]))
 
     def _is_typed(self, unit: CompileUnit) -> bool:
@@ -117,10 +125,10 @@ class Dwarf:
         return self._subprograms[unit].get(address)
 
     def describe(self, parts: Sequence[range]) -> Debug:
-        position = bisect_right(self._spans, parts[0].start, key=lambda span: span[0])
-        if not position or parts[0].start >= self._spans[position - 1][1]:
+        position = bisect_right(self._spans, parts[0].start, key=lambda span: span.start)
+        if not position or parts[0].start >= self._spans[position - 1].stop:
             return Debug()
-        unit = self._unit_at(self._spans[position - 1][2])
+        unit = self._unit_at(self._spans[position - 1].unit)
         table = self._line_table(unit)
         rows = {row.address: row for part in parts for row in _rows_in(table, part)}
         if min(rows, default=parts[0].stop) > parts[0].start and unit.root.text(entries.PRODUCER).startswith("NASM"):
@@ -236,8 +244,8 @@ class Dwarf:
 
     def c_types(self, address: int) -> list[tuple[str, str | None]] | None:
         """The name and type of a function's result, then of each parameter. A structure's type is None."""
-        position = bisect_right(self._spans, address, key=lambda span: span[0])
-        unit = self._unit_at(self._spans[position - 1][2]) if position else None
+        position = bisect_right(self._spans, address, key=lambda span: span.start)
+        unit = self._unit_at(self._spans[position - 1].unit) if position else None
         subprogram = self._subprogram(unit, address) if unit and self._is_typed(unit) else None
         if not (unit and subprogram):
             return None

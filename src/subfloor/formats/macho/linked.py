@@ -88,8 +88,9 @@ class MachLinked(Image):
                 packed = struct.unpack_from(f"<{count}I", data, page + at)
                 rows = [(first + (row & 0xFFFFFF), encodings[row >> 24]) for row in packed]
             runs.update((self._base + start, encoding) for start, encoding in rows)
-        runs.setdefault(self._base + index[-1][0], 0)
-        pairs = struct.iter_unpack("<II", cut(data, index[0][2], index[-1][2] - index[0][2]))
+        (_, _, handlers_at), (end, _, handlers_end) = index[0], index[-1]
+        runs.setdefault(self._base + end, 0)
+        pairs = struct.iter_unpack("<II", cut(data, handlers_at, handlers_end - handlers_at))
         return runs, {self._base + start: self._base + table for start, table in pairs}
 
     @cached_property

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
 from subfloor.formats.binary import parsing, string_at
 from subfloor.formats.image import Image, Initialiser, Segment, Symbol
@@ -21,6 +22,15 @@ _LIST_HEAD = b"\xff" * 8
 # An incremental link starts the code with a jump to each function, and refers to the function by that.
 # The arguments of `_initterm(first, last)`, in either order.
 _BOUNDS = re.compile(rb"\x48\x8d[\x0d\x15](....)\x48\x8d[\x0d\x15](....)\xe8", re.DOTALL)
+
+
+class _Import(NamedTuple):
+    """A library, with where its two tables are."""
+
+    name: str
+    names: int
+    addresses: int
+    is_delayed: bool  # It is loaded on first use.
 
 
 class Pe(Image):
@@ -108,8 +118,7 @@ class Pe(Image):
                     found += [Symbol(self._name(name), at, is_global=True) for at in targets]
         return found
 
-    def _libraries(self) -> Iterator[tuple[str, int, int, bool]]:
-        """Each one's name, its table of names, its table of addresses, and whether it is loaded only on first use."""
+    def _libraries(self) -> Iterator[_Import]:
         for kind, layout in ((_IMPORTS, "<I8xII"), (_DELAYED, "<4xI4xII12x")):
             place = self._directory(kind)
             for at in count(place.start, struct.calcsize(layout)) if place else ():
@@ -117,7 +126,8 @@ class Pe(Image):
                 names, name, addresses = row if kind == _IMPORTS else (row[2], row[0], row[1])
                 if not name:
                     break
-                yield self._name(name), self.base + (names or addresses), self.base + addresses, kind == _DELAYED
+                names, addresses = self.base + (names or addresses), self.base + addresses
+                yield _Import(self._name(name), names, addresses, kind == _DELAYED)
 
     @cached_property
     def slots(self) -> Mapping[int, str]:
@@ -236,7 +246,7 @@ class Pe(Image):
     @property
     def needed(self) -> Sequence[str]:
         with parsing(self.file.where):
-            return list(dict.fromkeys(name for name, _, _, is_delayed in self._libraries() if not is_delayed))
+            return list(dict.fromkeys(library.name for library in self._libraries() if not library.is_delayed))
 
     @property
     def soname(self) -> str | None:

@@ -99,9 +99,9 @@ class _Reader:
                     self.is_cut = True
                     return
                 used = 0
-                for record in records.split(pending):
-                    self._record(*record)
-                    used += 8 + len(record[2])
+                for inner_kind, inner_flags, inner in records.split(pending):
+                    self._record(inner_kind, inner_flags, inner)
+                    used += 8 + len(inner)
                 pending = pending[used:]
                 if len(pending) >= 1 << 16:  # No record is that long.
                     self.is_cut = True

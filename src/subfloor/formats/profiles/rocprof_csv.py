@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from subfloor.arch.amdgpu import AMDGPU
 from subfloor.formats.profiles.gpu_export import Export, Launch, Sampled, number, table
@@ -34,13 +35,19 @@ def _nanoseconds(record: Record) -> float | None:
     return int(end) - int(start) if is_timed else None
 
 
+class _Dispatch(NamedTuple):
+    kernel: str
+    nanoseconds: float | None
+    counters: dict[str, float]
+
+
 def _dispatches(records: Iterable[Record]) -> list[Launch]:
     """rocprofv3 has a row for each counter of each dispatch; the first rocprof has a column."""
-    found: dict[object, tuple[str, float | None, dict[str, float]]] = {}
+    found: dict[object, _Dispatch] = {}
     for position, record in enumerate(records):
         is_long = "Counter_Name" in record
         key = (*map(record.get, ("Guid", "Process_Id", "Dispatch_Id")), _kernel(record)) if is_long else position
-        values = found.setdefault(key, (_kernel(record), _nanoseconds(record), {}))[2]
+        values = found.setdefault(key, _Dispatch(_kernel(record), _nanoseconds(record), {})).counters
         for name, text in [(record["Counter_Name"], record.get("Counter_Value", ""))] if is_long else record.items():
             is_wanted = name in _PERCENTAGES or name in _WAVE_STATES or name == "SQ_WAVE_CYCLES"
             if is_wanted and (value := number(text)) is not None:

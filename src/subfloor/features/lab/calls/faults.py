@@ -9,10 +9,18 @@ from typing import NamedTuple
 
 from subfloor import loading
 from subfloor.features.lab import causes
-from subfloor.features.lab.call_abi import STACK_POINTER
-from subfloor.features.lab.call_image import END, SUFFIX
-from subfloor.features.lab.call_layout import Array, Layout
-from subfloor.features.lab.call_process import EMPTY, STACK_SLOT, Process, SealedProcess, Stopped, slot_address, slot_at
+from subfloor.features.lab.calls.abi import STACK_POINTER
+from subfloor.features.lab.calls.image import END, SUFFIX
+from subfloor.features.lab.calls.layout import Array, Layout
+from subfloor.features.lab.calls.process import (
+    EMPTY,
+    STACK_SLOT,
+    Process,
+    SealedProcess,
+    Stopped,
+    slot_address,
+    slot_at,
+)
 from subfloor.features.lab.machines.base import Fault
 from subfloor.host.files import read_text
 from subfloor.loading.native import NativeUnit

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from subfloor.features.lab.call_process import AFTER, STACK_BYTES, STACK_SLOT, STATE, slot_address
+from subfloor.features.lab.calls.process import AFTER, STACK_BYTES, STACK_SLOT, STATE, slot_address
 from subfloor.features.lab.machines.base import Machine
-from subfloor.features.lab.prototype import Parameter, Prototype
+from subfloor.features.lab.prototypes.types import Parameter, Prototype
 
 CALLER_BYTES = 512
 STACK_POINTER = slot_address(STACK_SLOT) + STACK_BYTES - CALLER_BYTES

@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from subfloor.features.lab import call_abi
-from subfloor.features.lab.call_abi import CALLER_BYTES, Garbage
-from subfloor.features.lab.call_faults import Problem, diagnose, stray_access
-from subfloor.features.lab.call_image import Image, Subject
-from subfloor.features.lab.call_layout import Layout, Placement
-from subfloor.features.lab.call_process import (
+from subfloor.features.lab.calls import abi
+from subfloor.features.lab.calls.abi import CALLER_BYTES, Garbage
+from subfloor.features.lab.calls.faults import Problem, diagnose, stray_access
+from subfloor.features.lab.calls.image import Image, Subject
+from subfloor.features.lab.calls.layout import Layout, Placement
+from subfloor.features.lab.calls.process import (
     AFTER,
     BEFORE,
     CHECKED,
@@ -26,8 +26,8 @@ from subfloor.features.lab.call_process import (
     slot_address,
     slot_at,
 )
-from subfloor.features.lab.prototype import Prototype
-from subfloor.features.lab.prototype_values import Value
+from subfloor.features.lab.prototypes.types import Prototype
+from subfloor.features.lab.prototypes.values import Value
 from subfloor.model.errors import SubfloorError
 from subfloor.model.limits import Limits
 
@@ -67,7 +67,7 @@ class Caller:
         self.image = Image(subjects, prototype, link)
         self.machine = self.image.machine
         self.prototype = prototype if self.machine.has_signed_char else prototype.with_unsigned_char()
-        self.places = call_abi.places(self.machine, self.prototype)
+        self.places = abi.places(self.machine, self.prototype)
         self.arrays: dict[int, Layout] = {}
         self._stacked = 8 * sum(not place.register for place in self.places)
         self._process: Process | None = None
@@ -111,7 +111,7 @@ class Caller:
                 layout = self.arrays[slot] = Layout(parameter, value, slot_address(slot), placement)
                 layout.write(self.view(slot))
                 value = layout.address
-            words.append(call_abi.word_of(parameter, 0 if value is None else value))
+            words.append(abi.word_of(parameter, 0 if value is None else value))
         return words
 
     def view(self, slot: int) -> mmap.mmap:
@@ -129,14 +129,14 @@ class Caller:
     ) -> Outcome:
         """One call. Narrow arguments are extended, unless `garbage` says otherwise."""
         process, seconds = self.process, seconds or self.limits.seconds
-        frame = bytearray(call_abi.noise(self.machine, self.seed))
+        frame = bytearray(abi.noise(self.machine, self.seed))
         del process.child.output[:], process.child.errors[:]
         try:
             for place, word in zip(self.places, self.lay_out(values, at_start), strict=True):
                 frame[place.offset : place.offset + place.size] = word.ljust(place.size, b"\0")
             for part in garbage:
                 frame[part.offset : part.offset + len(part.data)] = part.data
-            registers, above = call_abi.split(frame)
+            registers, above = abi.split(frame)
             stack = process.view(STACK_SLOT, STACK_BYTES)
             stack[-CALLER_BYTES:] = above
             process.page[BEFORE : BEFORE + len(registers)] = registers
@@ -149,7 +149,7 @@ class Caller:
         except Stopped as stop:
             problem = diagnose(process, stop, self.arrays, self.limits._replace(seconds=seconds))
             return Outcome(None, {}, (problem,), False)
-        breaches = call_abi.breaches(self.machine, frame, page, stack[-CALLER_BYTES:], self._stacked)
+        breaches = abi.breaches(self.machine, frame, page, stack[-CALLER_BYTES:], self._stacked)
         problems, arrays, pointers = [Problem("abi", message) for message in breaches], {}, dict[str, str | None]()
         for slot, layout in self.arrays.items():
             view = self.view(slot)
@@ -163,7 +163,7 @@ class Caller:
     def _result(self, page: bytes) -> int | float | str | None:
         result = self.prototype.result
         if not result.is_pointer:
-            at = AFTER + (call_abi.offset_of(self.machine, self.machine.vector[0]) if result.is_float else 0)
+            at = AFTER + (abi.offset_of(self.machine, self.machine.vector[0]) if result.is_float else 0)
             return None if result.type.kind == "void" else struct.unpack_from("<" + result.type.code, page, at)[0]
         address = struct.unpack_from("<Q", page, AFTER)[0]
         if address and result.is_text and self.process.read(address, 1):

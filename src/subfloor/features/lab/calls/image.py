@@ -16,8 +16,8 @@ from subfloor.arch.x86 import X86
 from subfloor.features.lab import debuggee
 from subfloor.features.lab.machines import machine_of
 from subfloor.features.lab.objects import end_marker, is_defined, object_of, set_apart
-from subfloor.features.lab.prototype import Prototype
-from subfloor.features.lab.prototype_reader import is_name, parse_prototype
+from subfloor.features.lab.prototypes.reader import is_name, parse_prototype
+from subfloor.features.lab.prototypes.types import Prototype
 from subfloor.formats import elf
 from subfloor.formats.binary import parsing
 from subfloor.formats.elf import Elf, ElfSymbol

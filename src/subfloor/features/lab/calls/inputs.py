@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from subfloor.features.lab.prototype import Parameter, Prototype, Scalar
-from subfloor.features.lab.prototype_values import (
+from subfloor.features.lab.prototypes.types import Parameter, Prototype, Scalar
+from subfloor.features.lab.prototypes.values import (
     MAX_ARRAY_BYTES,
     MAX_ROWS,
     Value,

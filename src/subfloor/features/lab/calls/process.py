@@ -11,8 +11,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from subfloor.features.lab import seal, syscalls
-from subfloor.features.lab.call_image import IMPORTS, Entry, Image
+from subfloor.features.lab import seccomp, syscalls
+from subfloor.features.lab.calls.image import IMPORTS, Entry, Image
 from subfloor.features.lab.machines.base import WORD
 from subfloor.host.confined import Child, Console, finalize
 from subfloor.model.errors import SubfloorError
@@ -217,10 +217,10 @@ class SealedProcess(Process):
     """It is stopped by SIGSYS where it would act on anything but itself."""
 
     def __init__(self, image: Image, limits: Limits, echo: bool = False) -> None:
-        self._prepare = seal.sealer()
+        self._prepare = seccomp.sealer()
         try:
             super().__init__(image, limits, echo)
-            seal.forbid_opening(self.child.pid)
+            seccomp.forbid_opening(self.child.pid)
         except (SubfloorError, OSError):
             self.close()
             has_started = hasattr(self, "child")

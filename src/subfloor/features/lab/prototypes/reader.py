@@ -12,7 +12,7 @@ from subfloor.analysis.source.c.parser import Dialect, File, dialect_of
 from subfloor.analysis.source.c.tree import Sort
 from subfloor.analysis.source.c.types import ARRAYS, REFERENCES, convert
 from subfloor.arch import parse_target
-from subfloor.features.lab.prototype import CHOICE, OPERATORS, Bound, Parameter, Prototype, Scalar
+from subfloor.features.lab.prototypes.types import CHOICE, OPERATORS, Bound, Parameter, Prototype, Scalar
 from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError, Unknown, suggestion
 from subfloor.model.program import Input

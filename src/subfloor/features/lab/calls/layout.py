@@ -5,8 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from subfloor.features.lab.prototype import Parameter, Scalar
-from subfloor.features.lab.prototype_values import Rows, Tree
+from subfloor.features.lab.prototypes.types import Parameter, Scalar
+from subfloor.features.lab.prototypes.values import Rows, Tree
 from subfloor.model.bits import round_up
 
 FILLER = b"\xa5"

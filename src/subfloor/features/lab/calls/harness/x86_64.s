@@ -1,4 +1,4 @@
-# The program around a called function. It runs one routine for each byte on a socket; lab/call_process.py has the
+# The program around a called function. It runs one routine for each byte on a socket; calls/process.py has the
 # layout of the shared page. After a change, run scripts/harness.py.
     .intel_syntax noprefix
     .set PAGE, 0x7f000000

@@ -19,16 +19,21 @@ _READS_LATER = re.compile(rb"\.(?i:include|incbin)\b|#pragma GCC pch_preprocess"
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
-def recalled(name: str) -> tuple[str, str, Output] | None:
-    """What `remember` was given."""
+class Entry(NamedTuple):
+    output: Output
+    contents: str = ""  # A digest of the files that were read.
+    fingerprint: str = ""
+
+
+def lookup(name: str) -> Entry | None:
     if not (stored := cache.get(name)):
         return None
     contents, fingerprint, *output = marshal.loads(stored)
-    return contents, fingerprint, Output(*output)
+    return Entry(Output(*output), contents, fingerprint)
 
 
-def remember(name: str, output: Output, contents: str = "", fingerprint: str = "") -> None:
-    cache.put(name, marshal.dumps((contents, fingerprint, *output)))
+def store(name: str, entry: Entry) -> None:
+    cache.put(name, marshal.dumps((entry.contents, entry.fingerprint, *entry.output)))
 
 
 def _is_binary(program: str | None) -> bool:
@@ -104,22 +109,22 @@ def is_older(paths: Iterable[str], moment: int) -> bool:
         return False
 
 
-def compile_or_recall(job: Job, command: Sequence[str], action: Sequence[str]) -> Output:
+def compile_cached(job: Job, command: Sequence[str], action: Sequence[str]) -> Output:
     """For gcc and clang. `action` is the flags that ask for an object, and its list of `deps`."""
     whole = [*command, *action, job.source]
     if not _is_binary(command[0]) or job.source.startswith(job.scratch) or job.is_passing:
         return compile_with(job, whole)
     name = cache.key("build", job.folder, *(word.replace(job.scratch, "") for word in whole))
     fingerprint = functools.cache(lambda: _fingerprint(job, command, action))
-    if entry := recalled(name):
-        contents, kept, output = entry
-        if contents == _contents(output.read) and (now := fingerprint()) and kept == now.key:
-            return output
+    entry = lookup(name)
+    is_unedited = entry and entry.contents == _contents(entry.output.read)
+    if entry and is_unedited and (now := fingerprint()) and entry.fingerprint == now.key:
+        return entry.output
     started = os.stat(job.scratch).st_mtime_ns
     output = compile_with(job._replace(meanwhile=fingerprint), whole)
     # A file that was saved meanwhile may not be the one that was compiled.
     contents, now = _contents(output.read), fingerprint()
     if now and contents and output.read and is_older(output.read, started):
         output = output._replace(tools=now.files)
-        remember(name, output, contents, now.key)
+        store(name, Entry(output, contents, now.key))
     return output

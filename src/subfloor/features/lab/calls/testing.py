@@ -7,12 +7,12 @@ from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from subfloor.features.lab.call import Caller, Outcome
-from subfloor.features.lab.call_faults import Problem
-from subfloor.features.lab.call_inputs import Domain, arguments, checked_domain, combinations, length_names
-from subfloor.features.lab.call_probes import checked
-from subfloor.features.lab.prototype import Parameter, Prototype
-from subfloor.features.lab.prototype_values import Value, element_name, packed, plain, shaped_like, unpacked
+from subfloor.features.lab.calls.caller import Caller, Outcome
+from subfloor.features.lab.calls.faults import Problem
+from subfloor.features.lab.calls.inputs import Domain, arguments, checked_domain, combinations, length_names
+from subfloor.features.lab.calls.probes import checked
+from subfloor.features.lab.prototypes.types import Parameter, Prototype
+from subfloor.features.lab.prototypes.values import Value, element_name, packed, plain, shaped_like, unpacked
 from subfloor.model.errors import SubfloorError
 
 Reference = Callable[[Sequence[Value]], Outcome | None]

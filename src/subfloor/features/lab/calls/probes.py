@@ -6,12 +6,12 @@ These checks call the function again, in a sealed child, so what it does to the 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from subfloor.features.lab import call_abi
-from subfloor.features.lab.call import Caller, Outcome
-from subfloor.features.lab.call_abi import Garbage
-from subfloor.features.lab.call_faults import OUTSIDE, Problem
-from subfloor.features.lab.call_process import UnsealableError
-from subfloor.features.lab.prototype_values import Value
+from subfloor.features.lab.calls import abi
+from subfloor.features.lab.calls.abi import Garbage
+from subfloor.features.lab.calls.caller import Caller, Outcome
+from subfloor.features.lab.calls.faults import OUTSIDE, Problem
+from subfloor.features.lab.calls.process import UnsealableError
+from subfloor.features.lab.prototypes.values import Value
 from subfloor.model.wording import listed
 
 _CONFIRMATIONS = 10
@@ -60,7 +60,7 @@ class _Probe:
                 return Probed(_strays(moved))
             if not moved.has_returned:
                 return _unchecked(checks, _why_not_returned(moved))
-        above, others = call_abi.garbage(self._sealed.machine, self._sealed.prototype, self._sealed.seed)
+        above, others = abi.garbage(self._sealed.machine, self._sealed.prototype, self._sealed.seed)
         probed = Probed()
         for group in (*([part] for part in above), others):
             if self._again(group).effects == self._first.effects:

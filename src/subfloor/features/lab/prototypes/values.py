@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from subfloor.features.lab.elements import shortest
-from subfloor.features.lab.prototype import Parameter, Prototype, Scalar
+from subfloor.features.lab.prototypes.types import Parameter, Prototype, Scalar
 from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.wording import listed, plural
 

@@ -1,0 +1,1 @@
+"""Calling one function in a child process, and checking what it did."""

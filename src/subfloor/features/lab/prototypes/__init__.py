@@ -1,0 +1,1 @@
+"""C prototypes, and JSON values that fit them."""

@@ -1,0 +1,1 @@
+"""Vendors' tools and libraries, each run in a process of its own."""
