@@ -96,7 +96,10 @@ def _waited_between(body: Body, indices: Sequence[int]) -> set[bool]:
 
 
 def _asynchronous(body: Body) -> list[int]:
-    return [index for index, instruction in enumerate(body.code) if instruction.form.work is Work.MATRIX_ASYNC]
+    code = body.code
+    if not any(form.work is Work.MATRIX_ASYNC for form in body.census):
+        return []
+    return [index for index, instruction in enumerate(code) if instruction.form.work is Work.MATRIX_ASYNC]
 
 
 @fact(bool, on="GPU", worse="higher")

@@ -66,7 +66,7 @@ class SassEncoding(Encoding):
         if halves:  # A constant, written as two halves so that another unit can do the move.
             bits = int.from_bytes(struct.pack(">ee", *map(float, halves.groups())), "big")
             results = [(operands[0], number(bits, BITS))]
-        elif found and all(map(is_whole, operands)):
+        elif found and all(map(is_whole, split(self._text)[2])):
             results = _results(found[1], modifiers, operands)
         when = operand(split(self._text)[0]) if instruction.conditional else TRUE
         stated = ((to, value) for to, value in results if isinstance(to, Register) and to.name in instruction.writes)

@@ -29,7 +29,7 @@ def address_of(text: str) -> Expression:
     return total(*map(operand, text.split("+")))
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 14)
 def operand(text: str, floating: bool = False, bits: int = BITS, space: Space = Space.GLOBAL) -> Expression:
     """`bits` and `space` are for an operand in memory."""
     text = text.replace(".reuse", "")
@@ -55,6 +55,7 @@ def operand(text: str, floating: bool = False, bits: int = BITS, space: Space = 
     return Register(found[1] + found[2], BITS, is_vector=True) if found else Special(text, BITS)
 
 
-def is_whole(found: Expression) -> bool:
+@lru_cache(maxsize=1 << 13)
+def is_whole(text: str) -> bool:
     """It has no modifier that picks a part of a register or takes it for a float."""
-    return not any(isinstance(part, Register) and part.is_vector for part in parts(found))
+    return not any(isinstance(part, Register) and part.is_vector for part in parts(operand(text)))

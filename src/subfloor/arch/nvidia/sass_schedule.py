@@ -35,7 +35,7 @@ def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> list[Issu
         if "DEPBAR" in instruction.form.mnemonic and (partial := _PARTIAL_WAIT.search(instruction.text)):
             more = ((partial[1], int(partial[2], 16)), *((f"SB{n}", 0) for n in re.findall(r"\d", partial[3] or "")))
             issue = issue._replace(waits=issue.waits + more)
-        delay = _delay(code, issues)
+        delay = _delay(code, issues) if issues and issues[-1].cycles > _THROUGHPUT_STALL else 0
         issues.append(issue._replace(delay=delay) if delay else issue)
     return issues
 
@@ -43,8 +43,6 @@ def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> list[Issu
 def _delay(code: Sequence[Instruction], before: Sequence[Issue]) -> int:
     """The stall count of the instruction before, if the next one needs a result that no barrier guards."""
     index = len(before)
-    if not before or before[-1].cycles <= _THROUGHPUT_STALL:
-        return 0
     for earlier in range(index - 1, max(index - 1 - _LOOK_BACK, -1), -1):
         if code[earlier].flow is not Flow.NEXT:
             break

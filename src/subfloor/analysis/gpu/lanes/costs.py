@@ -7,7 +7,7 @@ from typing import NamedTuple
 from subfloor.analysis.gpu.lanes.banks import WORD_BYTES, Passes, passes, warps
 from subfloor.analysis.gpu.lanes.rows import WORD, Row, bits_of, combine, is_flat, lowest
 from subfloor.analysis.gpu.lanes.sectors import Sectors, sectors
-from subfloor.analysis.gpu.lanes.sums import Spread, Sum, Sums, Symbol
+from subfloor.analysis.gpu.lanes.sums import Spread, Sum, Sums, Symbol, plus
 from subfloor.analysis.gpu.lanes.truths import Truth
 from subfloor.model.errors import Unknown
 from subfloor.model.gpu import Transfer, Warp
@@ -52,6 +52,7 @@ class Costs:
     def __init__(self, sums: Sums, warp: Warp, block: Shape) -> None:
         self._sums, self._warp, self._block = sums, warp, block
         self._known: dict[tuple[object, ...], Cost] = {}
+        self._splits: dict[tuple[object, ...], tuple[list[Sum], str]] = {}
         self._cases = 0
 
     def of(self, transfer: Transfer, address: Sum, active: Truth) -> Cost:
@@ -67,7 +68,7 @@ class Costs:
         key = (transfer.space, transfer.size, transfer.stores, transfer.lanes, address, threads)
         if key not in self._known:
             try:
-                found = [self._of_case(transfer, case, threads) for case in self._split(transfer, address, _MAX_BITS)]
+                found = [self._of_case(transfer, case, threads) for case in self._cases_of(transfer.space, address)]
                 best, most = min(found, key=lambda cost: cost.least), max(cost.most for cost in found)
                 doubt = "" if best.least == most else best.doubt or _RUN_TIME
                 self._known[key] = best._replace(most=most, doubt=doubt)
@@ -76,18 +77,32 @@ class Costs:
                 self._known[key] = Cost() if is_alone else Cost(1, WORST, None, str(reason))
         return self._known[key]
 
-    def _split(self, transfer: Transfer, address: Sum, depth: int) -> Iterator[Sum]:
+    def _cases_of(self, space: Space, address: Sum) -> Iterator[Sum]:
+        """The accesses of an unrolled loop differ only in what is known, so their symbols are split once."""
+        if (key := (space, address.terms)) not in self._splits:
+            cases, doubt = list[Sum](), ""
+            try:
+                cases += self._split(space, Sum(0, 0, address.terms), _MAX_BITS)
+            except Unknown as reason:
+                doubt = str(reason)
+            self._splits[key] = cases, doubt
+        cases, doubt = self._splits[key]
+        yield from (plus(Sum(address.constant, address.row), case) for case in cases)
+        if doubt:
+            raise Unknown(doubt)
+
+    def _split(self, space: Space, address: Sum, depth: int) -> Iterator[Sum]:
         if address.spread > Spread.VARIED:
             raise Unknown(_REASONS[address.spread])
         if (symbol := _to_split(address)) is None:
             yield address
             return
         self._cases += 1
-        tolerated = Spread.EDGE if transfer.space is Space.GLOBAL else Spread.UNIFORM
+        tolerated = Spread.EDGE if space is Space.GLOBAL else Spread.UNIFORM
         if not depth or symbol.spread > tolerated or self._cases > _MAX_CASES:
             raise Unknown(_RUN_TIME)
         for half in self._sums.halves(symbol):
-            yield from self._split(transfer, self._sums.given(address, symbol, half), depth - 1)
+            yield from self._split(space, self._sums.given(address, symbol, half), depth - 1)
 
     def _of_case(self, transfer: Transfer, address: Sum, threads: int) -> Cost:
         strides = tuple(factor for _, factor in address.terms if isinstance(factor, Row) and not factor.is_flat)

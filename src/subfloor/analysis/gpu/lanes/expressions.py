@@ -1,7 +1,8 @@
 """A lifter's expressions, worked out for all the threads of a block."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 
 from subfloor.analysis.gpu.lanes.rows import SIGN, WORD, Row, each, row_of
 from subfloor.analysis.gpu.lanes.sums import EXACTLY, ZERO, Spread, Sum, exactly
@@ -27,7 +28,8 @@ _LOGIC = (Op.AND, Op.OR, Op.XOR)
 _EXTENSIONS = (Op.ZERO_EXTEND, Op.SIGN_EXTEND)
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     """Where an expression is worked out."""
 
     read: Callable[[str], Held]
@@ -63,7 +65,7 @@ class Expressions:
         if isinstance(expression, Immediate):
             if expression.bits == 1:
                 return self._truths.always if expression.value else self._truths.never
-            return Sum(expression.value & (1 << min(expression.bits, 32)) - 1)
+            return _constant(expression)
         if isinstance(expression, Operation):
             return self._operation(expression, place)
         if isinstance(expression, Condition):
@@ -144,6 +146,11 @@ class Expressions:
         return exactly(row_of(found, self._algebra.lanes))
 
 
+@lru_cache(maxsize=1 << 12)
+def _constant(number: Immediate) -> Sum:
+    return Sum(number.value & (1 << min(number.bits, 32)) - 1)
+
+
 def _words(expression: Expression) -> list[Expression]:
     if isinstance(expression, Operation) and expression.bits > 32:
         return [word for operand in expression.operands for word in _words(operand)]
@@ -159,6 +166,7 @@ def _exact(expression: Expression, words: Mapping[Expression, int]) -> int:
     return EXACTLY[expression.op](first, others[0])
 
 
+@lru_cache(maxsize=8)
 def _indices(block: Shape, lanes: int) -> dict[Special, Sum]:
     threads = range(block.threads)
     found = {

@@ -80,11 +80,17 @@ class Sum(NamedTuple):
     @property
     def is_flat(self) -> bool:
         """The same in all lanes of a warp, as far as its symbols are."""
-        return is_flat(self.row) and all(s.spread <= Spread.LOOSE and is_flat(factor) for s, factor in self.terms)
+        for symbol, factor in self.terms:
+            if symbol.spread > Spread.LOOSE or not is_flat(factor):
+                return False
+        return is_flat(self.row)
 
     @property
     def trips(self) -> frozenset[Hashable]:
-        return NO_TRIPS.union(*[symbol.trips for symbol, _ in self.terms])
+        found = NO_TRIPS
+        for symbol, _ in self.terms:
+            found = found | symbol.trips if found else symbol.trips
+        return found
 
     @property
     def alignment(self) -> int:
@@ -107,6 +113,7 @@ class Sum(NamedTuple):
         return found & (SIGN - 1 if is_index else WORD)
 
 
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
 ZERO, ONE, ALL_ONES = Sum(0), Sum(1), Sum(WORD)
 
 
@@ -121,10 +128,6 @@ def exactly(numbers: Numbers) -> Sum:
     return Sum(first, combine(operator.sub, numbers, first) if first else numbers)
 
 
-def _is_left(symbol: Symbol, factor: Numbers) -> bool:
-    return bool(factor) and lowest(symbol.bits) * lowest(bits_of(factor)) <= WORD
-
-
 def plus(a: Sum, b: Sum) -> Sum:
     row = combine(operator.add, a.row, b.row) if a.row and b.row else a.row or b.row
     terms = a.terms or b.terms
@@ -133,17 +136,20 @@ def plus(a: Sum, b: Sum) -> Sum:
         for symbol, factor in b.terms:
             factors[symbol] = combine(operator.add, factors[symbol], factor) if symbol in factors else factor
         terms = tuple([(symbol, factors[symbol]) for symbol in sorted(factors) if factors[symbol]])
-    return Sum(a.constant + b.constant & WORD, row, terms)
+    return _new(Sum, (a.constant + b.constant & WORD, row, terms))
 
 
 def times(a: Sum, by: Numbers) -> Sum:
     if by == 1:
         return a
-    scaled = [(symbol, combine(operator.mul, factor, by)) for symbol, factor in a.terms]
-    terms = tuple([(symbol, factor) for symbol, factor in scaled if _is_left(symbol, factor)])
+    terms = []
+    for symbol, factor in a.terms:
+        scaled = combine(operator.mul, factor, by)
+        if symbol.bits * lowest(bits_of(scaled)) & WORD:  # Otherwise all of it is shifted out.
+            terms.append((symbol, scaled))
     if isinstance(by, Row):
-        return exactly(combine(operator.mul, a.known, by))._replace(terms=terms)
-    return Sum(a.constant * by & WORD, combine(operator.mul, a.row, by), terms)
+        return exactly(combine(operator.mul, a.known, by))._replace(terms=tuple(terms))
+    return _new(Sum, (a.constant * by & WORD, a.row and combine(operator.mul, a.row, by), tuple(terms)))
 
 
 def minus(a: Sum, b: Sum) -> Sum:
@@ -156,6 +162,7 @@ class Sums:
     def __init__(self) -> None:
         self._count = 0
         self._named: dict[Hashable, Sum] = {}
+        self._applied: dict[tuple[Op, Sum, Sum], Sum] = {}
 
     def fresh(self, spread: Spread, trips: frozenset[Hashable], bits: int = WORD) -> Sum:
         self._count += 1
@@ -169,6 +176,11 @@ class Sums:
     def apply(self, op: Op, a: Sum, b: Sum) -> Sum:
         if op is Op.ADD or op is Op.SUBTRACT:
             return self._short(plus(a, b) if op is Op.ADD else minus(a, b))
+        if (key := (op, a, b)) not in self._applied:
+            self._applied[key] = self._apply(op, a, b)
+        return self._applied[key]
+
+    def _apply(self, op: Op, a: Sum, b: Sum) -> Sum:
         if op is Op.MULTIPLY:
             return self._product(a, b)
         if not a.terms and not b.terms:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import count, islice, pairwise
 from math import gcd
@@ -62,7 +63,7 @@ class _Judge:
         place = walk.place(at, trip or walk.every_trip(self._graph.block_of[at]))
         if transfer.when:
             on = walk.expressions.truth(transfer.when, place)
-            place = place._replace(active=walk.algebra.truths.both(place.active, on))
+            place = replace(place, active=walk.algebra.truths.both(place.active, on))
         address = walk.expressions.number(transfer.address, place) if transfer.address else place.fresh(Spread.UNREAD)
         return address, place.active
 

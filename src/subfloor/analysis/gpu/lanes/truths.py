@@ -85,6 +85,8 @@ class Truths:
             return a
         if a is self.always or b is self.never:
             return b
+        if a is b.opposite:
+            return self.never
         a, b = (a, b) if a.rank >= b.rank else (b, a)
         if not a.atom:
             return self.of(a.may & b.may)
@@ -94,7 +96,7 @@ class Truths:
         return self._both[a, b]
 
     def but(self, a: Truth, b: Truth) -> Truth:
-        return self.both(a, self.opposite(b))
+        return self.both(a, b.opposite or self.opposite(b))
 
     def either(self, a: Truth, b: Truth) -> Truth:
         return self.opposite(self.but(self.opposite(a), b))

@@ -182,12 +182,10 @@ class Walk:
         return self.expressions.truth(condition, self._place(index, trip, reach)) if condition else self._truths.always
 
     def active(self, index: int, trip: Trip) -> Truth:
-        if index not in trip.known:
-            reach = self._reach(self._graph.block_of[index], trip)
-            is_guarded = self._threads.mask or self._code[index].conditional
-            trip.known[index] = self._truths.both(reach, self._guard(index, trip)) if is_guarded else reach
-        truth: Truth = trip.known[index]
-        return truth
+        block = self._graph.block_of[index]
+        reach = trip.known.get(block) or self._reach(block, trip)
+        is_guarded = self._threads.mask or self._code[index].conditional
+        return self._truths.both(reach, self._guard(index, trip)) if is_guarded else reach
 
     def entering(self, trip: Trip) -> Truth:
         """The threads that start a trip."""
@@ -212,17 +210,18 @@ class Walk:
     def _place(self, index: int, trip: Trip, active: Truth) -> Place:
         instruction = self._code[index]
         on_masks = bool(self._threads.mask) and (instruction.form.uniform or instruction.form.work is Work.COMPARE)
-        return Place(
-            lambda name: self._operand(index, trip, active, name),
-            active,
-            lambda spread: self._sums.fresh(spread, trip.open),
-            on_masks,
-            self._threads.differs(instruction),
-        )
+        read, fresh = partial(self._operand, index, trip, active), partial(self._fresh, trip)
+        return Place(read, active, fresh, on_masks, self._threads.differs(instruction))
+
+    def _fresh(self, trip: Trip, spread: Spread) -> Sum:
+        return self._sums.fresh(spread, trip.open)
 
     def _operand(self, index: int, trip: Trip, among: Truth, name: str) -> Held:
         reads = self._ssa.reads[index]
         node = self._ssa.operands[index][reads.index(name)] if name in reads else self._ssa.before(index, name)
+        if node.at is not None and node in trip.known and not (self._threads.mask or self._code[node.at].conditional):
+            held: Held = trip.known[node]
+            return held
         return self._read(node, trip, among)
 
     def _read(self, node: Node, trip: Trip, among: Truth) -> Held:
@@ -359,7 +358,8 @@ class Walk:
         if node not in trip.known:
             assert node.at is not None
             self._spend()
-            trip.known[node] = self._result(self._code[node.at], str(node.place), self.place(node.at, trip), trip)
+            place = self._place(node.at, trip, self.active(node.at, trip))
+            trip.known[node] = self._result(self._code[node.at], str(node.place), place, trip)
         held: Held = trip.known[node]
         return held
 
