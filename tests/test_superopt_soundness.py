@@ -10,6 +10,7 @@ from support import assert_holds, assert_refused
 from subfloor.features.superopt import assembly, solver
 from subfloor.features.superopt.arithmetic import Linear
 from subfloor.features.superopt.contract import Argument, Signature, footprint
+from subfloor.features.superopt.improving import search_for, with_needed_features
 from subfloor.features.superopt.instructions import RDI, RSI
 from subfloor.features.superopt.lifting import lift, routine
 from subfloor.features.superopt.machine import Cell, Machine, Register
@@ -19,7 +20,6 @@ from subfloor.features.superopt.search import as_seed
 from subfloor.features.superopt.straight_line import read, signature_of
 from subfloor.features.superopt.terms import concat, evaluator, ite, var
 from subfloor.model.program import Input
-from subfloor.operations.superopt import SuperoptRequest, _search, _with_needed_features
 
 
 def code(text):
@@ -67,14 +67,14 @@ def test_a_tzcnt_for_old_cpus_does_not_allow_bmi(write):
     signature = Signature((Argument("x", RDI, 32),), 32)
     for text, features in (("tzcnt eax, edi", ["bmi"]), ("tzcnt ecx, edi\nmov eax, edi", [])):
         source = write("a.asm", f"global f\nf: {text}\nret\n")
-        original = _with_needed_features(read(Input(str(source)), None), signature, footprint(signature, []))
+        original = with_needed_features(read(Input(str(source)), None), signature, footprint(signature, []))
         assert sorted(original.features) == features
     # As gcc writes `x ? __builtin_ctz(x) : 32` for any x86-64.
     source = write(
         "b.asm", "global f\nf: xor eax, eax\nmov edx, 32\ntzcnt eax, edi\ntest edi, edi\ncmove eax, edx\nret"
     )
     original = read(Input(str(source)), None)
-    found = _search(SuperoptRequest(None, seconds=0.2), original, signature, footprint(signature, []))
+    found = search_for(original, signature, footprint(signature, []), "length", 0.2, 0)
     assert found.steps and not any(step.operation.feature for step in found.steps)
 
 

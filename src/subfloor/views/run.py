@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 
 from subfloor.arch import ARCHES
+from subfloor.features.lab.ending import Ending
 from subfloor.features.lab.machines import MACHINES
 from subfloor.features.lab.steps import Lanes, Step
 from subfloor.model.bits import signed
 from subfloor.model.wording import plural
-from subfloor.operations.run import Ending, RunReport
+from subfloor.operations.run import RunReport
 from subfloor.views.text import Row, Span, Style, build_rows, note_rows, prose, row
 
 _MAX_NOTES, _MAX_COLUMN = 8, 40
