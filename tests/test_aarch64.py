@@ -11,7 +11,7 @@ from test_spills import FRAMES
 
 import subfloor
 from subfloor.arch.aarch64.decoder import Aarch64Decoder
-from subfloor.arch.aarch64.forms import features_of_mnemonic
+from subfloor.arch.aarch64.forms import disassembler, features_of_mnemonic
 from subfloor.model.instruction import Flow
 from subfloor.toolchains import bundled_clang
 
@@ -127,6 +127,17 @@ def test_the_quick_readings_agree_with_the_full_one_on_any_words(seed):
 
     transfers = (i for i in full if i.flow is not Flow.NEXT and i.mnemonic != "udf")
     assert outline(transfers) == outline(decoder.transfers(code, 0x10000))
+
+
+@pytest.mark.parametrize("address", [0, 0x7F00_1234_5FF0])
+def test_remembered_and_aimed_instructions_read_as_the_disassembler_has_them(address):
+    rng = random.Random(address)
+    words = [top << 24 | rng.getrandbits(rng.choice([8, 24])) for top in range(256) for _ in range(12)] * 2
+    code = b"".join(word.to_bytes(4, "little") for word in words)
+    wanted = [f"{name} {operands}".strip() for _, _, name, operands in disassembler().disasm_lite(code, address)]
+    found = Aarch64Decoder().decode(code, address)
+    assert [instruction.text for instruction in found] == wanted
+    assert all(int(i.text.split()[-1].lstrip("#"), 0) == i.targets[0] % (1 << 64) for i in found if i.targets)
 
 
 def test_mnemonics_agree_with_llvm(write, run, tmp_path):

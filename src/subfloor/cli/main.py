@@ -177,4 +177,5 @@ def run() -> NoReturn:
     # An interrupt inside generated code, such as a named tuple's, makes Python end by SIGINT although it was handled.
     # Running other generated code clears that.
     exec("")
+    gc.freeze()  # Taking apart what was read of a large library would take seconds.
     sys.exit(128 + endings.received if endings.received else status)

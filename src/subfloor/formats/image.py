@@ -86,6 +86,7 @@ class Image(ABC):
     global_pointer: int | None = None
     segments: Sequence[Segment]  # In address order.
     symbols: Sequence[Symbol]
+    data_marks: Sequence[int] = ()  # Where data starts, by marks that are not among the symbols.
     externals: Mapping[int, str] = {}  # Made-up addresses of what an object leaves undefined.
     variant_externals: Container[int] = ()  # Those of them that are marked as having another calling convention.
     entry: int | None = None

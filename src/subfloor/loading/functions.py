@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 
 from subfloor.formats.image import Image, Segment, Symbol, merged, without
 from subfloor.loading.extents import Extents
@@ -47,7 +48,8 @@ class Layout:
         self._named: dict[int, list[Symbol]] = {}
         self._labels: dict[int, list[Symbol]] = {}
         self._unwound = {entry.start: entry for entry in image.unwind if self._is_code(entry.start)}
-        placed = [s for s in image.symbols if self._is_code(s.address) and not s.name.startswith(_MARKERS)]
+        edges = self._code_edges
+        placed = [s for s in image.symbols if bisect_right(edges, s.address) & 1 and not s.name.startswith(_MARKERS)]
         self._data = self._mark_data(placed)
         for symbol in placed:
             if (symbol.is_function and image.exact_bounds) or not extents.is_data(symbol.address):
@@ -55,7 +57,7 @@ class Layout:
                 starts.setdefault(symbol.address, []).append(symbol)
         for symbols in self._named.values():
             # A cold part may be empty, and then its name lies on whatever comes next.
-            if len(symbols) > 1 and any(symbol.size for symbol in symbols):
+            if len(symbols) > 1 and len({not symbol.size for symbol in symbols}) > 1:
                 symbols[:] = [symbol for symbol in symbols if symbol.size or not _COLD.fullmatch(symbol.name)]
         self._starts = None if image.starts is None else set(image.starts) - self._labels.keys()
         if self._starts:
@@ -129,9 +131,11 @@ class Layout:
         found: dict[int, Function] = {}
         for address, symbols in self._named.items():
             first = symbols[0]
-            if len(symbols) == 1 and first.size and self._image.exact_bounds:  # Nearly all of a large library.
+            is_plain = len(symbols) == 1 or all(s.size == first.size and not s.is_resolver for s in symbols)
+            if is_plain and first.size and self._image.exact_bounds:  # Nearly all of a large library.
                 parts = (range(address, address + first.size),)
-                found[address] = Function(self._unit, (first.name,), parts, True, True, first.is_resolver)
+                fields = self._unit, preferred(symbols), parts, True, True, first.is_resolver, None
+                found[address] = tuple.__new__(Function, fields)
                 continue
             size = max(symbol.size for symbol in symbols)
             if not size and address in self._unwound:
@@ -190,7 +194,7 @@ class Layout:
         return Function(self._unit, names, (part,), named=bool(labels), bounded=bounded)
 
     def _gaps(self, covered: list[range]) -> Iterator[range]:
-        covered = sorted([*covered, *self._data], key=lambda part: part.start)
+        covered = sorted([*covered, *self._data], key=attrgetter("start"))
         # Where a linked file has lost its names and has no unwind entries, nothing says where functions may start.
         is_compiled = self._image.needed or self._image.soname or (self._unwound and not self._named)
         is_stripped = not (self._starts or self._labels) and bool(is_compiled)
@@ -207,8 +211,8 @@ class Layout:
 
     def _is_alignment(self, segment: Segment, start: int, stop: int) -> bool:
         """The quick answer for nearly every gap of a large library."""
-        filler = bytes(segment.data[start - segment.address : stop - segment.address])
-        return start not in self._labels and self._decoder.padding.fullmatch(filler) is not None
+        filler = self._decoder.padding.fullmatch(segment.data, start - segment.address, stop - segment.address)
+        return filler is not None and start not in self._labels
 
     def _is_table(self, gap: range) -> bool:
         """Constants between functions stay in one piece, lest a scrap of them that happens to decode pass for code."""

@@ -110,7 +110,7 @@ def _notes(reads: Sequence[Read], copies: Sequence[Copy]) -> Iterator[str]:
     for note, count in said.items():
         yield note if len(reads) == 1 else f"{plural(count, 'file')}: {note}"
     if copies and not any(copy.site.places for copy in copies):
-        yield "It has no line tables, so each machine loop stands alone. A build with -g or -lineinfo has them."
+        yield "It has no line tables, so rows go by function. A build with -g or -lineinfo has them."
 
 
 class _Measured(NamedTuple):

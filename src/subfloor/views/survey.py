@@ -26,9 +26,9 @@ def function_of(found: Surveyed, width: int) -> str:
         name = re.sub(r"^<([\w:]+)(?:<.*?>)?(?: as .*?)?>::", r"\1::", name)
     while len(name) > width and (outer := re.match(r"\w+::(?=[\w{])", name)):
         name = name[outer.end() :]
-    if len(name) > width and len(bare := re.sub(r"<.*>", "<…>", name)) <= width + len("<…>"):
-        return bare if len(bare) <= width else bare.replace("<…>", "")
-    return middle_cut(name, width)
+    if len(name) > width:
+        name = re.sub(r"(?<=\w)<.*>$", "<…>", name)
+    return middle_cut(name if len(name) <= width else name.removesuffix("<…>"), width)
 
 
 def place_of(found: Surveyed) -> str:
@@ -38,7 +38,9 @@ def place_of(found: Surveyed) -> str:
 def home_of(found: Surveyed) -> str:
     """For code without lines."""
     library = (found.library or "").partition(".")[0]
-    return f"{library} {found.target}".strip() if found.kind == "kernel" or not library else library
+    if found.kind == "loop":
+        return library or found.target
+    return both if len(both := f"{library} {found.target}".strip()) <= _PLACE else found.target
 
 
 def _short_place(found: Surveyed) -> str:

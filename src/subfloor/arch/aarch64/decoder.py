@@ -1,11 +1,13 @@
 """AArch64 with NEON and SVE, decoded by capstone. Scalable vectors are counted at their least length."""
 
 import re
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 
 from subfloor.arch.aarch64.forms import all_mnemonics, disassembler, form_of
+from subfloor.arch.aarch64.inline_data import address_field
 from subfloor.arch.aarch64.lifter import LINK, lift
 from subfloor.arch.aarch64.operands import accesses_of, operands_of, registers_in, split
 from subfloor.arch.aarch64.syntax import Aarch64Syntax
@@ -81,6 +83,11 @@ _FLOWS = (
 )
 # The top bytes of the group of branches, exceptions and system instructions.
 _BRANCHES = re.compile(b"[%s]" % re.escape(bytes(top for top in range(256) if top & 0x1C == 0x14)))
+# Those of the instructions that may name a place by its distance: branches, `adr`, literal loads, pointer checks.
+_MAY_BE_RELATIVE = frozenset(
+    top for top in range(256) if top & 0x1C == 0x14 or top & 0x1F == 0x10 or top & 0x3B == 0x18 or top == 0xF3
+) - {0xD4, 0xD5, 0xD6, 0xD7}
+_PAGE, _MAX_KEPT = 1 << 12, 1 << 17
 _SETS_FLAGS = re.compile(r"f?c?cm[pn]e?|tst|(add|sub|neg|and|bic|adc|sbc|ngc|ptrue|orr|eor)s|while.*|ptest|cmp..")
 _READS_FLAGS = re.compile(r"bc?\..*|f?csel|cs(et|etm|inc|inv|neg)|cin[cv]|cneg|f?ccm.*|(adc|sbc|ngc)s?")
 _NO_RESULT = re.compile(r"f?c?cm[pn]e?|tst|ptest|prf.*|msr|d[cms]b?|ic|isb|svc|hint|bti|st(?!l?x[rp]).*")
@@ -101,7 +108,6 @@ class _Encoding(Encoding):
         return lift(instruction)
 
 
-@lru_cache(maxsize=1 << 17)
 def _describe(word: bytes, mnemonic: str, text: str) -> Instruction:
     form, encoding = form_of(word, mnemonic, text), _Encoding(f"{mnemonic} {text}".strip())
     if form.work in (Work.UNDECODED, Work.PADDING):
@@ -186,6 +192,44 @@ def _distance(word: int) -> int | None:
     return None
 
 
+class _Plain(dict[int, Instruction]):
+    """The instructions that read the same at any address, by their words."""
+
+    def learn(self, words: Iterable[int]) -> None:
+        if len(self) > _MAX_KEPT:
+            self.clear()
+        fresh = [word for word in set(words) if word not in self and word >> 24 not in _MAY_BE_RELATIVE]
+        code = array("I", fresh).tobytes()
+        for at, _, mnemonic, operands in disassembler().disasm_lite(code, 0) if fresh else ():
+            self[fresh[at // 4]] = _describe(code[at : at + 4], mnemonic, operands)
+
+
+@lru_cache(maxsize=1 << 12)
+def _alone(word: int, address: int) -> Instruction:
+    code = word.to_bytes(4, "little")
+    _, _, mnemonic, operands = next(disassembler().disasm_lite(code, address))
+    return _describe(code, mnemonic, operands)
+
+
+@lru_cache(maxsize=1 << 15)
+def _aimed(word: int, target: int) -> Instruction:
+    """From the same word without its distance, since a disassembler is slow and only the last number differs."""
+    like = _alone(word, _PAGE)
+    encoding = _Encoding(like.text.removesuffix(hex(_PAGE)) + hex(target))
+    return like._replace(encoding=encoding, targets=(target,) if like.targets else ())
+
+
+def _relative(word: int, address: int) -> Instruction:
+    if word & 0x9F000000 == 0x90000000:  # adrp
+        target, bare = (address & -_PAGE) + address_field(word) * _PAGE, word & 0x9F00001F
+    elif (distance := _distance(word)) is not None:
+        mask = 0xFC000000 if word & 0x7C000000 == 0x14000000 else 0xFFF8001F if word >> 25 & 63 == 0x1B else 0xFF00001F
+        target, bare = address + distance, word & mask
+    else:
+        return _alone(word, address)
+    return _aimed(bare, target) if 16 <= target < 1 << 63 else _alone(word, address)
+
+
 @lru_cache(maxsize=1 << 12)
 def _transfer_like(word: int) -> Instruction:
     return _shared().decode(word.to_bytes(4, "little"), 0)[0]
@@ -197,13 +241,14 @@ class Aarch64Decoder:
     padding = re.compile(rb"(?:\x1f\x20\x03\xd5|\x00{4}|\xd4{4})*(?:\x00{1,3}\Z)?")
 
     def __init__(self) -> None:
-        self._forms = _Forms()
+        self._forms, self._plain = _Forms(), _Plain()
 
     def decode(self, code: bytes, address: int, syntax: str = "intel") -> list[Instruction]:
-        whole = len(code) & ~3
+        whole, words, plain = len(code) & ~3, _words(code), self._plain
+        plain.learn(words)
         instructions = [
-            _describe(code[at - address : at - address + 4], mnemonic, operands).at(at)
-            for at, _, mnemonic, operands in (disassembler().disasm_lite(code[:whole], address) if whole else ())
+            (plain.get(word) or _relative(word, at)).at(at)
+            for at, word in zip(range(address, address + whole, 4), words, strict=True)
         ]
         if whole < len(code):
             instructions.append(Instruction(address + whole, len(code) - whole, UNDECODED, Encoding("(bad)")))

@@ -13,7 +13,6 @@ from subfloor.analysis.flow.graph import postorder
 from subfloor.analysis.values.nodes import Value
 from subfloor.features.audit.indirect import is_virtual, likely_targets
 from subfloor.formats.image import UNPLACED, Symbol
-from subfloor.host.parallel import each
 from subfloor.loading.native import NativeUnit
 from subfloor.model.debug import Debug
 from subfloor.model.errors import Unknown
@@ -28,7 +27,6 @@ _SLOTS_IN_DEFINITION, _SLOT_BYTES, _MAX_SLOTS = 72, 16, 16
 _LARGE_BYTES = 1024
 _WRAPPER_BYTES = 100
 _MAX_SELECTS = 6
-_SECONDS_PER_BYTE = 2e-6
 
 
 class Library:
@@ -97,14 +95,6 @@ class Exits(NamedTuple):
     unfollowed: list[str]  # Calls and jumps whose targets are known only at run time.
 
 
-class _Survey(NamedTuple):
-    """What is needed of every function that may run at load."""
-
-    census: Mapping[Form, int] | None
-    called_names: set[str]
-    exits: Exits
-
-
 class _Outline(NamedTuple):
     """The calls and jumps out of a function, as far as each shows its target by itself."""
 
@@ -116,8 +106,9 @@ class _Outline(NamedTuple):
 class Routine:
     """A function as it is entered at one address."""
 
-    def __init__(self, linker: "Linker", library: Library, function: Function) -> None:
+    def __init__(self, linker: "Linker", library: Library, address: int, function: Function) -> None:
         self._linker = linker
+        self.address = address
         self.library = library
         self.function = function
 
@@ -368,7 +359,7 @@ class Linker:
                     symbols=(name,), parts=rest, named=False
                 )
             whole = library.unit.continued(function) if function.parts else None
-            self._routines[library, address] = Routine(self, library, whole or function)
+            self._routines[library, address] = Routine(self, library, address, whole or function)
         return self._routines[library, address]
 
     def resolver(self, library: Library, address: int | None, names: tuple[str, ...]) -> Routine | None:
@@ -401,25 +392,6 @@ class Linker:
         segment = library.unit.image.segment_at(address)
         is_outside = address in library.unit.image.externals or library.unit.is_stub(address)
         return self.at(library, address) if segment and not is_outside else None
-
-    def explore(self, starts: Iterable[Routine]) -> None:
-        """Find the callees of all that these lead to, one step of calls at a time and on every core."""
-        wave = list(dict.fromkeys(starts))
-        found = set(wave)
-        while wave:
-            for routine in wave:  # Each worker would otherwise index the library's symbols for itself.
-                routine.library.unit.names_at(routine.function.entry if routine.function.parts else UNPLACED)
-            surveys = each(
-                lambda routine: _Survey(routine.census, routine.called_names, routine.exits),
-                wave,
-                what="Following calls at load",
-                name=lambda routine: routine.function.short_name,
-                seconds=lambda routine: routine.function.size * _SECONDS_PER_BYTE,
-            )
-            for routine, survey in zip(wave, surveys, strict=True):
-                routine.census, routine.called_names, routine.exits = survey
-            wave = list(dict.fromkeys(callee for caller in wave for callee in caller.callees if callee not in found))
-            found.update(wave)
 
     def roots(self, library: Library) -> list[Root]:
         """In the order in which they run. The loader calls resolvers while it relocates, before any initialiser."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from subfloor.features.audit.baseline import Hazard, LoadAudit, LoadTime
 from subfloor.features.audit.calls import Library, Linker
 from subfloor.features.audit.demands import stated_level
+from subfloor.features.audit.exploring import explore
 from subfloor.features.audit.finding import AuditFinding, Level
 from subfloor.features.audit.float_mode import float_mode
 from subfloor.features.audit.variants import stand_ins
@@ -27,7 +28,7 @@ def audit_family(libraries: Sequence[Library], baseline: Target | None) -> Itera
     floor = baseline or Target(family, next(iter(family.cpus().table)))
     linker = Linker(libraries)
     audit, variants = LoadAudit(linker, floor), stand_ins(linker)
-    linker.explore(root.routine for library in libraries for root in linker.roots(library))
+    explore(linker, (root.routine for library in libraries for root in linker.roots(library)))
     results = {
         library: list(_findings(library, audit.of(library), floor, is_promised=baseline is not None))
         for library in counted("Checking what runs at load", libraries)

@@ -45,9 +45,9 @@ class State:
             has_changed |= new != old
         for address in self.memory.differences(other.memory):
             old = self._byte(address)
-            new = either(old, other._byte(address))
-            self.memory[address] = Bits(0, 0, new.is_marked) if widens and new.known != old.known else new
-            has_changed |= new != old
+            if (new := either(old, other._byte(address))) != old:
+                self.memory[address] = Bits(0, 0, new.is_marked) if widens and new.known != old.known else new
+                has_changed = True
         return has_changed
 
     def get(self, register: str) -> Bits:

@@ -108,7 +108,7 @@ class Places:
     @cached_property
     def _starts(self) -> list[int]:
         absolute = (place.absolute for place in self.patched.values() if place.absolute is not None)
-        symbols = (symbol.address for symbol in self.image.symbols)
+        symbols = (*(symbol.address for symbol in self.image.symbols), *self.image.data_marks)
         code = (segment for segment in self.image.segments if segment.executable)
         taken = (at for segment in code for at in self._syntax.taken(segment.data, segment.address, bool(self.fixed)))
         return sorted({*taken, *self._pointers.values(), *symbols, *absolute, *self._names})

@@ -15,6 +15,7 @@ from subfloor.model.wording import plural
 
 _LOW_OCCUPANCY = 0.25
 _TRIPS, _MAX_TRAFFIC_GAIN = 8, 4
+_DOUBLE_COST = 8  # Between the 2 of a GPU for computing and the 64 of one for graphics.
 _LEAST_PRODUCTS, _PRODUCT_SHARE = 32, 0.4
 
 
@@ -89,4 +90,6 @@ def _doubles(scope: Scope) -> Iterator[Loss]:
     if ask(scope, "fp64").value and any(widens):
         sizes = [access.size for i in scope.instructions for access in i.accesses if access.space is Space.GLOBAL]
         if 8 not in sizes:
-            yield Loss("fp64", "fp64 on float data", 1.5)
+            doubles = sum(i.form.floating and i.form.element_bits == 64 for i in scope.instructions)
+            gain = 1 + min(_DOUBLE_COST * doubles / len(scope.instructions), 1)
+            yield Loss("fp64", "fp64 on narrower data", round(gain, 3))

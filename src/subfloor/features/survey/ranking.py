@@ -56,10 +56,13 @@ def placed(copy: Copy, root: str) -> tuple[Location | None, Owner]:
     return next((pair for pair in places if pair[1] is not Owner.DEPENDENCY), places[0])
 
 
-def _key(copy: Copy, place: Location | None) -> Hashable:
+def _key(copy: Copy, place: Location | None, is_timed: bool) -> Hashable:
     name = short_name(unclone(copy.symbol))
+    family = name.partition("<")[0] or name
     if copy.is_kernel:
-        return name.partition("<")[0], place
+        return family, place
+    if not place and not is_timed and copy.site.losses:  # Rows that nothing tells apart would crowd out the rest.
+        return family, copy.site.losses[0].kind
     # Without lines, only the same code under the same name is known to be the same loop.
     return place or (name, copy.size, copy.site.spans)
 
@@ -75,7 +78,7 @@ def ranked(copies: Sequence[Copy], root: str, shares: Mapping[int, float] | None
         return (shares or {}).get(number, 0) * saved(copies[number].site.losses)
 
     rows = []
-    for numbers in grouped((_key(copy, places[n][0]), n) for n, copy in enumerate(copies)).values():
+    for numbers in grouped((_key(copy, places[n][0], shares is not None), n) for n, copy in enumerate(copies)).values():
         # Of a loop that ran, the copies that did not run say nothing.
         telling = [number for number in numbers if shares and shares.get(number)] or numbers
         worst = max(telling, key=lambda number: (measured(number), static(number), -number))

@@ -89,6 +89,13 @@ class ElfSymbol(NamedTuple):
     size: int
 
 
+class SymbolTable(NamedTuple):
+    """As it is stored."""
+
+    rows: memoryview
+    names: bytes
+
+
 class Relocation(NamedTuple):
     offset: int
     kind: int
@@ -162,6 +169,11 @@ class Elf:
             names = bytes(self.content(self.sections[table.link]))
             self._symbols[table.number] = read_symbols(self.content(table), names, self.content(wide))
         return self._symbols[table.number]
+
+    def symbol_table(self) -> SymbolTable | None:
+        """The static one."""
+        table = next((section for section in self.sections if section.kind == SHT_SYMTAB and section.size), None)
+        return table and SymbolTable(self.content(table), bytes(self.content(self.sections[table.link])))
 
     def symbols_of_kind(self, kind: int) -> list[ElfSymbol]:
         return next((self.symbols(section) for section in self.sections if section.kind == kind), [])

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -14,7 +14,7 @@ from subfloor.formats.eh_frame import eh_frame_address, read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol
 from subfloor.formats.elf.mapping import loads, mapped_sections
 from subfloor.formats.elf.packed_relocations import Row, read_android, read_crel, read_relr
-from subfloor.formats.elf.relocatable import is_named_place, marked_data, to_symbol
+from subfloor.formats.elf.places import Marks, read_places
 from subfloor.formats.image import UNPLACED, Image, Initialiser, Segment, common_alignment
 from subfloor.host.files import map_file
 from subfloor.model.errors import SubfloorError
@@ -53,14 +53,14 @@ class ElfLinked(Image):
         self.debug_paths = (path or file.where, *([] if self._debug is file else [self._debug.where]))
         comment = self._debug.content(self._debug.section(".comment"))
         self.producer = bytes(comment).decode(errors="replace")
-        static = file.symbols_of_kind(elf.SHT_SYMTAB) or self._debug.symbols_of_kind(elf.SHT_SYMTAB)
-        self.symbols = [
-            to_symbol(s, s.value, self._linking)
-            for s in (*self._dynamic_symbols, *_without_idle_marks(static, file))
-            if is_named_place(s, self._linking)
-        ]
+        self._marks = Marks([], [])
+        self.data_marks = self._marks.data
+        dynamic = elf.SymbolTable(memoryview(self._dynamic_table(0, self._hashed_symbol_count)), self._dynamic_names)
+        tables = filter(None, (dynamic, file.symbol_table() or self._debug.symbol_table()))
+        self.symbols = list(dict.fromkeys(s for t in tables for s in read_places(t, self._linking, self._marks)))
         if name := self._linking.global_pointer:
-            self.global_pointer = next((s.value for s in (*self._dynamic_symbols, *static) if s.name == name), None)
+            lists = (self._dynamic_symbols, *(each.symbols_of_kind(elf.SHT_SYMTAB) for each in (file, self._debug)))
+            self.global_pointer = next((s.value for table in lists for s in table if s.name == name), None)
         self.segments = _rejoined(sorted(self._segments(), key=lambda segment: segment.address))
         if not self._loads and any(s.flags & elf.SHF_EXECUTE and file.content(s) for s in file.sections):
             raise damaged(file.where)
@@ -121,21 +121,26 @@ class ElfLinked(Image):
     def _dynamic_names(self) -> bytes:
         return self._table(_DT_STRTAB, _DT_STRSZ)
 
+    def _dynamic_table(self, first: int, count: int) -> bytes:
+        return self._mapped(self.dynamic[_DT_SYMTAB] + 24 * first, 24 * count) if count else b""
+
     def _symbols_from(self, first: int, count: int) -> list[ElfSymbol]:
-        table = self._mapped(self.dynamic[_DT_SYMTAB] + 24 * first, 24 * count)
-        return elf.read_symbols(memoryview(table), self._dynamic_names, memoryview(b""))
+        return elf.read_symbols(memoryview(self._dynamic_table(first, count)), self._dynamic_names, memoryview(b""))
 
     @cached_property
     def _dynamic_symbols(self) -> list[ElfSymbol]:
-        return self._symbols_from(0, self._hashed_symbol_count()) if _DT_SYMTAB in self.dynamic else []
+        return self._symbols_from(0, self._hashed_symbol_count)
 
     def dynamic_symbol(self, number: int) -> ElfSymbol:
         """A relocation may name one that the hash table leaves out."""
         hashed = self._dynamic_symbols
         return hashed[number] if number < len(hashed) else self._symbols_from(number, 1)[0]
 
+    @cached_property
     def _hashed_symbol_count(self) -> int:
         """Only the loader's hash table tells how many symbols there are. It may leave out imports at the end."""
+        if _DT_SYMTAB not in self.dynamic:
+            return 0
         if _DT_GNU_HASH not in self.dynamic:
             return int(struct.unpack("<4xI", self._mapped(self.dynamic[_DT_HASH], 8))[0])
         at = self.dynamic[_DT_GNU_HASH]
@@ -215,7 +220,7 @@ class ElfLinked(Image):
 
     @cached_property
     def data_in_code(self) -> Sequence[range]:
-        return marked_data(self)
+        return self._marks.data_in_code(self)
 
     @cached_property
     def initialisers(self) -> Sequence[Initialiser]:
@@ -299,19 +304,6 @@ def _rejoined(segments: Sequence[Segment]) -> list[Segment]:
         else:
             joined.append(segment)
     return joined
-
-
-def _without_idle_marks(symbols: list[ElfSymbol], file: Elf) -> list[ElfSymbol]:
-    """Half of an Arm library's symbols may be `$x` where code goes on anyway, or `$d` in the unwinder's tables."""
-    tables = {s.number for s in file.sections if s.name in (".eh_frame", ".gcc_except_table")}
-    kept = [s for s in symbols if s.name != "$x" and (s.name != "$d" or s.section not in tables)]
-    data = sorted(s.value for s in kept if s.name[:2] == "$d") if len(kept) < len(symbols) else []
-    first_after: dict[int, ElfSymbol] = {}
-    for mark in (s for s in symbols if s.name == "$x") if data else ():
-        position = bisect_right(data, mark.value)
-        if position not in first_after or mark.value < first_after[position].value:
-            first_after[position] = mark
-    return [*kept, *first_after.values()]
 
 
 def _any_in(ordered: Sequence[int], place: range) -> bool:

@@ -1,6 +1,5 @@
 """An ELF object, linked on its own, so that it reads like a library."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,40 +7,15 @@ from subfloor.formats import elf
 from subfloor.formats.binary import parsing
 from subfloor.formats.eh_frame import read_eh_frame
 from subfloor.formats.elf import Elf, ElfSymbol, Section
+from subfloor.formats.elf.places import marks_among, placed_symbols
 from subfloor.formats.elf.soundness import check_object
-from subfloor.formats.image import MAX_EXTENT, Image, Initialiser, Segment, Symbol, merged
+from subfloor.formats.image import Image, Initialiser, Segment
 from subfloor.model.bits import round_up
-from subfloor.model.linking import Linking, Unwind
+from subfloor.model.linking import Unwind
 from subfloor.model.target import Target
 
 # Room between sections, so that the end of one is never the start of another.
 _GAP = 64
-_MAPPING = re.compile(r"\$[dx]($|\.|rv\d)")
-
-
-def to_symbol(symbol: ElfSymbol, address: int, linking: Linking) -> Symbol:
-    name, kind, is_global, other, _, _, size = symbol
-    is_resolver, is_data, is_variant = kind == elf.STT_IFUNC, kind == elf.STT_OBJECT, other & linking.variant_mark != 0
-    is_function, size = is_resolver or kind == elf.STT_FUNC, size if size < MAX_EXTENT else MAX_EXTENT
-    return tuple.__new__(Symbol, (name, address, size, is_function, is_global, is_data, is_resolver, is_variant))
-
-
-def is_named_place(symbol: ElfSymbol, linking: Linking) -> bool:
-    if linking.keeps_local_labels and symbol.name.startswith(".L"):
-        return False
-    return symbol.section > 0 and bool(symbol.name) and symbol.kind not in (elf.STT_SECTION, elf.STT_FILE, elf.STT_TLS)
-
-
-def marked_data(image: Image) -> list[range]:
-    """Some assemblers put `$d` where data starts among the code, and `$x` where code goes on."""
-    marks = sorted(
-        (s.address, s.name[:2] == "$x") for s in image.symbols if s.name[:1] == "$" and _MAPPING.match(s.name)
-    )
-    found = []
-    for (start, is_code), (following, _) in zip(marks, [*marks[1:], (1 << 64, True)], strict=False):
-        if not is_code and (segment := image.segment_at(start)) and segment.executable:
-            found.append(range(start, min(following, segment.end)))
-    return merged(found)
 
 
 class ElfObject(Image):
@@ -80,11 +54,7 @@ class ElfObject(Image):
             address: symbol.name for symbol, address in pairs if symbol.section == 0 and symbol.name and address
         }
         self.variant_externals = {at for s, at in pairs if not s.section and s.other & self._linking.variant_mark}
-        self.symbols = [
-            to_symbol(s, address, self._linking)
-            for s, address in pairs
-            if is_named_place(s, self._linking) and s.section in self._bases
-        ]
+        self.symbols = placed_symbols(self._table, self._addresses, self._bases, self._linking)
         self.pointers: dict[int, int] = {}
         self.slots: dict[int, str] = {}
         self.segments = [self._segment(s) for s in placed if s.size and s.kind != elf.SHT_NOBITS]
@@ -126,7 +96,7 @@ class ElfObject(Image):
 
     @cached_property
     def data_in_code(self) -> Sequence[range]:
-        return marked_data(self)
+        return marks_among(self.symbols).data_in_code(self)
 
     @property
     def initialisers(self) -> Sequence[Initialiser]:
