@@ -423,3 +423,10 @@ def test_many_changed_functions_fit_a_screen_with_the_worst_first(cli, write):
     right = write("b.c", "".join(body.format(n, more.get(n, ""), " + 1") for n in range(16)))
     lines = cli("diff", left, right).out.splitlines()
     assert [line.split()[0] for line in lines if line.startswith("f")] == ["f9", "f5"] and len(lines) <= 24
+
+
+@pytest.mark.parametrize(("more", "tone"), [("inc %eax\n", "changed"), ("inc %eax\n" * 20, "worse")])
+def test_a_function_without_loops_is_worse_only_past_the_margin(cli, write, more, tone):
+    source = ".globl f\n.type f,@function\nf:\n" + "dec %eax\n" * 20 + "{}ret\n"
+    found = cli("diff", write("a.s", source.format("")), write("b.s", source.format(more)), "--json").json
+    assert [(c["fact"], c["tone"]) for c in found["functions"][0]["changes"]] == [("instructions", tone)]

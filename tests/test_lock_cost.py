@@ -217,3 +217,28 @@ def test_one_new_line_in_several_loops_is_one_cause(after):
     more = "\n    key = (key * 2654435761u >> 3) * 2246822519u * key;"
     outcome = after(HASH, ("key & size;", f"key & size;{more}"))
     assert outcome.out.count("FAILS") == 1 and "--accept=k.c:4" in outcome.out and "1 more place" in outcome.out
+
+
+CALLEES = """
+void note(unsigned);
+static __attribute__((noinline)) unsigned fold(unsigned key, unsigned size) { return key & size; }
+static __attribute__((noinline)) unsigned place(unsigned key, unsigned size) { /* first */ return fold(key, size) + 1; }
+void mark(unsigned *p, long n, unsigned size) {
+    for (long i = 0; i < n; i++) p[place(p[i], size)] = 0;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("key & size", "key % size", "no new divide"),
+        ("/* first */", "note(key);", "calls no new function"),
+        ("/* first */", "key = (key ^ key >> 15) * 2246822519u;" * 3, "instructions <="),
+        ("/* first */", "if (!size) note(key);", ""),
+        ("/* first */", "key ^= key >> 15;", ""),
+    ],
+)
+def test_what_a_loop_calls_is_a_part_of_its_trip(after, old, new, cause):
+    outcome = after(CALLEES, (old, new))
+    assert outcome.status == bool(cause) and cause in outcome.out.splitlines()[0], outcome.out

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from subfloor.analysis.body import Body
 from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops import chains, costs
 from subfloor.analysis.loops.streams import Streams
@@ -40,6 +41,19 @@ def kinds_of(instruction: Instruction) -> list[str]:
 
 def mix_of(instructions: Iterable[Instruction]) -> Counter[str]:
     return Counter(kind for instruction in instructions for kind in kinds_of(instruction))
+
+
+def on_every_way(body: Body) -> list[Block]:
+    """Of a function without loops: the blocks that no way out of it passes by, but for those that end in an abort."""
+    found, reach = [], 0
+    for block in (block for block in body.sure_control.graph.reachable if not body.is_cold(block.last)):
+        if block.order >= reach:
+            found.append(block)
+        last = body.code[block.last]
+        if not block.successors or (last.conditional and len(block.successors) == 1):
+            break
+        reach = max([reach, *(after.order for after in block.successors if not body.is_cold(after.last))])
+    return found
 
 
 class Pace:

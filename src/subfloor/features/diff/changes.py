@@ -106,7 +106,7 @@ def _message(name: str, old: Value, new: Value, before: Facts, after: Facts) -> 
 def changes(before: Facts, after: Facts) -> list[Change]:
     found, different = [], differing(before, after)
     for name, (old, new) in different.items():
-        if _SAID_WITH.get(name) in different:
+        if _SAID_WITH.get(name) in different or (name == "unroll" and 0 in different.get("loops", ())):
             continue
         if old is None or new is None:
             known = _number(next(value for value in (old, new) if value is not None))

@@ -133,6 +133,8 @@ def with_facts(report: FunctionDiff, scopes: Sequence[Scope], selectors: Sequenc
     elif pairs:
         of_loops = [change for loop in loops for change in loop.changes]
         found = weighing.of_function(found, of_loops, right.function.target.is_gpu)
+    elif not right.function.target.is_gpu:
+        found = weighing.without_loops(found, before, after)
     return report._replace(
         changed=differing(before, after),
         main_loop=_main_loop(left, right),

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.facts.scope import Scope
-from subfloor.features.diff.changes import Change, Tone, gravity
+from subfloor.features.diff.changes import Change, Facts, Tone, gravity
 from subfloor.features.lock.comparing import INCIDENTAL, WIDTHS, Thresholds
-from subfloor.features.lock.cost import growth
+from subfloor.features.lock.cost import MARGIN, growth, longest, number, own_growth
 from subfloor.features.lock.readings import Reading
 from subfloor.features.lock.records import Recipe
 from subfloor.features.lock.wording import summary_of
@@ -46,7 +46,9 @@ def of_loop(found: Sequence[Change], left: Scope, right: Scope) -> Weighed:
         if is_untold and difference.kind in ("worse", "better") and difference.fact not in (*WIDTHS, *_OF_SPILLS):
             sentence = summary_of(difference).removeprefix("It ").rstrip(".")
             changes.append(Change(difference.fact, tones[difference.fact], sentence[0].lower() + sentence[1:]))
-    return Weighed(sorted(changes, key=gravity), times)
+    return Weighed(
+        sorted(changes, key=gravity), times or (own_growth(before.facts, now.facts) if "cost" in tones else None)
+    )
 
 
 def of_function(found: Sequence[Change], of_loops: Sequence[Change], is_gpu: bool) -> list[Change]:
@@ -61,3 +63,12 @@ def of_function(found: Sequence[Change], of_loops: Sequence[Change], is_gpu: boo
         return not is_count or change.tone == "unknown" or (change.fact, change.tone) in borne_out
 
     return [change if stands(change) else change._replace(tone="changed") for change in found]
+
+
+def without_loops(found: Sequence[Change], before: Facts, now: Facts) -> list[Change]:
+    """A CPU function's counts are better or worse only where its length has moved past the margin, the same way."""
+    is_longer = number(now, "instructions") > longest(before, MARGIN)
+    is_shorter = number(before, "instructions") > longest(now, MARGIN)
+    standing = ("unknown", "worse" if is_longer else "better" if is_shorter else "changed")
+    counts = (*INCIDENTAL, *_OF_SPILLS)
+    return [c._replace(tone="changed") if c.fact in counts and c.tone not in standing else c for c in found]

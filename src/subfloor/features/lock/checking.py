@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from subfloor.facts.selection import Selector
-from subfloor.features.lock.comparing import Thresholds
+from subfloor.features.lock.comparing import Heat, Thresholds
 from subfloor.features.lock.corrections import as_first_counted, corrected, formerly
 from subfloor.features.lock.cost import number
 from subfloor.features.lock.findings import Finding, Side, Spot, called, compare, judged
@@ -170,8 +170,8 @@ class Check:
                 for name in self.entry.recipe.select
             )
             is_one_trip = not locked.loops and "registers" in locked.facts  # Of a kernel's loop over its threads.
-            is_hot = is_named or is_one_trip or i in moves.hot
-            found = compare(*moves.sides(i, j), self._thresholds(locked.key.target), is_hot)
+            heat: Heat = "in a loop" if i in moves.hot else "likely" if is_named or is_one_trip else None
+            found = compare(*moves.sides(i, j), self._thresholds(locked.key.target), heat)
         if locked.key.name != now.key.name:
             summary = f"It was {short_name(locked.key.name)}."
             found.append(Finding("renamed", locked.key, Spot(i), Spot(j), "", summary))

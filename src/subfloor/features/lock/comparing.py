@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Literal
 
 from subfloor.arch import parse_target
-from subfloor.features.lock.cost import MARGIN, Difference, Facts, changes_in_cost, growth, number, of_slow_kinds
+from subfloor.features.lock.cost import (
+    MARGIN,
+    Difference,
+    Facts,
+    changes_in_cost,
+    growth,
+    number,
+    of_callee,
+    of_slow_kinds,
+)
 from subfloor.features.lock.records import Held, Holds, LockedFunction, LockedLoop, Recipe, Slack, parts_of, rule_of
 from subfloor.model.errors import SubfloorError
 
@@ -20,6 +30,9 @@ _INCIDENTAL_ON_A_CPU = INCIDENTAL | {"spills", "spill_bytes", "spilling_loops", 
 _WORTH_KNOWING = (*_GAINS, "cost", "instructions", "abi_ok", "registers", "shared_bytes", "stack_bytes")
 _ROUNDING = 1e-9
 _EACH_IMPLIES_THOSE_BEFORE = ("sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "avx512f")
+
+Heat = Literal["in a loop", "likely"] | None
+"""Whether a function is as good as the body of a loop."""
 
 
 def _promised(recipe: Recipe, target: str) -> frozenset[str]:
@@ -63,8 +76,7 @@ class Thresholds:
         self._slack = slack
         self._promised = _promised(recipe, target)
 
-    def of_function(self, locked: LockedFunction, now: LockedFunction, is_hot: bool = False) -> list[Difference]:
-        """A hot one is as good as the body of a loop."""
+    def of_function(self, locked: LockedFunction, now: LockedFunction, heat: Heat = None) -> list[Difference]:
         if not locked.facts:
             return []
         # A loop that is newly vectorized brings set-up code with it, even where another already was.
@@ -74,9 +86,13 @@ class Thresholds:
         size = number(locked.facts, "instructions")
         is_longer = not locked.loops and number(facts, "instructions") > size + MARGIN.of(size)
         found = self._weighed(found, locked.facts, () if is_longer else WIDTHS)
-        if is_hot and self.holds != "counts":
-            found += of_slow_kinds(locked.facts, facts, None, self._slack)
-        return found
+        if not heat or self.holds == "counts":
+            return found
+        of_cost = list(of_slow_kinds(locked.facts, facts, None, self._slack))
+        if heat == "in a loop" and not of_cost and not _has_gained(locked.facts, facts):
+            of_cost += of_callee(locked.facts, facts, self._slack.get("cost", MARGIN))
+        told = {d.fact for d in of_cost}
+        return [*(d for d in found if d.fact not in told), *of_cost]
 
     def of_loop(self, locked: LockedLoop, now: LockedLoop) -> list[Difference]:
         facts = {**now.sight.sizes, **now.facts}

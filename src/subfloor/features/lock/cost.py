@@ -12,6 +12,7 @@ SLOW_KINDS = ("atomics", "divides", "x87", "gathers", "bounds_checks")
 _SURE_MARGIN = Slack(10, is_percent=True)
 _LEAST_GROWTH = 0.5  # Cycles for each trip, below which the model cannot tell.
 _LEAST_OWN_GROWTH = 2  # The same around other loops, whose set-up varies by that much.
+_CALL_INSTRUCTIONS = 15  # What a call and the loop around it are taken to cost.
 _WORD_TO_BYTES = 4
 
 Facts = Mapping[str, Held]
@@ -89,15 +90,35 @@ def _of_cost(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
         yield Difference("cost", "better", was, cost, limit)
 
 
-def _of_own_cost(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
-    """Only what every trip pays counts as added, and it is weighed against the whole trip, inner loops included."""
+def own_growth(before: Facts, now: Facts) -> float | None:
+    """Around other loops, only what every trip pays counts as added, and it is weighed against the whole trip."""
     if not (before.get("own_cost") and now.get("own_cost")):
-        return
+        return None
+    other = number(before, "other_cost")
+    return (number(now, "own_cost") + min(other, number(now, "other_cost"))) / (number(before, "own_cost") + other)
+
+
+def _of_own_cost(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
     was = round(number(before, "own_cost") + number(before, "other_cost"), 2)
-    cost = round(number(now, "own_cost") + min(number(before, "other_cost"), number(now, "other_cost")), 2)
-    limit = round(was + max(margin.of(was), _LEAST_OWN_GROWTH), 2)
+    cost, limit = round(was * (own_growth(before, now) or 1), 2), round(was + max(margin.of(was), _LEAST_OWN_GROWTH), 2)
     if cost > limit:
         yield Difference("cost", "worse", was, cost, limit)
+
+
+def longest(function: Facts, margin: Slack) -> int:
+    """The instructions that a function without loops may grow to, before a call to it costs more than the margin."""
+    length = number(function, "instructions")
+    return int(length + margin.of(length + _CALL_INSTRUCTIONS))
+
+
+def of_callee(before: Facts, now: Facts, margin: Slack) -> Iterator[Difference]:
+    """A function that a loop calls is a part of each trip. Its length is its cost only where it has one way through."""
+    allowed = members(before, "callees")
+    is_straight = before.get("branches") == now.get("branches") == 0 and before.get("calls") == now.get("calls")
+    if (new := members(now, "always_calls") - allowed) and before.get("callees") is not None:
+        yield Difference("callees", "worse", allowed, allowed | new, allowed)
+    elif is_straight and number(now, "instructions") > (limit := longest(before, margin)):
+        yield Difference("instructions", "worse", before["instructions"], now["instructions"], limit)
 
 
 def _of_calls(before: LockedLoop, now: LockedLoop) -> Iterator[Difference]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from subfloor.features.lock.comparing import Thresholds
+from subfloor.features.lock.comparing import Heat, Thresholds
 from subfloor.features.lock.cost import Difference, members
 from subfloor.features.lock.matching import match_loops, must_stay
 from subfloor.features.lock.records import Key, LockedFunction, LockedLoop
@@ -126,13 +126,13 @@ class _Comparison:
             if j not in paired and loop.has_source and self._now.spots[j].function == self._now.number:
                 yield Finding("new", old.key, None, self._now.spots[j], "", "This loop is not in the lock.")
 
-    def all(self, is_hot: bool) -> list[Finding]:
+    def all(self, heat: Heat) -> list[Finding]:
         """What a loop and its function both show is reported once, at the loop."""
         of_loops = list(self.of_loops())
         told = {finding.difference for finding in of_loops if finding.difference}
-        whole = judged(self._blank, self._thresholds.of_function(self._old, self._new, is_hot), _is_known(self._old))
+        whole = judged(self._blank, self._thresholds.of_function(self._old, self._new, heat), _is_known(self._old))
         return [*(finding for finding in whole if finding.difference not in told), *of_loops]
 
 
-def compare(before: Side, now: Side, thresholds: Thresholds, is_hot: bool = False) -> list[Finding]:
-    return _Comparison(before, now, thresholds).all(is_hot)
+def compare(before: Side, now: Side, thresholds: Thresholds, heat: Heat = None) -> list[Finding]:
+    return _Comparison(before, now, thresholds).all(heat)

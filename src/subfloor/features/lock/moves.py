@@ -41,10 +41,14 @@ class Moves:
 
     @cached_property
     def hot(self) -> set[int]:
-        """The functions that an innermost loop calls, or that any loop calls on every trip."""
+        """What an innermost loop calls, or any loop on every trip, and what those functions always call."""
         loops = ((function.key, loop) for function in self._locked for loop in function.loops)
         calls = ((key, members(loop.facts, "callees" if loop.is_innermost else "always_calls")) for key, loop in loops)
-        return {n for key, names in calls for n in self._old_calls.named(key, names)}
+
+        def onward(n: int) -> list[int]:
+            return self._old_calls.named(self._locked[n].key, members(self._locked[n].facts, "always_calls"))
+
+        return set(solver.closure([n for key, names in calls for n in self._old_calls.named(key, names)], onward))
 
     def _renamed(self, key: Key, names: frozenset[str]) -> frozenset[str]:
         return frozenset(self._names.get((key.target, name), name) for name in names)

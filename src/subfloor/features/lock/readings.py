@@ -12,7 +12,7 @@ from subfloor.facts import FACTS
 from subfloor.facts.common import call_sites
 from subfloor.facts.cpu import features_needed
 from subfloor.facts.launch import launch_of
-from subfloor.facts.pace import SLOW, OuterPace, Pace, mix_of
+from subfloor.facts.pace import SLOW, OuterPace, Pace, mix_of, on_every_way
 from subfloor.facts.registry import Evidence
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
@@ -122,7 +122,8 @@ class Reading:
             found = [check for check in checks if check.address in own]
             return Seen(len(found), "", found)
         if name == "always_calls":
-            blocks = (block for loop in self._cycles for block in loop.unavoidable() if block.loop is loop)
+            blocks = [block for loop in self._cycles for block in loop.unavoidable() if block.loop is loop]
+            blocks += () if scope.line else on_every_way(scope.body)
             sure = {instruction.address for block in blocks for instruction in scope.at(block.indices)}
             return Seen(frozenset(n for n, sites in self._calls.items() if any(i.address in sure for i in sites)), "")
         pace = self.pace
@@ -191,7 +192,8 @@ class Reading:
     def _of_what_costs(self) -> list[str]:
         scope, is_gpu = self.scope, self.scope.function.target.is_gpu
         facts = [] if is_gpu else [*SLOW, *["bounds_checks"] * bool(scope.line)]
-        facts += ["always_calls"] if scope.main else []
+        is_plain_function = not scope.line and not is_gpu and self["calls"].value and self["loops"].value == 0
+        facts += ["always_calls"] if scope.main or is_plain_function else []
         if scope.main and not scope.main.children and not scope.function.target.is_virtual:
             facts += ["cost"] if is_gpu else ["cost", "spill_stores", "elements", "least_step", "most_step"]
         elif scope.main and not is_gpu:
