@@ -16,7 +16,7 @@ from subfloor.host.tools import identity
 from subfloor.loading.functions import preferred
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
-from subfloor.model.gpu import Issue, Warp
+from subfloor.model.gpu import Issue, Loadable, Warp
 from subfloor.model.instruction import UNDECODED, Flow, Form, Instruction
 from subfloor.model.launch import Shape
 from subfloor.model.names import short_name
@@ -137,6 +137,9 @@ class AmdUnit(Unit):
 
     def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence[Issue]:
         return schedule.schedule(code, self.target)
+
+    def loadable(self) -> Loadable:
+        return Loadable("hip", self.image.elf.data)
 
     def warp(self, function: Function, block: Shape) -> Warp:
         if not (kernel := self.image.kernels.get(function.entry)):

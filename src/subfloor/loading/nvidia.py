@@ -15,7 +15,7 @@ from subfloor.host.drivers import nvdisasm
 from subfloor.host.tools import identity
 from subfloor.model.debug import Debug
 from subfloor.model.errors import DamagedError, Unknown
-from subfloor.model.gpu import Emulation, Issue, Warp
+from subfloor.model.gpu import Emulation, Issue, Loadable, Warp
 from subfloor.model.instruction import MATRIX, SECTION_SHIFT, Flow, Instruction
 from subfloor.model.launch import Shape
 from subfloor.model.program import Function, Occupancy, Resources, Unit
@@ -201,6 +201,9 @@ class CubinUnit(Unit):
             functions = [portable, *(other for other in portable.unit.functions if other.symbol in called)]
             asked = [i for other in functions for i in portable.unit.decode(other) if i.form.work in MATRIX]
         return tensor.emulation(code, matrix, asked, self.target.capability)
+
+    def loadable(self) -> Loadable:
+        return Loadable("cuda", self.cubin.elf.data)
 
     def warp(self, function: Function, block: Shape) -> Warp:
         return memory.warp(self.target.capability, block)

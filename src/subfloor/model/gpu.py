@@ -1,7 +1,7 @@
 """How a GPU runs its threads and issues instructions, in terms that fit both vendors."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from subfloor.model.instruction import Instruction
 from subfloor.model.semantics import Expression, Space, Special
@@ -77,6 +77,13 @@ class Threads(NamedTuple):
     carry: str = ""  # The flag that scalar arithmetic sets.
     max_depth: int = 1024  # Of a block, in threads.
     has_scalar_loads: bool = False  # The compiler loads global data once for all threads wherever it may.
+
+
+class Loadable(NamedTuple):
+    """Machine code as a driver takes it."""
+
+    platform: Literal["cuda", "hip"]
+    data: memoryview
 
 
 class Emulation(NamedTuple):

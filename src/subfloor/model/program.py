@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from subfloor.model.debug import Debug
 from subfloor.model.errors import SubfloorError, Unknown
-from subfloor.model.gpu import Emulation, Issue, Threads, Warp
+from subfloor.model.gpu import Emulation, Issue, Loadable, Threads, Warp
 from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Unplaced, Work
 from subfloor.model.launch import Launch, Shape
 from subfloor.model.names import demangle, short_name
@@ -347,6 +347,9 @@ class Unit(ABC):
 
     def warp(self, function: Function, block: Shape) -> Warp:
         raise Unknown("PTX has no real instructions yet; ask about a machine target such as sm_90")
+
+    def loadable(self) -> Loadable:
+        raise Unknown("it is no machine code of a GPU")
 
     def known_names(self) -> Iterable[str]:
         return (symbol for function in self.functions for symbol in function.symbols)

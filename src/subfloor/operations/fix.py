@@ -24,6 +24,7 @@ from subfloor.host.files import scratch_folder
 from subfloor.host.progress import counted
 from subfloor.loading import is_built, load
 from subfloor.model.errors import SubfloorError
+from subfloor.model.launch import parse_call
 from subfloor.model.names import is_toolchain_file
 from subfloor.model.program import Build, Input
 from subfloor.operations.fields import Option
@@ -56,6 +57,10 @@ class FixRequest(NamedTuple):
     ] = ()
     test: Annotated[
         str | None, Option("--test COMMAND", "builds and runs your tests, in a patched copy of this folder")
+    ] = None
+    grid: Annotated[str | None, Option("--grid X[,Y[,Z]]", "blocks to launch, for timing a kernel on a GPU")] = None
+    args: Annotated[
+        str | None, Option("--args N,...", "its parameters; for a pointer, how many elements", is_verbatim=True)
     ] = None
     seconds: Annotated[float, Option("--seconds S", "the budget for a loop", offered=True, bounds=DURATION)] = SECONDS
 
@@ -193,7 +198,7 @@ class _Session:
         self, request: FixRequest, kind: type[Mender], source: SourceFile, selector: Selector, scratch: str
     ) -> None:
         self._request, self._kind, self._source, self._selector = request, kind, source, selector
-        self._shop = Workshop(request.input, source.path, selector, scratch)
+        self._shop = Workshop(request.input, source.path, selector, scratch, parse_call(request.grid, request.args))
         self._tests = None if request.test is None else OwnTests(request.test, source, scratch)
         self.draft = Draft(source.text)
         self.attempts: list[Attempt] = []

@@ -14,6 +14,7 @@ from subfloor.features.fix.source_file import SourceFile
 from subfloor.host.files import map_file, save
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.launch import Call
 from subfloor.model.names import is_toolchain_file
 from subfloor.model.program import Input
 from subfloor.toolchains.mirror import mirrored
@@ -71,7 +72,7 @@ class Version(NamedTuple):
 
 
 class Workshop:
-    def __init__(self, given: Input, path: str, original: Selector, scratch: str) -> None:
+    def __init__(self, given: Input, path: str, original: Selector, scratch: str, call: Call) -> None:
         """`path` is the file to patch: the input, or one of its headers."""
         program = original.program
         self._launches = {symbol: launch for unit in program.units for symbol, launch in unit.launches.items()}
@@ -79,7 +80,7 @@ class Workshop:
         self._built: dict[tuple[Input, str, tuple[str, ...]], Version] = {}
         self.given, self.path = given, path
         self.is_header = os.path.realpath(path) != os.path.realpath(given.path)
-        self.scratch = scratch
+        self.scratch, self.call = scratch, call
         self._count = 0
 
     def folder(self) -> str:

@@ -1,6 +1,7 @@
-"""Kernels are mended as wholes, and judged by their machine code alone."""
+"""Kernels are mended as wholes, and judged by their machine code. Where there is a GPU, they are run too."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -12,13 +13,15 @@ from subfloor.facts.scope import Scope
 from subfloor.facts.traffic import judged
 from subfloor.features.fix.draft import Change, Draft
 from subfloor.features.fix.gpu import promises, registers
+from subfloor.features.fix.gpu.arguments import arguments
 from subfloor.features.fix.gpu.layout import Array, arrays_in, layouts
+from subfloor.features.fix.gpu.running import Runner
 from subfloor.features.fix.gpu.text import Definition, Text
 from subfloor.features.fix.mender import Comparison, Mender
 from subfloor.features.fix.workshop import Judgement
 from subfloor.host.files import read_text
 from subfloor.model.errors import SubfloorError, Unknown
-from subfloor.model.names import is_toolchain_file
+from subfloor.model.names import is_toolchain_file, split_name
 from subfloor.model.semantics import Space
 
 _OF_REGISTERS = frozenset({"spills", "spill_bytes", "stack_bytes", "registers", "occupancy", "launchable"})
@@ -120,5 +123,23 @@ class KernelMender(Mender):
 
     def compare(self, draft: Draft, is_foreign: bool) -> Comparison:
         before, after = (ask(self._scope(each), "launchable") for each in (self.start, draft))
-        difference = after.summary if before.value and not after.value else ""
-        return Comparison(difference=difference, note="subfloor does not run kernels")
+        if before.value and not after.value:
+            return Comparison(difference=after.summary)
+        try:
+            return self._runner.compare(self._scope(draft).function, is_foreign, "reorder-floats" in draft.assumes)
+        except Unknown as reason:
+            return Comparison(note=str(reason))
+
+    @cached_property
+    def _runner(self) -> Runner:
+        scope, text = self._scope(self.start), Text(self.start.text)
+        if not (scope.function.resources and scope.function.resources.is_kernel):
+            raise Unknown("it is a device function")
+        # A mangled name has the types with templates and aliases resolved.
+        if mangled := split_name(scope.function.name).parameters:
+            parameters = re.split(r",(?![^<]*>)", mangled[1:-1])
+        elif kernel := self._kernel(scope, text):
+            parameters = [text.of(part) for part in text.parameters(kernel)]
+        else:
+            raise Unknown("its parameters are not in this file")
+        return Runner(scope.function, arguments(parameters, self.shop.call.numbers), self.shop.call, self.shop.folder)
