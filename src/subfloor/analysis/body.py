@@ -48,7 +48,7 @@ class Body:
         self.unit = function.unit
         self.sources = sources
         self._traffic: dict[Shape, Traffic] = {}
-        self.notebook: dict[Hashable, Any] = {}  # For what the analyses that build on this one have found.
+        self.notebook: dict[Hashable, Any] = {}  # What the analyses above this one found. It goes with the body.
         self.weight = cache(self._weight)
 
     def _refuse_undecoded(self) -> None:

@@ -75,9 +75,11 @@ def _is_telling(symbol: str) -> bool:
     return any(_ROUTINES.fullmatch(name) or _RAISES.fullmatch(name) for name in _spellings(symbol))
 
 
-@lru_cache(maxsize=1)
 def checks_in(body: Body) -> list[Check]:
-    return sorted(Failures(body).checks())
+    if Check not in body.notebook:
+        body.notebook[Check] = sorted(Failures(body).checks())
+    found: list[Check] = body.notebook[Check]
+    return found
 
 
 class Failures:

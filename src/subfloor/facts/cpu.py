@@ -1,7 +1,6 @@
 """Facts of CPU code."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from subfloor.analysis.control.streaming import is_streaming
 from subfloor.analysis.flow.graph import Loop
@@ -13,7 +12,7 @@ from subfloor.facts.elements import lanes, one_element
 from subfloor.facts.idioms import about_strides
 from subfloor.facts.joining import agreed, in_all, largest, of_loops
 from subfloor.facts.registry import Argument, Observed, fact, in_any
-from subfloor.facts.scope import Scope
+from subfloor.facts.scope import Scope, once
 from subfloor.facts.stack import fixed_vector_bits
 from subfloor.model.errors import SubfloorError, Unknown, suggestion
 from subfloor.model.instruction import Form, Instruction, Trait, show_address
@@ -22,7 +21,7 @@ from subfloor.model.wording import listed, plural
 _SCALABLE_BITS = (128, 256, 512, 1024, 2048)
 
 
-@lru_cache(maxsize=2)
+@once
 def judged(scope: Scope) -> tuple[Vectors, Loop | None]:
     """The verdict on vectors, and the loop that it is about."""
     body = scope.body
@@ -75,7 +74,7 @@ def vectorized(scope: Scope) -> Observed:
     return _about_vectors(scope)
 
 
-@lru_cache(maxsize=2)
+@once
 def _about_vectors(scope: Scope) -> Observed:
     vectors, loop = judged(scope)
     packed, scalar, copies = scope.at(vectors.packed), scope.at(vectors.scalar), _unrolled(scope, loop)

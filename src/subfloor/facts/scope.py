@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.flow.graph import Loop
 from subfloor.model.debug import Location
 from subfloor.model.instruction import Form, Instruction
 from subfloor.model.program import Build
+
+Found = TypeVar("Found")
 
 _MAX_EVIDENCE = 64
 
@@ -104,3 +106,16 @@ class Scope:
         if self.line:
             return "The main loop" if self.main else "What is left of the loop"
         return "The kernel" if self.function.resources and self.function.resources.is_kernel else "The function"
+
+
+def once(compute: Callable[[Scope], Found]) -> Callable[[Scope], Found]:
+    """For what several facts of a scope share."""
+
+    @wraps(compute)
+    def recalled(scope: Scope) -> Found:
+        if (key := (compute, scope)) not in scope.body.notebook:
+            scope.body.notebook[key] = compute(scope)
+        found: Found = scope.body.notebook[key]
+        return found
+
+    return recalled

@@ -200,7 +200,7 @@ class Selector:
         return f"No loop has its keyword on line {number} in {where}.{others}"
 
     def forget(self) -> None:
-        self._latest = None
+        self._latest = self._latest_loops = None
 
     def is_refused(self, function: Function) -> bool:
         return function in self._resolvers
