@@ -23,6 +23,7 @@ from subfloor.analysis.values.nodes import Node, Slot
 from subfloor.model import cython
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import UNDECODED, Convention, Flow, Form, Instruction, Trait, Work, show_address
 from subfloor.model.launch import Shape
 from subfloor.model.program import Function
@@ -217,12 +218,11 @@ class Body:
     @cached_property
     def groups(self) -> list[LoopGroup]:
         """Without line information, each machine loop is a group of its own."""
-        grouped: dict[Origin | Loop, list[Loop]] = {}
-        for loop in self.sure_control.graph.loops:
-            grouped.setdefault(self.origins.of.get(loop, loop) if self.debug.starts else loop, []).append(loop)
+        origins = self.origins.of if self.debug.starts else {}
+        by_origin = grouped((origins.get(loop, loop), loop) for loop in self.sure_control.graph.loops)
         return [
             LoopGroup(None if isinstance(key, Loop) else key, loops, self.main_loop(loops))
-            for key, loops in grouped.items()
+            for key, loops in by_origin.items()
         ]
 
     @cached_property
@@ -242,9 +242,9 @@ class Body:
         ranked = sorted(self.scalar_parts(general) or general or outermost, key=self.weight, reverse=True)
         if len(general) > 2 and not any(loop.children or self.weight(loop)[0] for loop in ranked):
             # Scalar code may be interleaved as vectors are, and then its remainder be unrolled further still.
-            before = ranked[0].on_its_paths()
+            is_on_paths = self.control.graph.on_paths_of(ranked[0])
             rivals = (
-                loop for loop in ranked[1:] if loop.header in before and self.weight(loop) > self.weight(ranked[-1])
+                loop for loop in ranked[1:] if is_on_paths(loop.header) and self.weight(loop) > self.weight(ranked[-1])
             )
             return next((loop for loop in rivals if loop.header.order < ranked[0].header.order), ranked[0])
         return ranked[0]
@@ -258,23 +258,24 @@ class Body:
         return scalar_parts(loops, self.control.values, self.vectors, self.frames, len(origin.callers))
 
     @cached_property
-    def _with_vectors(self) -> set[tuple[Origin, Loop | None]]:
-        """The source loops that have vector instructions, each with the machine loop that those are in."""
-        block_of = self.control.graph.block_of
-        wide = (index for index, instruction in enumerate(self.code) if instruction.form.vector_bits)
-        return {(origin, block_of[index].loop) for index in wide for origin, _ in self.origins.around(index)[:1]}
+    def _by_origin(self) -> dict[tuple[Origin, Loop | None], list[int]]:
+        """The instructions of each source loop, by the machine loop that they are in."""
+        blocks = sorted(self.control.graph.reachable, key=lambda block: block.number)
+        places = ((block.loop, index) for block in blocks for index in block.indices)
+        return grouped(((origin, loop), at) for loop, at in places for origin, _ in self.origins.around(at)[:1])
 
     def flattened(self, loop: Loop) -> Vectors | None:
         """The vector code of a source loop that was unrolled fully, when this scalar loop is only its fallback."""
         origin, graph = self.origins.of.get(loop), self.control.graph
         if not origin or not origin.loop or any(self.vectors.loop(o).packed for o in self.versions.siblings(loop)):
             return None
-        if (origin, loop.parent) not in self._with_vectors:
+        beside = self._by_origin.get((origin, loop.parent), []) if any(form.vector_bits for form in self.census) else []
+        if not any(self.code[index].form.vector_bits for index in beside):
             return None
-        beside = {block for block in graph.reachable if block.loop is loop.parent}
-        beside = {block for block in beside - loop.on_its_paths() if self.versions.serves_alike(block, loop)}
-        own = (index for block in beside for index in block.indices if origin in dict(self.origins.around(index)[:1]))
-        vectors = self.vectors.straight(sorted(own))
+        is_on_paths = graph.on_paths_of(loop)
+        blocks = {graph.block_of[index] for index in beside}
+        blocks = {block for block in blocks if not is_on_paths(block) and self.versions.serves_alike(block, loop)}
+        vectors = self.vectors.straight([index for index in beside if graph.block_of[index] in blocks])
         return vectors if vectors.is_vectorized else None
 
     def _weight(self, loop: Loop) -> tuple[bool, int, int]:

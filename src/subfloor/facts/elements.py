@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from subfloor.analysis.body import Body
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.loops.vectors import Vectors
 from subfloor.facts.scope import Scope
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import MATHS, Form, Work
 
 LONG_DOUBLE_BITS = 80
@@ -64,15 +66,21 @@ def _filled_bits(scope: Scope, loop: Loop | None, bits: int) -> int:
 
 def _stored_bits(scope: Scope, loop: Loop, bits: int) -> set[int]:
     """The sizes of the integers that scalar code stores for those statements which the loop stores in full vectors."""
-    body, general = scope.body, scope.body.unit.convention.general_registers
-
-    def stores(indices: Iterable[int]) -> Iterator[tuple[int, int]]:
-        for index in indices:
-            sizes = (8 * access.size for access in body.code[index].accesses if access.stores)
-            yield from ((index, size) for size in sizes if not body.control.values.slot(index, 0))
-
-    full = (body.frames(index) for index, size in stores(loop.indices) if size >= bits)
+    body = scope.body
+    full = (body.frames(index) for index, size in _stores(body, loop.indices) if size >= bits)
     places = {frames for frames in full if frames and frames[0].line}
-    beside = (index for block in (loop.on_its_paths() if places else ()) for index in block.indices)
-    narrow = ((index, size) for index, size in stores(beside) if general.issuperset(body.code[index].reads))
-    return {size for index, size in narrow if body.frames(index) in places}
+    if places and _stored_bits not in body.notebook:
+        general = body.unit.convention.general_registers
+        narrow = (index for index in body.control.values.addresses if general.issuperset(body.code[index].reads))
+        body.notebook[_stored_bits] = grouped((body.frames(at), (at, size)) for at, size in _stores(body, narrow))
+    graph = body.control.graph
+    alike = [store for place in places for store in body.notebook[_stored_bits].get(place, ())]
+    is_on_paths = graph.on_paths_of(loop)
+    return {size for index, size in alike if is_on_paths(graph.block_of[index])}
+
+
+def _stores(body: Body, indices: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Those that go elsewhere than to the frame, each with its bits."""
+    for index in indices:
+        sizes = (8 * access.size for access in body.code[index].accesses if access.stores)
+        yield from ((index, size) for size in sizes if not body.control.values.slot(index, 0))

@@ -1,8 +1,9 @@
 """Basic blocks and the loops among them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, or_
 from typing import TypeVar
 
 from subfloor.model.instruction import Flow, Instruction
@@ -66,19 +67,6 @@ class Loop:
             yield loop
             loop = loop.parent
 
-    def on_its_paths(self) -> set[Block]:
-        """The blocks that lead to it or follow it, within one trip of the loop around it."""
-        found = set(self.blocks)
-        for is_forward in (True, False):
-            pending = list(self.blocks)
-            while pending:
-                block = pending.pop()
-                others = block.successors if is_forward else block.predecessors
-                fresh = [other for other in others if other not in found and (other.order > block.order) == is_forward]
-                found.update(fresh)
-                pending += fresh
-        return found
-
     def descendants(self) -> list["Loop"]:
         found = list(self.children)
         for loop in found:
@@ -123,6 +111,28 @@ class Graph:
         """The instructions that may run right after this one."""
         block = self.block_of[index]
         return [index + 1] if index != block.last else [successor.indices[0] for successor in block.successors]
+
+    @cached_property
+    def _before(self) -> list[int]:
+        found: list[int] = []
+        for block in self.reachable:
+            earlier = (found[other.order] for other in block.predecessors if other.order < block.order)
+            found.append(reduce(or_, earlier, 1 << block.order))
+        return found
+
+    def leading_to(self, blocks: Iterable[Block]) -> int:
+        """These, and the blocks that lead to them with no back edge: a bit for each, at its order."""
+        return reduce(or_, (self._before[block.order] for block in blocks), 0)
+
+    def blocks_in(self, bits: int) -> Iterator[Block]:
+        while bits:
+            yield self.reachable[order := bits.bit_length() - 1]
+            bits ^= 1 << order
+
+    def on_paths_of(self, loop: Loop) -> Callable[[Block], bool]:
+        """Whether a block is in the loop, leads to it or follows it, within one trip of the loop around it."""
+        before, own = self.leading_to(loop.blocks), sum(1 << block.order for block in loop.blocks)
+        return lambda block: block.order >= 0 and bool(before >> block.order & 1 or self._before[block.order] & own)
 
     def nest(self, outer: Loop, blocks: Collection[Block]) -> None:
         """Makes a loop of a cycle through the header of another. Control flow alone cannot tell the two apart."""

@@ -33,5 +33,5 @@ def scalar_parts(
         for loop in narrow
         if done[loop]
         and all(done[other] and done[other].isdisjoint(done[loop]) for other in wide)
-        and not loop.on_its_paths().isdisjoint(other.header for other in wide)
+        and any(map(values.graph.on_paths_of(loop), (other.header for other in wide)))
     ]

@@ -40,8 +40,8 @@ def passes(values: Values, loops: Sequence[Loop]) -> list[list[Loop]]:
         if outer := next((outer for outer in loop.ancestors() if outer in numbers), None):
             numbers[loop] = numbers[outer]
             continue
-        paths = loop.on_its_paths() if numbers else set()
-        before = [other for other in numbers if other.parent is loop.parent and other.header in paths]
+        is_on_paths = values.graph.on_paths_of(loop)
+        before = [other for other in numbers if other.parent is loop.parent and is_on_paths(other.header)]
         latest = max((numbers[other] for other in before), default=0)
         is_new = before and all(_starts_afresh(values, loop, other) for other in before if numbers[other] == latest)
         numbers[loop] = latest + bool(is_new)

@@ -5,12 +5,12 @@ repetition must also show in the source lines, fit the loop's remainder, and lea
 """
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterator
 from functools import cache, cached_property, partial
 from math import gcd
 from typing import NamedTuple
 
-from subfloor.analysis.flow.graph import Loop
+from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops.origins import Origins
 from subfloor.analysis.loops.repetition import Trip, address_steps, has_fixed_count, is_sum
 from subfloor.analysis.loops.vectors import Kind, VectorJudge
@@ -19,6 +19,7 @@ from subfloor.analysis.source.sources import Sources
 from subfloor.analysis.values.graph import Values
 from subfloor.model.debug import Debug
 from subfloor.model.errors import Unknown
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import MATHS, Flow, Work
 
 _MANY_STORES = 32
@@ -28,6 +29,11 @@ class Place(NamedTuple):
     line: Hashable  # With its file, and the calls that lead to it.
     column: int  # 0 may be any.
     is_operator: bool = False  # So no macro is expanded here, which could repeat its text.
+
+
+class _AccessKind(NamedTuple):
+    width: tuple[int, bool]  # Its size, and then a store counts for more than a load.
+    line: Hashable
 
 
 class Unrolling:
@@ -151,21 +157,21 @@ class Unrolling:
 
     def _has_spare_body(self, loop: Loop) -> bool:
         """gcc does the trips that unrolling leaves over with the same vectors, where a remainder has narrower ones."""
+        own = {kind for index in loop.indices for kind in self._accesses(index)}
+        widest, is_on_paths = max((kind.width for kind in own), default=None), self._values.graph.on_paths_of(loop)
+        alike = (block for kind in own if kind.width == widest for block in self._accessing[kind])
+        return not widest or any(block not in loop.blocks and is_on_paths(block) for block in alike)
 
+    def _accesses(self, index: int) -> Iterator[_AccessKind]:
         values = self._values
+        for access, address in zip(values.code[index].accesses, values.addresses.get(index, ()), strict=False):
+            if address.terms and not values.slot(index, 0):
+                yield _AccessKind((access.size, access.stores), self._place(index).line)
 
-        def accesses(indices: Iterable[int]) -> set[tuple[tuple[int, bool], Hashable]]:
-            return {
-                ((access.size, access.stores), self._place(index).line)
-                for index in indices
-                for access, address in zip(values.code[index].accesses, values.addresses.get(index, ()), strict=False)
-                if address.terms and not values.slot(index, 0)
-            }
-
-        own = accesses(loop.indices)
-        widest = max((kind for kind, _ in own), default=None)
-        beside = accesses(index for block in loop.on_its_paths() - loop.blocks for index in block.indices)
-        return not widest or any(kind == widest for kind, _ in own & beside)
+    @cached_property
+    def _accessing(self) -> dict[_AccessKind, list[Block]]:
+        block_of = self._values.graph.block_of
+        return grouped((kind, block_of[index]) for index in self._values.addresses for kind in self._accesses(index))
 
     def _is_all_shown(self, loop: Loop) -> bool:
         """gcc makes an odd number of copies only of a fixed count, and packs statements under the line of one."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from subfloor.analysis import solver
 from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops.guards import Guard, guards
 from subfloor.analysis.loops.lengths import Lengths, growing
@@ -17,10 +16,6 @@ from subfloor.model.instruction import Flow, Work
 class Special(NamedTuple):
     test: int | None  # The instruction that picks it. None when only its steps, being constants, show what it is.
     is_idle: bool = False  # It needs more elements than it is ever given.
-
-
-def _leading_to(loop: Loop) -> set[Block]:
-    return solver.closure([loop.header], lambda block: [one for one in block.predecessors if one.order < block.order])
 
 
 class Versions:
@@ -74,11 +69,11 @@ class Versions:
             cancelled.update(*short)
         if not cancelled:
             return []
-        before = set[Block]().union(*map(_leading_to, group))
+        before = self._leading_to(group)
         return [
             other
             for other in earlier
-            if other.header in before
+            if before >> other.header.order & 1
             and any(growth and cancelled.issuperset(growth) for growth in map(growing, self._lengths.trips(other)))
         ]
 
@@ -139,11 +134,11 @@ class Versions:
         """A test of something that is no address or count leads to it, and the other way to scalar loops alone."""
         if loop.children or not self._is_vectorized(loop):
             return None
-        values, before = self._values, _leading_to(loop)
+        values, before = self._values, self._leading_to([loop])
         scalar = [other for other in others if not other.children and self._is_vectorized(other) is False]
-        lost = set[Block]().union(*map(_leading_to, scalar)) - before
-        lost = lost.difference(*(_leading_to(other) for other in others if lost and other not in scalar))
-        forks = [block for block in before - loop.blocks if not lost.isdisjoint(block.successors)]
+        kept = before | self._leading_to(other for other in others if other not in scalar)
+        lost = values.graph.blocks_in(self._leading_to(scalar) & ~kept)
+        forks = {fork for block in lost for fork in block.predecessors if before >> fork.order & 1} - loop.blocks
         exits = (block.last for block in loop.blocks if not loop.blocks.issuperset(block.successors))
         steering = [value for index in exits for value in values.inputs[index]]
         steering += [address for index in loop.indices for address in values.addresses.get(index, ())]
@@ -154,6 +149,9 @@ class Versions:
                 flags = next((value.node.at for value in values.inputs[fork.last] if value.node), None)
                 return Special(fork.last if flags is None else flags)
         return None
+
+    def _leading_to(self, loops: Iterable[Loop]) -> int:
+        return self._values.graph.leading_to(loop.header for loop in loops)
 
     def _given(self, made: Iterable[Value]) -> set[Hashable]:
         """The arguments, results of calls and places in memory that these values come from."""

@@ -110,9 +110,10 @@ class Trip:
         return is_plain and not (bounds.unknown or bounds.blocked or units & {DIVIDER, ATOMIC})
 
     def assembly(self) -> list[str]:
-        function = self.scope.function
-        code = function.unit.decode(function, "att")
-        lines = []
+        function, notebook, lines = self.scope.function, self.scope.body.notebook, []
+        if Simulation not in notebook:
+            notebook[Simulation] = function.unit.decode(function, "att")
+        code = notebook[Simulation]
         for instruction in (code[index] for index in self.bounds.path):
             text = instruction.text
             # An address would be out of reach for some forms, and where a branch goes does not matter to the model.

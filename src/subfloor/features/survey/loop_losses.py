@@ -247,14 +247,14 @@ class InnerLoop:
         values, own = self._values, self._body.vectors.loop(self._loop).bits
         starts = {stream.start for stream in self.streams.all}
         made_from = values.behind(starts) | {node for start in starts for node in start.nodes}
-        paths = self._loop.on_its_paths()
+        is_on_paths = values.graph.on_paths_of(self._loop)
         for other in values.graph.loops:
             if other.children or other in self._scope.loops or self._body.vectors.loop(other).bits <= own:
                 continue
             theirs = {stream.start for stream in Streams(values, other).all}
             if not any(node in made_from for start in theirs for node in start.nodes):
                 continue
-            is_pass_of_its_own = other.header in paths and (
+            is_pass_of_its_own = is_on_paths(other.header) and (
                 other.header.order > self._loop.header.order or bool(starts & theirs)
             )
             if not (is_pass_of_its_own and self._loop in self._body.origins.of):
