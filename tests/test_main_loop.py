@@ -96,6 +96,19 @@ def test_a_hand_written_tail_does_not_speak_for_its_function(load, cc):
     assert program["rounded"].loop(10).fact("vectorized") is False
 
 
+@pytest.mark.parametrize("kind", ["int", "unsigned", "long"])
+def test_vectors_that_a_tail_is_too_short_for_do_not_count(load, kind):
+    source = f"""
+    int ones(const unsigned char *p, {kind} n) {{
+        int total = 0;
+        {kind} i;
+        for (i = 0; i < n / 8; i++) total = (total >> 1) + __builtin_popcountl(((const unsigned long *)p)[i]);
+        for (i *= 8; i < n; i++) total += p[i];
+        return total;
+    }}"""
+    assert load(source, "gcc", "-O3")["ones"].fact("vectorized") is False
+
+
 def test_wider_vectors_that_mostly_shuffle_are_not_called_better(cli, write):
     gains = write(
         "gains.c",

@@ -70,7 +70,8 @@ def vectorized(scope: Scope) -> Observed:
     """The main loop works on several elements per instruction. For a function: any loop does or, where it has none,
     its straight-line code does. Scalar maths in a vector register does not count, and nor does a loop that packs its
     products but adds them to the total one by one, or makes a scalar call for each lane. A call to a vector maths
-    library counts. A vector loop that serves only one stride, size or mode does not, nor does a hand-written tail."""
+    library counts. A vector loop that serves only one stride, size or mode does not, nor does one in a
+    hand-written tail that never has enough elements for it."""
     return _about_vectors(scope)
 
 
@@ -133,16 +134,13 @@ def _about_vectors(scope: Scope) -> Observed:
     floats = [instruction for instruction in scalar if instruction.form.floating]
     element = one_element([instruction.form for instruction in floats])
     shown = floats or scalar or [i for i in scope.at(loop.indices) if i.accesses]
-    several = not scope.line and len(scope.body.groups) > 1
     summary = f"{subject}{unrolled and unrolled + ' but'} works on one {element} at a time."
-    return Observed(
-        False,
-        f"None of its {len(scope.body.control.graph.loops)} loops works on several elements at a time."
-        if several
-        else summary,
-        shown,
-        advice,
-    )
+    if not scope.line and len(scope.body.groups) > 1:
+        loops = scope.body.control.graph.loops
+        summary = f"None of its {len(loops)} loops works on several elements at a time."
+        if any(scope.body.vectors.loop(other).is_vectorized for other in loops):
+            summary = "Its vector code serves only a special case or a tail. The rest works on one element at a time."
+    return Observed(False, summary, shown, advice)
 
 
 @fact(int, on="CPU", worse="lower", join=of_loops(largest))

@@ -162,6 +162,8 @@ def _factor(op: Op, constant: int, bits: int) -> Fraction | int | None:
         return 0 if mask <= _MAX_ROUNDING else 1 if is_high else None
     if op in (Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED) and 0 <= constant <= _MAX_ROUNDING.bit_length():
         return Fraction(1, 1 << constant)
+    if op in (Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED) and bits - _MAX_ROUNDING.bit_length() <= constant < bits:
+        return 0  # The sign, with which a signed quotient or remainder is rounded.
     if op is Op.SHIFT_LEFT and 0 <= constant < bits:
         return 1 << constant
     if op is Op.XOR and constant % (1 << bits) == (1 << bits) - 1:
