@@ -1,5 +1,6 @@
 """The entry point. A command with flags is one module here; only the one asked for is imported."""
 
+import atexit
 import gc
 import io
 import os
@@ -159,6 +160,7 @@ def main(argv: Sequence[str]) -> int:
 def run() -> NoReturn:
     # Decoding makes millions of small tuples and almost no cycles.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Python would search all that is left for cycles as it leaves.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

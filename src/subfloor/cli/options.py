@@ -30,7 +30,7 @@ Colour = Annotated[Literal["auto", "always", "never"], Option("--color", "auto i
 Jobs = Annotated[int | None, Option("-j --jobs N", "cores for large inputs (default: all)", bounds=Bounds(1, most=256))]
 Path = Annotated[str, Option("INPUT", "source or a built file")]
 Html = Annotated[str | None, Option("--html FILE", "also write the report as one self-contained page")]
-MEGABYTES = Bounds(least=1, below=1 << 40)
+MEGABYTES = Bounds(least=1)
 
 
 class Display(NamedTuple):

@@ -104,6 +104,8 @@ class Parser(ArgumentParser):
             )
         elif message.startswith("unrecognized arguments: ") and os.path.exists(message.split()[2]):
             message += ". That is one input too many. Name a folder of built files, or list sources in subfloor.toml."
+        elif found := re.fullmatch(r"argument (\S+): invalid (int|float) value: (.*)", message):
+            message = f"{found[1]} takes a {'whole ' * (found[2] == 'int')}number, not {found[3]}"
         raise SubfloorError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
 
     def _glued(self, words: Sequence[str]) -> list[str]:

@@ -85,7 +85,6 @@ class _Modules:
     """The sources of the modules that a file uses, each after those that it uses in turn."""
 
     def __init__(self, job: Job, flags: Sequence[str]) -> None:
-        self._job = job
         self._folders = [os.path.dirname(job.source), *(flag[2:] for flag in flags if flag.startswith("-I"))]
         self._homes: dict[str, str] = {}
         self._files = (path for path in _nearby(job, self._folders) if path.lower().endswith(fortran.SUFFIXES))
