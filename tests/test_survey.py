@@ -7,11 +7,15 @@ import os
 import random
 import shlex
 import time
+import zipfile
 
 import pytest
+from browser import chromium  # noqa: F401
 from support import assert_refused
 
 from subfloor import toolchains
+from subfloor.features.survey import choice
+from subfloor.host.tools import bundled_cuda
 from subfloor.toolchains import cc
 from subfloor.views.treemap import Box, tiles
 
@@ -42,6 +46,8 @@ float total_chain(__m256 *a, int n) { __m256 s = {}; EACH s = _mm256_fmadd_ps(a[
 void vector_none(float *restrict a, float *restrict b, int n) { EACH a[i] += b[i]; }
 void prefix_none(float *a, int n) { EACH a[i + 1] += a[i]; }
 void filter_none(float *a, float *b, int n) { float y = 0; EACH a[i] = y = y * .5f + b[i]; }
+void state_none(float *a, float *m, int n) { EACH { float y = *m + a[i]; *m = y * .5f; a[i] = y; } }
+void kept_scalar(float *a, float *m, int n) { EACH *m += a[i] * a[i]; }
 unsigned hash_none(char *s, int n) { unsigned h = 0; EACH h = h * 31 + s[i]; return h; }
 void print_none(float *a, int n) { EACH printf("%f", a[i]); }
 void count_none(int *h, unsigned char *p, int n) { EACH h[p[i]]++; }
@@ -67,7 +73,7 @@ def kinds(outcome):
 @pytest.mark.parametrize("compiler", ["gcc", "bundled"])
 def test_findings_and_loops_that_cannot_gain(cli, write, compiler):
     found = kinds(cli("survey", write("a.c", LOOPS), "--json", "--cc", compiler, *V3))
-    assert len(found) == 18
+    assert len(found) == 20
     assert found == {name: {name.rpartition("_")[2]} - {"none"} for name in found}
 
 
@@ -176,6 +182,18 @@ def test_copies_fold_and_a_broken_file_is_listed(cli, write, project):
     assert text[-1].startswith("1 more with a finding") and max(map(len, text[:5])) <= 100
 
 
+def test_a_row_has_its_cause_and_the_command_that_inspect_offers(cli, project):
+    home = project()
+    (home / "build").rename(home / "elsewhere")
+    (home / "build").mkdir()
+    outcome = cli("survey", "elsewhere/compile_commands.json", "--json", cwd=home)
+    first = rows(outcome)[0]
+    assert "`s` is a sum of floats" in first["cause"] and not json.loads(outcome.out)["notes"]
+    shown = cli("inspect", "src/grid.c", "--line", "5", "-p", "elsewhere", cwd=home).out
+    assert shlex.join(first["command"]) == "subfloor fix src/grid.c --line 5 -p elsewhere"
+    assert shlex.join(first["command"]) in " ".join(shown.split())
+
+
 def test_only_what_changed_is_built_again(cli, write, project, built):
     home = project()
 
@@ -212,6 +230,39 @@ def test_a_profile_decides_the_order(cli, write, project, run, flags):
     assert (first["file"], first["line"]) == ("include/sum.h", 3) and first["share"] > 0.8
     write("my app/saved.json", cli("profile", "./app", "--json", cwd=home).out)
     assert rows(cli("survey", "--json", "--profile", "saved.json", cwd=home))[0]["share"] > 0.8
+
+
+def test_a_program_with_other_symbols_and_no_lines_still_gives_shares(cli, write, project, run):
+    home = project()
+    write("my app/src/main.c", "float twice(float *, int);" + MAIN.replace("total += sum(", "total += twice("))
+    run("gcc", "-O2", "-Dtwice=renamed", f"-I{home}/include", *(home / "src").glob("*.c"), "-o", home / "app")
+    first = rows(cli("survey", "--json", "--run", "./app", cwd=home))[0]
+    assert (first["file"], first["line"]) == ("include/sum.h", 3) and first["share"] > 0.8
+
+
+def test_the_standard_library_is_read_only_when_asked_for(cli, write):
+    write("a.cpp", "#include <numeric>\ntemplate float std::accumulate(float *, float *, float);\n")
+    assert not rows(cli("survey", "a.cpp", "--json", "--", "-O2"))
+    assert rows(cli("survey", "a.cpp", "--json", "--all", "--", "-O2"))[0]["owner"] == "dependency"
+
+
+def test_what_a_wheel_carries_comes_last_and_is_left_out_of_a_large_one(cli, write, run, tmp_path, monkeypatch):
+    write("sum.h", SUM)
+    with zipfile.ZipFile(tmp_path / "p.whl", "w") as wheel:
+        for name, source in (("p.libs/libother.so", GRID), ("p/own.so", SUM.replace("static inline", ""))):
+            run("gcc", "-O2", "-shared", write("a.c", source), "-o", tmp_path / "a.so")
+            wheel.write(tmp_path / "a.so", name)
+
+    def found(*more):
+        return [
+            (row["library"], row["owner"]) for row in rows(cli("survey", "p.whl", "--json", *more)) if row["findings"]
+        ]
+
+    whole = [("own.so", "project"), *[("libother.so", "dependency")] * 2]
+    assert found() == whole
+    monkeypatch.setattr(choice, "LARGE_BYTES", 0)
+    assert found() == whole[:1] and "(--all reads them): libother.so" in cli("survey", "p.whl").out
+    assert found("--all") == whole
 
 
 def test_own_code_comes_first_and_cold_code_last(cli, write, tmp_path):
@@ -266,13 +317,59 @@ def test_kernels(cli, write):
     assert "many_spills<40>" in cli(*found[0]["command"][1:]).out
 
 
+TRAFFIC = """
+extern "C" __global__ void apart(float *a) { a[threadIdx.x * 8] = 1; }
+extern "C" __global__ void rows(float *a, int n) { a[threadIdx.x * n] = 1; }
+extern "C" __global__ void banks(float *a) {
+    __shared__ float tile[8192];
+    tile[threadIdx.x * 32] = a[threadIdx.x];
+    __syncthreads();
+    a[threadIdx.x] = tile[threadIdx.x];
+}
+"""
+
+
+def test_memory_traffic_of_the_newest_copies(cli, write, run, tmp_path, monkeypatch):
+    targets = (f"-gencode=arch=compute_{number},code=sm_{number}" for number in (90, 80))
+    run(bundled_cuda("nvcc"), "-fatbin", *targets, write("a.cu", TRAFFIC), "-o", tmp_path / "a.fatbin")
+    assert {row["copies"] for row in rows(cli("survey", "a.fatbin", "--json"))} == {2}
+    monkeypatch.setattr(choice, "LARGE_BYTES", 0)
+    outcome = cli("survey", "a.fatbin", "--json")
+    assert {(row["function"], row["target"], row["findings"][0]["summary"]) for row in rows(outcome)} == {
+        ("apart", "sm_90", "1 uncoalesced access"),
+        ("rows", "sm_90", "run-time stride in 1 access"),
+        ("banks", "sm_90", "32-way bank conflicts"),
+    }
+    assert "3 other copies were left out" in json.loads(outcome.out)["notes"][0]
+
+
+def test_the_page_sorts_and_opens_its_rows(cli, write, tmp_path, chromium):  # noqa: F811
+    cli("survey", write("a.c", LOOPS), "--html", "s.html", *V3)
+    page = chromium.new_page()
+    page.goto((tmp_path / "s.html").as_uri())
+
+    def after_click(title, column):
+        page.get_by_role("button", name=title).click()
+        return page.locator(f"#rows summary > :nth-child({column})").all_inner_texts()
+
+    gains = [float(gain[:-1]) for gain in after_click("gain", 5)]
+    assert gains == sorted(gains, reverse=True) and len(set(gains)) > 2
+    assert [float(gain[:-1]) for gain in after_click("gain", 5)] == gains[::-1]
+    lines = [int(place.partition(":")[2]) for place in after_click("where", 2)]
+    assert lines == sorted(lines) and lines[0] < 10 < lines[-1]
+    assert after_click("rank", 1) == [str(rank + 1) for rank in range(len(lines))]
+    page.locator('.map a[href="#row2"]').click()
+    page.locator("#row2[open] pre").last.wait_for()
+    page.close()
+
+
 def test_formats_keep_text_as_text(cli, write, tmp_path):
     name = "=1+<b>.c"
     write(name, f"float {'long_' * 30}(float *a, int n) {{ float s = 0; for (; n--;) s += *a++; return s; }} // <i>\n")
     outcome = cli("survey", name, "--html", "s.html")
     assert outcome.status == 0 and max(map(len, outcome.out.splitlines()[:3])) <= 100
-    page = (tmp_path / "s.html").read_text()
-    assert "<b>" not in page and "// &lt;i&gt;" in page and "addss" in page
+    saved = (tmp_path / "s.html").read_text()
+    assert "<b>" not in saved and "// &lt;i&gt;" in saved and "addss" in saved
     (line,) = csv.DictReader(io.StringIO(cli("survey", name, "--format", "csv").out))
     assert line["file"] == f"'{name}" and name in shlex.split(line["command"])
     (result,) = json.loads(cli("survey", name, "--format", "sarif").out)["runs"][0]["results"]

@@ -5,9 +5,10 @@ import io
 import os
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator, Sequence
 
-from subfloor.model.names import short_name
+from subfloor.model.names import short_name, unclone
 from subfloor.model.wording import listed, plural
 from subfloor.operations.survey import SHOWN, SurveyReport
 from subfloor.operations.survey import Row as Surveyed
@@ -21,7 +22,7 @@ _FIELDS = ("rank", "file", "line", "function", "target", "findings", "summary", 
 
 def function_of(found: Surveyed, width: int) -> str:
     """Rust's traits go first, then the outer namespaces, then the arguments of a template."""
-    name = short_name(found.symbol)
+    name = short_name(unclone(found.symbol))
     if len(name) > width:
         name = re.sub(r"^<([\w:]+)(?:<.*?>)?(?: as .*?)?>::", r"\1::", name)
     while len(name) > width and (outer := re.match(r"\w+::(?=[\w{])", name)):
@@ -79,7 +80,16 @@ def _command_rows(command: Sequence[str]) -> Iterator[Row]:
     return (row(Span(" " * _INDENT + line, "faint")) for line in lines)
 
 
-def _finding_rows(number: int, found: Surveyed, is_timed: bool) -> Iterator[Row]:
+def _causes(shown: Sequence[Surveyed]) -> Iterator[str]:
+    """A sentence that names nothing is about the flags, and is said once."""
+    said: set[str] = set()
+    for found in shown:
+        sentences = re.split(r"(?<=\.) (?=[A-Z`-])", found.cause)
+        yield " ".join(sentence for sentence in sentences if "`" in sentence or sentence not in said)
+        said.update(sentences)
+
+
+def _finding_rows(number: int, found: Surveyed, cause: str, is_timed: bool) -> Iterator[Row]:
     first, whole = middle_cut(found.findings[0].summary, _FINDING), summary_of(found)
     share = "" if not is_timed else f"{found.share:>7.1%}" if found.share is not None else " " * 7
     yield row(
@@ -92,8 +102,7 @@ def _finding_rows(number: int, found: Surveyed, is_timed: bool) -> Iterator[Row]
     if rest := whole.removeprefix(first).lstrip("; "):
         lead = "also " * (len(found.findings) > 1 and rest != whole)
         yield row(" " * _INDENT, Span(middle_cut(lead + rest, _COLUMNS - _INDENT), "warning"))
-    if found.cause:
-        yield prose(_INDENT, found.cause)
+    yield from (row(" " * _INDENT, line) for line in textwrap.wrap(cause, _COLUMNS - _INDENT))
     yield from _command_rows(found.command)
 
 
@@ -102,8 +111,8 @@ def rows(report: SurveyReport, top: int = SHOWN) -> Iterator[Row]:
     if shown:
         titles = f"{'':<{_INDENT}}{'where':<{_PLACE}} {'function':<{_FUNCTION}} {'finding':<{_FINDING}}{'gain':>6}"
         yield row(Span(titles + "  share" * is_timed, "title"))
-    for number, found in enumerate(shown, 1):
-        yield from _finding_rows(number, found, is_timed)
+    for number, (found, cause) in enumerate(zip(shown, _causes(shown), strict=True), 1):
+        yield from _finding_rows(number, found, cause, is_timed)
     if shown:
         yield row()
         yield prose(0, basis(report), "faint")

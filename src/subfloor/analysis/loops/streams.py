@@ -166,25 +166,45 @@ class Streams:
         for index in self._readers.get(node, ()):
             yield from self._values.results[index]
 
-    def _is_total(self, phi: Node) -> bool:
-        """Whether the loop only folds more into it, in one way, so that lanes could each keep a part."""
-        values, reached = self._values, solver.closure([phi], self._onward)
+    def _ways(self, total: Node) -> set[str] | None:
+        """How the loop folds more into a value. None if it also uses that, so that lanes could not each keep a part."""
+        values, reached = self._values, solver.closure([total], self._onward)
         ways = set()
         for index in {index for node in reached for index in self._readers.get(node, ())}:
             instruction = values.code[index]
             own = [node for node in values.operands[index] if node in reached]
             pointers = {name for access in instruction.accesses for name, _ in access.terms}
             if any(node.place in pointers or node.place == FLAGS.name for node in own):
-                return False
+                return None
             if instruction.form.work is Work.MOVE:
                 if any(address.changes_in(self._loop) for address in values.addresses.get(index, ())):
-                    return False
+                    return None
                 continue
             factors = [f for sum_ in instruction.linear.values() for name, f in sum_.terms if name == own[0].place]
             if len(own) > 1 or factors not in ([], [1]) or not accumulates(instruction, [str(own[0].place)]):
-                return False
+                return None
             ways.add(way_of(instruction))
+        return ways
+
+    def _is_total_in_memory(self, load: int) -> bool:
+        instruction = self._values.code[load]
+        ways = set() if instruction.form.work is Work.MOVE else {way_of(instruction)}
+        for result in (node for node in self._values.results[load] if node.place != FLAGS.name):
+            if (more := self._ways(result)) is None:
+                return False
+            ways |= more
         return len(ways) == 1
+
+    @cached_property
+    def _carrying_loads(self) -> list[int]:
+        """Those that fetch what the trip before stored to the same place, spills aside."""
+        values, first, stored = self._values, dict[Value, tuple[int, Access]](), set[Value]()
+        for index in sorted(self._loop.own_indices, key=lambda index: (values.graph.block_of[index].order, index)):
+            for address, access in zip(values.addresses.get(index, ()), values.code[index].accesses, strict=True):
+                if not values.slot(index, 0) and self._stride(place := self._canonical(address)) == ZERO:
+                    first.setdefault(place, (index, access))
+                    stored.update([place] * access.stores)
+        return [index for place, (index, access) in first.items() if access.loads and place in stored]
 
     @cached_property
     def carried(self) -> list[Node]:
@@ -199,7 +219,8 @@ class Streams:
 
     @cached_property
     def carries_only_totals(self) -> bool:
-        return all(map(self._is_total, self.carried))
+        in_registers = all(len(self._ways(phi) or ()) == 1 for phi in self.carried)
+        return in_registers and all(map(self._is_total_in_memory, self._carrying_loads))
 
     @cached_property
     def may_read_its_own_stores(self) -> bool:

@@ -55,8 +55,8 @@ def _newest_copies(functions: Sequence[Function]) -> Choice:
     if not older:
         return Choice(functions)
     note = (
-        "Each kernel was read for each vendor's newest GPU, and for the newest on which it spills. "
-        f"{plural(len(older), 'other copy', 'other copies')} were left out: --target picks a GPU, and --all reads all."
+        "Each kernel was read for its vendor's newest GPU, and for the newest on which it spills. "
+        f"{plural(len(older), 'other copy was', 'other copies were')} left out: --target picks a GPU, --all reads all."
     )
     return Choice([function for function in functions if function not in older], (note,))
 

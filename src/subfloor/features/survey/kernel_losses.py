@@ -1,20 +1,22 @@
 """What a kernel loses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from subfloor.analysis.flow.graph import Loop
+from subfloor.analysis.gpu.lanes.costs import Cost
+from subfloor.analysis.gpu.lanes.sectors import Sectors
 from subfloor.facts.finding import ask
 from subfloor.facts.launch import launch_of
 from subfloor.facts.scope import Scope
 from subfloor.facts.traffic import judged
-from subfloor.features.survey.losses import Loss
+from subfloor.features.survey.losses import INNER_TRIPS, OUTER_TRIPS, Loss
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Work
 from subfloor.model.semantics import Space
 from subfloor.model.wording import plural
 
 _LOW_OCCUPANCY = 0.25
-_TRIPS, _MAX_TRAFFIC_GAIN = 8, 4
+_MAX_TRAFFIC_GAIN = 4
 _DOUBLE_COST = 8  # Between the 2 of a GPU for computing and the 64 of one for graphics.
 _LEAST_PRODUCTS, _PRODUCT_SHARE = 32, 0.4
 
@@ -46,6 +48,18 @@ def _occupancy(scope: Scope) -> Iterator[Loss]:
         yield Loss("occupancy", f"{share:.0%} occupancy at {threads} threads", 1.1)
 
 
+def _trips(loop: Loop | None) -> int:
+    """As the static estimate has it."""
+    return INNER_TRIPS * int(OUTER_TRIPS**loop.depth) if loop else 1
+
+
+def _about_waste(costs: Sequence[Cost]) -> str:
+    """A stride that is known only at run time may turn out to be small."""
+    if all(isinstance(cost.shown, Sectors) and cost.shown.is_strided for cost in costs):
+        return f"run-time stride in {plural(len(costs), 'access', 'accesses')}"
+    return plural(len(costs), "uncoalesced access", "uncoalesced accesses")
+
+
 def _traffic(scope: Scope) -> Iterator[Loss]:
     """The gain is by how much all accesses to that memory grow dearer, and they are taken for half of the time."""
     block_of = scope.body.sure_control.graph.block_of
@@ -55,14 +69,13 @@ def _traffic(scope: Scope) -> Iterator[Loss]:
         except Unknown:
             return
         if accesses and (worst := accesses[0].cost.least) > 1:
-            weights = [_TRIPS ** (loop.depth + 1) if (loop := block_of[each.at].loop) else 1 for each in accesses]
+            weights = [_trips(block_of[each.at].loop) for each in accesses]
             mean = sum(w * each.cost.least for w, each in zip(weights, accesses, strict=True)) / sum(weights)
             gain = round(min((1 + mean) / 2, _MAX_TRAFFIC_GAIN), 2)
             if space is Space.SHARED:
                 yield Loss("bank-conflicts", f"{worst}-way bank conflicts", gain)
             else:
-                wasteful = sum(each.cost.least > 1 for each in accesses)
-                yield Loss("uncoalesced", plural(wasteful, "uncoalesced access", "uncoalesced accesses"), gain)
+                yield Loss("uncoalesced", _about_waste([each.cost for each in accesses if each.cost.least > 1]), gain)
 
 
 def _is_tiled_product(scope: Scope, loop: Loop) -> bool:

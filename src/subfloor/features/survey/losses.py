@@ -7,6 +7,8 @@ Kind = Literal[
     "occupancy", "tensor-emulated", "tensor-serialized", "no-tensor", "fp64", "bank-conflicts", "uncoalesced",
 ]  # fmt: skip
 
+INNER_TRIPS, OUTER_TRIPS = 100, 8  # Where the code does not fix them.
+
 
 class Loss(NamedTuple):
     kind: Kind

@@ -17,7 +17,7 @@ from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.survey.kernel_losses import kernel_losses
 from subfloor.features.survey.loop_losses import InnerLoop, allowed_bits
-from subfloor.features.survey.losses import Loss
+from subfloor.features.survey.losses import INNER_TRIPS, OUTER_TRIPS, Loss
 from subfloor.model.debug import Location
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction, Work
@@ -26,7 +26,7 @@ from subfloor.model.program import Function
 _LOOP_FACTS = ("instructions", "spills", "calls", "bounds_checks")
 _KERNEL_FACTS = ("instructions", "registers", "shared_bytes", "spills", "spill_bytes", "tensor_cores", "fp64")
 # What the static estimate takes for granted.
-_INNER_TRIPS, _OUTER_TRIPS, _OUTER_LOOPS, _MAX_CYCLES, _CALL_CYCLES, _THREADS = 100, 8, 2, 16, 15, 64
+_OUTER_LOOPS, _MAX_CYCLES, _CALL_CYCLES, _THREADS = 2, 16, 15, 64
 _COLD, _SET_UP = 0.01, 0.1
 _STANDARD_FILE = re.compile(r"^/rust(c/\w+/library|/deps)/|/include/c\+\+/|/libcxx/include/")
 _ONE_OFF = re.compile(
@@ -119,9 +119,9 @@ class _CpuFunction:
             trip = inner.trip.bounds.cycles
         else:
             trip = len(loop.own_indices) / 4 + _CALL_CYCLES * bool(call_sites(scope))
-        trips = min((inner.streams.trips if inner else _OUTER_TRIPS) or _INNER_TRIPS, _INNER_TRIPS)
+        trips = min((inner.streams.trips if inner else OUTER_TRIPS) or INNER_TRIPS, INNER_TRIPS)
         for outer in list(loop.ancestors())[:_OUTER_LOOPS]:
-            trips *= min(Streams(self._control.values, outer).trips or _OUTER_TRIPS, _OUTER_TRIPS)
+            trips *= min(Streams(self._control.values, outer).trips or OUTER_TRIPS, OUTER_TRIPS)
         return min(trip, _MAX_CYCLES) * trips * self._likelihood(loop)
 
     def _places(self, loop: Loop) -> tuple[Location, ...]:
@@ -151,15 +151,15 @@ class _CpuFunction:
 def _kernel(scope: Scope) -> Site:
     body, losses = scope.body, tuple(kernel_losses(scope))
     loops = body.sure_control.graph.loops
-    heaviest = max(loops, key=lambda loop: len(loop.own_indices) * _OUTER_TRIPS**loop.depth, default=None)
-    work = len(heaviest.indices) * _INNER_TRIPS if heaviest else len(body.code)
+    heaviest = max(loops, key=lambda loop: len(loop.own_indices) * OUTER_TRIPS**loop.depth, default=None)
+    work = len(heaviest.indices) * INNER_TRIPS if heaviest else len(body.code)
     place = body.location and Location(body.sources.real(body.location.file), body.location.line)
     return Site(
         (place,) if place else (),
         (),
         {name: ask(scope, name).value for name in _KERNEL_FACTS},
         losses,
-        min(work / 4, _MAX_CYCLES * _INNER_TRIPS) * _THREADS,
+        min(work / 4, _MAX_CYCLES * INNER_TRIPS) * _THREADS,
         _spans(scope.function, scope.at(heaviest.indices) if heaviest else body.code) if losses else (),
     )
 

@@ -16,6 +16,7 @@ class Sectors(NamedTuple):
     needed: int = 1
     is_coalesced: bool = True
     used: tuple[tuple[bool, ...], ...] = ()  # Of each sector, by eighths.
+    is_strided: bool = False  # Lanes lie a run-time stride apart, which is taken to be large.
 
     @property
     def ratio(self) -> int:
@@ -81,4 +82,5 @@ def _of_warp(
         away = far.setdefault(tuple([stride[lane] for stride in strides]), len(far) << 40)
         rows.append((((lane - left) // width, away), at + away))
     found = _counted([at for _, at in rows], size, sector)
+    found = found._replace(is_strided=len(far) > 1)
     return found._replace(is_coalesced=found.is_coalesced or _by_rows(grouped(rows).values(), size, sector))
