@@ -34,6 +34,7 @@ def large_wheels(rounds: int) -> bool:
         }
         show(timings := measure(commands, rounds, warm_up=False))
         peer, ours = timings.values()
+        print(f"CPU seconds: {ours.cpu_seconds:.1f} against {peer.cpu_seconds:.1f}")
         met += [
             judge(
                 f"audit / llvm-objdump -d, {requirement}",
