@@ -69,6 +69,8 @@ class Arch(NamedTuple):
     name: str
     title: str
     machine: str = ""  # What compilers and `uname` call it.
+    macro: str = ""  # What a C compiler defines when it builds for it.
+    examples: tuple[str, ...] = ()  # CPU targets, for a menu.
     spellings: tuple[str, ...] = ()
     elf_machine: int = 0
     macho_machine: int = 0

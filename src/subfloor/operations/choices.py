@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from subfloor.arch import gpu_names
+from subfloor.arch import CPU_ARCHES, gpu_names
 from subfloor.formats import elf
 from subfloor.formats.profiles import perf_data
 from subfloor.host.folders import walk
@@ -18,10 +18,7 @@ from subfloor.operations.vocabulary import Definition, vocabulary
 from subfloor.toolchains import bundled_clang, language_of
 from subfloor.version import __version__
 
-_CPUS = (
-    "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "native", "skylake", "icelake-server", "sapphirerapids",
-    "znver3", "znver4", "aarch64", "neoverse-n1", "neoverse-v1", "rv64gc", "rv64gcv", "rva23u64",
-)  # fmt: skip
+_CPUS = (*(name for arch in CPU_ARCHES for name in arch.examples), "native")
 _NVIDIA, _AMD = (tuple(name for name in gpu_names() if name.startswith(prefix)) for prefix in ("sm_", "gfx"))
 _TARGETS = {"cuda": _NVIDIA, "ptx": _NVIDIA, "hip": _AMD, "triton": _NVIDIA + _AMD, "nasm": ()}
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")

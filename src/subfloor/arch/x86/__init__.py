@@ -6,6 +6,11 @@ X86 = Arch(
     name="x86-64",
     title="x86-64",
     machine="x86_64",
+    macro="__x86_64__",
+    examples=(
+        "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "skylake", "icelake-server", "sapphirerapids", "znver3",
+        "znver4",
+    ),
     spellings=("x86_64", "amd64", "x64", "x86-64-v1"),
     elf_machine=62,
     macho_machine=0x1000007,
@@ -23,4 +28,4 @@ X86 = Arch(
     unplaced=lazy(f"{__name__}.relative", "unplaced"),
     costs=lazy(f"{__name__}.costs", "COSTS"),
     reference=lazy(f"{__name__}.reference"),
-)
+)  # fmt: skip

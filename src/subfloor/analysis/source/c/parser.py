@@ -13,6 +13,7 @@ from subfloor.analysis.source.c.library import kind_of
 from subfloor.analysis.source.c.reader import Reader
 from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, is_template
 from subfloor.analysis.source.c.tree import Function, Node, Span, Variable
+from subfloor.arch import CPU_ARCHES
 from subfloor.host import process
 from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
@@ -34,7 +35,6 @@ _KEPT = re.compile(
 )
 _SEARCHED = re.compile(r'#include "\.\.\." search starts here:\n(.*?)#include <[^\n]*\n(.*?)End of search', re.DOTALL)
 _EXTENSION = re.compile(r"^#define (__(?:AVX|SS+E|FMA|F16C|BMI|POPCNT|LZCNT|ARM_FEATURE|ARM_NEON)\w*) (\d+)$", re.M)
-_MACHINE = re.compile(r"^#define __(x86_64|aarch64|riscv)(?:__)? 1$", re.MULTILINE)
 
 
 class Dialect(NamedTuple):
@@ -70,8 +70,7 @@ def _dialect(command: tuple[str, ...], folder: str) -> Dialect:
     arguments += [f"-iquote{line.strip()}" for line in searched[1].splitlines()]
     for line in map(str.strip, searched[2].splitlines()):
         arguments.append(f"-I{line}" if os.path.normpath(line) in named else f"-isystem{line}")
-    if machine := _MACHINE.search(said.output):
-        arguments.append(f"--target={machine[1].replace('riscv', 'riscv64')}-linux-gnu")
+    arguments += [f"--target={a.machine}-linux-gnu" for a in CPU_ARCHES if f"#define {a.macro} 1\n" in said.output]
     # Only the macros: libclang may be older than the compiler, and know fewer CPUs.
     arguments += [f"-D{name}={value}" for name, value in _EXTENSION.findall(said.output)]
     return Dialect(tuple(word.replace("++26", "++2c").replace("=c23", "=c2x") for word in arguments))
