@@ -214,6 +214,14 @@ def test_loops_are_the_nested_cycles_of_any_graph(entries):
         for loop in graph.loops:
             assert {child.blocks for child in loop.children} == cycles(loop.blocks - {loop.header})
             assert loop.header in graph.roots or set(loop.header.predecessors) - loop.blocks
+        onward = {block: {block} for block in graph.reachable}
+        for block in reversed(graph.reachable):
+            onward[block].update(*(onward[later] for later in block.successors if later.order > block.order))
+        for loop in graph.loops:
+            after = set().union(*(onward[block] for block in loop.blocks))
+            before = {block for block in onward if onward[block] & loop.blocks}
+            assert set(filter(graph.on_paths_of(loop), graph.blocks)) == before | after
+            assert set(graph.blocks_in(graph.leading_to(loop.blocks))) == before
 
 
 # Values

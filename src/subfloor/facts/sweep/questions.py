@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subfloor.facts.expression import Question
 from subfloor.facts.registry import Observed, Value
-from subfloor.facts.scope import Scope
+from subfloor.facts.scope import Scope, once
 from subfloor.facts.selection import Selector
 from subfloor.facts.sweep.places import Move
 from subfloor.facts.sweep.recall import Topic, recall, require_no_address
@@ -25,13 +25,18 @@ class Kept(NamedTuple):
     is_glance: bool = False
 
 
+@once
+def _identities(scope: Scope) -> set[int]:
+    return set(map(id, scope.body.code))
+
+
 def _kept(question: Question, scope: Scope) -> Kept:
     if question.fact.glance and (glanced := question.fact.glance(scope)):
         return Kept(glanced.value, glanced.summary, "", (), None, is_glance=True)
     seen = question.fact.observe(scope, *question.arguments)
     addresses = None
     if not callable(seen.evidence):
-        own = set(map(id, scope.body.code)) if seen.evidence and scope.body.is_decoded else set()
+        own = _identities(scope) if seen.evidence and scope.body.is_decoded else set()
         addresses = tuple(i.address for i in seen.evidence) if own.issuperset(map(id, seen.evidence)) else None
     return Kept(seen.value, seen.summary, seen.advice, seen.possible, addresses)
 

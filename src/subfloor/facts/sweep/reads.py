@@ -83,8 +83,15 @@ def _digest(read: Read, value: object, places: Places) -> bytes:
 class Watch:
     def __init__(self, function: Function, places: Places) -> None:
         self.reads: Reads | None = {}  # None once something was read that only the whole file settles.
-        self.is_inside = False  # What a unit asks of itself is its own affair.
         self._function, self._places = function, places
+        self._unit, self._kind = function.unit, type(function.unit)
+
+    def pause(self) -> None:
+        """What a unit asks of itself is its own affair."""
+        self._unit.__class__ = self._kind
+
+    def resume(self) -> None:
+        self._unit.__class__ = _watched(self._kind)
 
     def note(self, read: Read, value: object) -> None:
         try:
@@ -94,7 +101,8 @@ class Watch:
             self.reads = None
 
     def call(self, name: str, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-        was_inside, self.is_inside = self.is_inside, True
+        before = type(self._unit)
+        self.pause()
         try:
             value = method(*arguments, **named)
             first, *rest = arguments or [None]
@@ -109,7 +117,7 @@ class Watch:
             self.reads = None
             raise
         finally:
-            self.is_inside = was_inside
+            self._unit.__class__ = before
 
 
 def _is_rich(argument: object) -> bool:
@@ -120,9 +128,9 @@ def _is_rich(argument: object) -> bool:
 def _watched(kind: type[Unit]) -> type[Unit]:
     def attribute(unit: Unit, name: str) -> Any:
         watch: Watch = object.__getattribute__(unit, "_watch")
-        if watch.is_inside or name == "__class__":
+        if name == "__class__":
             return object.__getattribute__(unit, name)
-        watch.is_inside = True
+        watch.pause()
         try:
             value = object.__getattribute__(unit, name)
             if callable(value):
@@ -131,19 +139,19 @@ def _watched(kind: type[Unit]) -> type[Unit]:
                 watch.note(Read(name), value)
             return value
         finally:
-            watch.is_inside = False
+            watch.resume()
 
     return type(kind.__name__, (kind,), {"__getattribute__": attribute})
 
 
 @contextmanager
 def watching(function: Function, places: Places) -> Iterator[Watch]:
-    unit, kind, watch = function.unit, type(function.unit), Watch(function, places)
-    vars(unit)["_watch"], unit.__class__ = watch, _watched(kind)
+    watch = vars(function.unit)["_watch"] = Watch(function, places)
+    watch.resume()
     try:
         yield watch
     finally:
-        unit.__class__ = kind
+        watch.pause()
 
 
 def asked_again(reads: Reads, function: Function, places: Places, move: Move) -> Reads | None:
