@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -146,24 +147,23 @@ class _Node(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """What scheduling asks of an instruction on every trip."""
+    """What scheduling asks of an instruction on every trip. Here instructions go by their position in the trip."""
 
-    at: int
     latency: int
     earliest: int
-    needs: list[tuple[str, int]]  # Each register, and the cycles from its being ready to the start.
+    needs: tuple[tuple[str, int], ...]  # Each register, and the cycles from its being ready to the start.
     link: Link | None
     divides: bool
     writes: tuple[str, ...]
-    moved: list[str]  # Pointers that an access moves along, which do not wait for the access.
+    moved: tuple[str, ...]  # Pointers that an access moves along, which do not wait for the access.
 
 
-def _step(instruction: Instruction, index: int, cost: Cost, link: Link | None) -> _Step:
+def _step(instruction: Instruction, cost: Cost, link: Link | None) -> _Step:
     wait = costs.LOAD_CYCLES * any(access.loads for access in instruction.accesses)
     pointers = {name for access in instruction.accesses for name, _ in access.terms}
     needs = [(name, wait if name in pointers else 0) for name in instruction.reads]
     moved = [name for name in instruction.linear if name in pointers] if pointers else []
-    return _Step(index, cost.latency, wait, needs, link, cost.unit == DIVIDER, instruction.writes, moved)
+    return _Step(cost.latency, wait, tuple(needs), link, cost.unit == DIVIDER, instruction.writes, tuple(moved))
 
 
 def _schedule(steps: Sequence[_Step]) -> list[dict[int, _Node]]:
@@ -173,7 +173,7 @@ def _schedule(steps: Sequence[_Step]) -> list[dict[int, _Node]]:
     for trip in range(_TRIPS):
         results: dict[int, _Node] = {}
         trips.append(results)
-        for index, latency, start, needs, link, divides, writes, moved in steps:
+        for index, (latency, start, needs, link, divides, writes, moved) in enumerate(steps):
             how, after = "", None
             for name, wait in needs:
                 if (node := ready.get(name)) and node.time + wait >= start:
@@ -219,6 +219,13 @@ def _cycle_behind(node: _Node | None) -> Chain | None:
     return Chain(tuple(sorted(step.at for step in cycle)), (later.time - node.time) / (later.trip - node.trip), through)
 
 
+@lru_cache(maxsize=1 << 11)
+def _waits(steps: tuple[_Step, ...]) -> tuple[Chain | None, int]:
+    """The chain that is carried, and the depth of one trip. A library has the same loops for many types."""
+    trips = _schedule(steps)
+    return _carried(trips), max(node.time for node in trips[0].values())
+
+
 def _is_used(code: Sequence[Instruction], path: Sequence[int], chain: Chain) -> bool:
     holding, own = set[str](), set(chain.indices)
     for index in (*path, *path):
@@ -233,13 +240,14 @@ def _is_used(code: Sequence[Instruction], path: Sequence[int], chain: Chain) -> 
 def bounds(arch: Arch, code: Sequence[Instruction], path: Sequence[int], linked: Sequence[Link]) -> Bounds:
     work: Counter[str] = Counter()
     busy = dict.fromkeys(costs.PER_CYCLE, 0.0)
-    feeding, steps, unknown = {link.load: link for link in linked}, [], []
+    position, steps, unknown = {index: n for n, index in enumerate(path)}, [], []
+    feeding = {link.load: link._replace(store=position.get(link.store, -1), load=-1) for link in linked}
     for index in path:
         instruction = code[index]
         if (cost := cost_of(arch, instruction)) is None:
             cost = Cost(1)
             unknown.append(index)
-        steps.append(_step(instruction, index, cost, feeding.get(index)))
+        steps.append(_step(instruction, cost, feeding.get(index)))
         work[ISSUE] += not instruction.conditional  # A branch is fused with its comparison.
         for access in instruction.accesses:
             work[LOADS] += access.loads
@@ -248,15 +256,16 @@ def bounds(arch: Arch, code: Sequence[Instruction], path: Sequence[int], linked:
             busy[cost.unit] += cost.busy
     cycles = {unit: (work[unit] + busy[unit]) / rate for unit, rate in costs.PER_CYCLE.items()}
     busiest = max(cycles, key=cycles.__getitem__)
-    trips = _schedule(steps)
-    if chain := _carried(trips):
+    chain, depth = _waits(tuple(steps))
+    if chain:
+        chain = chain._replace(indices=tuple(sorted(path[at] for at in chain.indices)))
         chain = chain._replace(is_used=_is_used(code, path, chain))
     # What a callee or an unknown instruction does to a value is not known, so no chain is claimed through one.
     is_doubtful = any(code[index].flow is Flow.CALL or (chain and index in chain.indices) for index in unknown)
     return Bounds(
         path,
         None if is_doubtful else chain,
-        max(node.time for node in trips[0].values()),
+        depth,
         max(cycles[busiest], 1),
         busiest,
         [link for link in linked if not link.forwards],
