@@ -93,6 +93,9 @@ class Writer:
         shape, element = self.chance.random(), self.element()
         if shape < 0.02:
             return f"if ({element} > s) {{ s = {element}; p++; }}"
+        if shape > 0.94:
+            ending = f"if (({element} & 63) == 5) {self.pick(['break;', 'return s + i;', '{ t = i; break; }'])}"
+            return " ".join(self.chance.sample([ending, f"{self.element()} += {self.value(1)};"], 2))
         if shape < 0.06:
             return f"if ({element} {self.pick(['>', '<', '>='])} s) {{ s = {element}; t = i; }}"
         return "".join(f"\n        {self.statement()}" for _ in range(self.pick([1, 2, 2, 3, 3, 4])))
@@ -143,7 +146,7 @@ def judge(seeds, folder, depth=1, level="-O1"):
             number, counts[draft.changes[-1].remedy] = len(texts), counts[draft.changes[-1].remedy] + 1
             texts.append(f"// seed {seed}: {draft.remedy}\n{original}{draft.text.removeprefix(PRELUDE)}")
             functions.append(draft.text.removeprefix(PRELUDE).replace("NAME", f"g{number}"))
-            may_overlap = "restrict" not in original and not draft.assumes
+            may_overlap = "restrict" not in original and "no-overlap" not in draft.assumes
             checks.append(f'if (!agree(f{seed}, g{number}, {may_overlap:d})) puts("{number}");')
     signature = "typedef u function(u *, u *, u *, struct box *, int, int);\n"
     (folder / "loops.c").write_text("\n".join([PRELUDE, signature, *functions, MAIN, "int main() {", *checks, "}"]))

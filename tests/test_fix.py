@@ -161,6 +161,25 @@ void Mask::flip() {
     assert (status, report["fixes"][0]["remedy"], report["fixes"][0]["basis"]) == (0, "hoist", "tested")
 
 
+def test_iterators_and_strings_are_read_as_subscripts(cli, write):
+    text = """#include <string>
+#include <vector>
+struct P { float x, y; };
+float far(const std::vector<P> &ps) {
+    float t = 0;
+    for (auto it = ps.begin(); it != ps.end(); ++it) t += it->x * (*it).y;
+    return t;
+}
+void lower(std::string &s) {
+    for (unsigned long i = 0; i < s.length(); i++) s[i] |= 32;
+}
+"""
+    write("a.cpp", text)
+    status, report = fix(cli, "a.cpp", "--assume", "no-overlap", "--assume", "reorder-floats")
+    assert (status, [one["basis"] for one in report["fixes"]]) == (0, ["tested"] * 2)
+    assert "t += ps[i].x * ps[i].y;" in report["patch"]
+
+
 def test_what_cannot_run_takes_only_our_own_remedies_or_the_projects_tests(cli, write):
     old = "    for (int i = 0; i < n; i++)"
     write("a.c", SUM)

@@ -61,6 +61,12 @@ def patches(remedy, *source):
         ("hoist", "float *a, struct s *s, int n", f"{EACH} a[i] = s->@ - 5;", "whole", "bits"),
         ("inline", "int *a, @ int *b, int n", f"{EACH} a[i] = twice(*b);", "const", "volatile"),
         ("inline", "int *a, long x, int n", f"{EACH} a[i] = @(a[i]);", "twice", "wide"),
+        ("look ahead", ARRAYS, f"{EACH} {{ if (b[i] > 3) break; @[i + 1] = 0; }}", "a", "b"),
+        ("look ahead", ARRAYS, f"{EACH} if (@ > 3) return i;", "(b[i] & 7)", "9 / b[i]"),
+        ("look ahead", ARRAYS, f"{EACH} if (@ > 3) return i;", "b[i]", "b[c[i]]"),
+        ("look ahead", ARRAYS, f"{EACH} if (b[i]) {{ if (c[i]) @; break; }}", "return 1", "continue"),
+        ("lanes", ARRAYS, f"int t = 0; {EACH} @ t = a[i] > t ? a[i] : t; return t;", "", "if (b[i])"),
+        ("reroll", ARRAYS, "for (int i = 0; i < n; i += 2) { a[i] += b[i]; a[i + 1] += b[@]; }", "i + 1", "i"),
         ("reorder", ARRAYS, f"int t = 1; {EACH} {{ a[i] = t; int @ = a[i + 1]; b[i] = @; }}", "u", "t"),
     ],
 )
@@ -79,6 +85,12 @@ def test_a_remedy_stays_away(remedy, parameters, body, safe, unsafe):
 def test_a_copy_of_an_element_is_not_the_element(safe, unsafe):
     offered = [bool(patches("subscript", "", f"static pair v[64]; {body}", True)) for body in (safe, unsafe)]
     assert offered == [True, False]
+
+
+@pytest.mark.parametrize(("bound", "assumes"), [("64", set()), ("65", {"readable"}), ("n", {"readable"})])
+def test_only_an_array_of_known_size_is_read_ahead_unasked(bound, assumes):
+    found = site("int n", f"static int a[64]; for (int i = 0; i < {bound}; i++) if (a[i] == n) return i;")
+    assert [change.assumes for change in proposals(found) if change.remedy == "look ahead"] == [assumes]
 
 
 def test_the_step_is_not_read_by_a_loop_without_trips():

@@ -29,8 +29,11 @@ CALLS = {
     "prove": ({"left": TWICE, "right": {"source": "int twice(int x) { return x + x; }"}}, "equal"),
     "run": ({"inputs": [FRAGMENT]}, "42"),
     "trace": ({"inputs": [FRAGMENT]}, "1 step"),
-    "call": ({**TWICE, "prototype": "int twice(int x)", "named": {"x": 21}}, "42"),
-    "bench": ({"subjects": [TWICE], "prototype": "int twice(int x)", "seconds": 0.05}, "twice"),
+    "call": ({**TWICE, "prototype": "int twice(int x)", "named": {"x": {"set": [3, 21]}}}, "42"),
+    "bench": (
+        {"subjects": [TWICE], "prototype": "int twice(int x)", "named": {"x": {"range": [1, 9]}}, "seconds": 0.05},
+        "twice",
+    ),
     "profile": ({"command": ["program"]}, "hello"),
     "superopt": ({**TWICE, "seconds": 0.2}, "twice"),
     "dot": ({"a": [1, 2], "b": [3, 4]}, "11.0"),

@@ -39,8 +39,16 @@ _OVERRIDES = {
 }
 
 
-def _text(name: str, overrides: Overrides, report: Any) -> str:
-    parts = [plain(function("views", COMMANDS[name].view)(report, **overrides.of_view))]
+def _with_sets(request: Any) -> tuple[Any, bool]:
+    """Of `call` or `bench`, and whether it has a set or a range."""
+    from subfloor.features.lab.calls.inputs import has_several, spread
+
+    named = {name: spread(name, value) for name, value in request.named.items()}
+    return request._replace(named=named), has_several(named.values())
+
+
+def _text(name: str, view: str, overrides: Overrides, report: Any) -> str:
+    parts = [plain(function("views", view)(report, **overrides.of_view))]
     # On the command line a program's output passes straight through, so its view leaves it out.
     for field in ("stdout", "stderr", "assembly", "patch") if name != "call" else ():
         if content := getattr(report, field, None):
@@ -60,7 +68,11 @@ def operation_tool(name: str) -> Tool:
         given = [builder.request(request, arguments)._replace(**overrides.fixed)] if request else []
         if context.narrow:
             context.narrow(builder.guard)
-        return _text(name, overrides, operation(*given, **overrides.of_operation))
+        if name in ("call", "bench"):
+            given[0], is_several = _with_sets(given[0])
+            if is_several and name == "call":
+                return _text(name, "call.rows_of_each", overrides, function("operations", "call.call_each")(*given))
+        return _text(name, COMMANDS[name].view, overrides, operation(*given, **overrides.of_operation))
 
     description = " ".join((operation.__doc__ or "").split()) + " This runs the code." * (effect == "runs code")
     schema = request_schema(request) if request else record({})

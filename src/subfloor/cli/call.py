@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from subfloor.cli.options import Answer, LimitOptions
 from subfloor.features.lab.calls.image import Subject
-from subfloor.features.lab.calls.inputs import OneOf, Span
+from subfloor.features.lab.calls.inputs import OneOf, Span, has_several
 from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError
 from subfloor.operations.call import CallRequest, call, call_each
@@ -78,7 +78,7 @@ def answer(options: Options, asked: partial[CallRequest]) -> Answer:
         values_of(options.values),
     )
     request = asked(subject, positional=positional, named=named, limits=options.limits.limits)
-    if any(isinstance(value, OneOf | Span) for value in (*request.positional, *request.named.values())):
+    if has_several((*request.positional, *request.named.values())):
         several = call_each(request)
         return Answer(several, rows_of_each(several))
     report = call(request)

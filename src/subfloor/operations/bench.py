@@ -34,7 +34,10 @@ class BenchRequest(NamedTuple):
         str, Option("", "in C, with array bounds: float sum(const float a[n], size_t n)", offered=True)
     ]
     positional: tuple[Any, ...] = ()  # JSON values.
-    named: Annotated[Mapping[str, Any], Option("", "arguments by name; those left out are random", offered=True)] = {}
+    named: Annotated[
+        Mapping[str, Any],
+        Option("", 'arguments by name, {"set": [4, 8]} or {"range": [1, 9]}; others are random', offered=True),
+    ] = {}
     sizes: Annotated[tuple[int, ...], Option("", "array lengths to time", offered=True)] = ()
     latency: Annotated[bool, Option("--latency", "make each call wait for the last one's result", offered=True)] = False
     fresh: Annotated[bool, Option("--fresh", "restore writable arrays before every call")] = False

@@ -32,7 +32,10 @@ class CallRequest(NamedTuple):
     named: Annotated[
         Mapping[str, Any],
         Option(
-            "", "arguments by name; a length that an array shows, or a bounded output, may be left out", offered=True
+            "",
+            'arguments by name, or {"set": [4, 8]} or {"range": [1, 9]} for a call with each; '
+            "a length that an array shows, or a bounded output, may be left out",
+            offered=True,
         ),
     ] = {}
     limits: Limits = Limits()

@@ -16,6 +16,7 @@ _MEANINGS = {
     "reorder-floats": "floats may round differently",
     "aligned": "the kernel's pointers are multiples of 16, as those from cudaMalloc are",
     "no-interposition": "no other library replaces this file's exported functions when it is loaded",
+    "readable": "what that loop tests can be read up to its bound, wherever it ends",
     "known-instances": "no other file uses that template with other arguments",
     "no-errno": "nothing reads the errno of this file's maths",
 }

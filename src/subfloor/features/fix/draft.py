@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 Assumption = Literal[
     "no-overlap", "reorder-floats", "no-errno", "in-bounds", "contiguous", "aligned", "no-interposition",
-    "known-instances",
+    "known-instances", "readable",
 ]  # fmt: skip
 
 MARK = "\0"

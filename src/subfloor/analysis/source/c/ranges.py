@@ -58,6 +58,34 @@ def range_parts(start: int, element: Variable, items: Node, body: Node) -> list[
     return [head, test, made(Kind.STEP, SIZE_T, named(trip), name="++"), body]
 
 
+def _is_call(node: Node, *names: str) -> bool:
+    return node.kind is Kind.CALL and node.is_library and node.name in names
+
+
+def iterator_parts(loop: Node) -> list[Node] | None:
+    """The same for `for (auto it = items.begin(); it != items.end(); ++it)`, where the body only looks through `it`."""
+    match loop.parts:
+        case [Node(parts=[Node(kind=Kind.DECLARE, variable=walker, parts=[first])]), test, step, body] if walker:
+            pass
+        case _:
+            return None
+    if not (_is_call(first, "begin", "cbegin") and _is_call(test, "operator!=", "operator<") and first.parts):
+        return None
+    items, end, data = first.parts[0], test.parts[-1], first.parts[0].type.fields.get(DATA)
+    is_whole = _is_call(end, "end", "cend") and end.parts and end.parts[0].is_like(items)
+    is_walked = _is_call(step, "operator++") and step.parts[0].variable is walker is test.parts[0].variable
+    looks = [n for n in body.walk() if _is_call(n, "operator*", "operator->") and len(n.parts) == 1]
+    looks = [look for look in looks if look.parts[0].variable is walker]
+    is_place = all(node.kind in (Kind.NAME, Kind.MEMBER) for node in items.walk())
+    if not (data and data.type.target and is_whole and is_walked and is_place) or len(looks) != len(body.uses(walker)):
+        return None
+    element = Variable(walker.name, data.type.target, Storage.LOCAL, is_reference=True)
+    for look in looks:
+        look.extent = look.parts[0].extent if look.name == "operator->" else look.extent
+        look.kind, look.name, look.variable, look.type, look.parts = Kind.NAME, "", element, element.type, []
+    return range_parts(loop.extent.start, element, items, body)
+
+
 class Range(NamedTuple):
     items: Node
     size: int | None  # If it is fixed.

@@ -7,7 +7,7 @@ from typing import Any
 
 from subfloor.analysis.source.c import library
 from subfloor.analysis.source.c.library import BINARY_OPERATORS, UNARY_OPERATORS, kind_of
-from subfloor.analysis.source.c.ranges import range_parts
+from subfloor.analysis.source.c.ranges import iterator_parts, range_parts
 from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, place_of, spellings
 from subfloor.analysis.source.c.tree import VOID, Function, Kind, Node, Sort, Span, Storage, Type, Variable
 from subfloor.analysis.source.c.types import DATA, REFERENCES, SIZE, SIZE_T, convert, pointer_to, respelled
@@ -229,6 +229,8 @@ class Reader:
         else:
             slots[1] = Node(Kind.OPAQUE, Span(node.extent.start, body.extent.start), parts=head, name=keyword)
         node.kind, node.name, node.parts = Kind.LOOP, keyword, [*slots, body]
+        if parts := iterator_parts(node):
+            node.name, node.parts = "range", parts
 
     def _range(self, node: Node, declaration: Any, sequence: Any, body: Any) -> None:
         element, items = self._variable(declaration), self._node(sequence)
@@ -273,8 +275,8 @@ def _as_member(call: Node) -> None:
         call.parts[0] = Node(Kind.MEMBER, owner.extent, data.type, [owner], DATA)
     elif call.name == "size" and data.type.count is not None:
         call.kind, call.name, call.value, call.parts = Kind.NUMBER, "", data.type.count, []
-    elif call.name in ("size", "data"):
-        call.kind, call.name = Kind.MEMBER, SIZE if call.name == "size" else DATA
+    elif call.name in ("size", "length", "data"):
+        call.kind, call.name = Kind.MEMBER, DATA if call.name == "data" else SIZE
         call.type = SIZE_T if call.name == SIZE else data.type
 
 

@@ -9,6 +9,7 @@ from subfloor.analysis.source.c.tree import Kind, Node, Sort, Variable
 
 _FOLDS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
 _NUMBERS = (Sort.INTEGER, Sort.FLOAT)
+_PICKS = {"max": ">", "fmax": ">", "min": "<", "fmin": "<"}
 _EXTREMES = {"<": "min", "<=": "min", ">": "max", ">=": "max"}
 
 
@@ -47,6 +48,16 @@ def _folded(node: Node, variable: Variable, operator: str) -> Node | None:
     return next(filter(None, (_folded(term, variable, operator) for term in terms)), None)
 
 
+def _by_call(place: Node, call: Node, variable: Variable) -> Extreme | None:
+    """`std::max(best, x)` keeps `best` unless `x` is larger. So does `fmax`, in either order, if `best` is a number."""
+    name = plain_name(call).rstrip("fl") if call.kind is Kind.CALL and call.is_library and len(call.parts) == 2 else ""
+    is_either_way = name.startswith("f") or variable.type.sort is Sort.INTEGER
+    for own, candidate in (call.parts, call.parts[::-1])[: 1 + is_either_way] if name in _PICKS else ():
+        if own.variable is variable and not candidate.uses(variable):
+            return Extreme(candidate, _PICKS[name], [place, own], call)
+    return None
+
+
 def extreme_of(assignment: Node, variable: Variable) -> Extreme | None:
     if assignment.kind is not Kind.ASSIGN or assignment.name != "=":
         return None
@@ -54,6 +65,8 @@ def extreme_of(assignment: Node, variable: Variable) -> Extreme | None:
     guard = (
         assignment.parent.parent if assignment.parent and assignment.parent.kind is Kind.BLOCK else assignment.parent
     )
+    if found := _by_call(place, assignment.parts[1], variable):
+        return found
     if value.kind is Kind.CHOICE and value.parts[2].bare.variable is variable:
         test, candidate, own = value.parts[0].bare, value.parts[1], [place, value.parts[2].bare]
     elif guard and guard.kind is Kind.IF and len(guard.parts) == 2:

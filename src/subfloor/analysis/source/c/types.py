@@ -25,7 +25,7 @@ _SORTS = {
     "RECORD": Sort.RECORD,
 }
 _QUALIFIERS = r"(?:\b(?:const|volatile|restrict|__restrict)\b\s*)+"
-_CONTAINER = re.compile(r"std::(?:__\w+::)?(vector|span|array)")
+_CONTAINER = re.compile(r"std::(?:__\w+::)?(vector|span|array|basic_string)")
 
 
 def _unqualified(spelling: str, sort: Sort) -> str:
@@ -89,7 +89,7 @@ def _fields(record: Any) -> list[Field]:
 
 
 def _container_fields(record: Any, size: int) -> list[Field]:
-    """libstdc++ and libc++ agree on these layouts."""
+    """libstdc++ and libc++ agree on these layouts, but for the string, which is the former's."""
     found = _CONTAINER.fullmatch(scoped_name(record.get_declaration()))
     if not found or (element := convert(record.get_template_argument_type(0))).sort is Sort.BOOL or not element.size:
         return []
@@ -100,4 +100,4 @@ def _container_fields(record: Any, size: int) -> list[Field]:
     data = Field(DATA, 0, pointer_to(element))
     if found[1] == "vector" and size == 24:
         return [data, Field(END, 8, data.type), Field(SIZE, None, SIZE_T)]
-    return [data, Field(SIZE, 8, SIZE_T)] if found[1] == "span" and size == 16 else []
+    return [data, Field(SIZE, 8, SIZE_T)] if (found[1], size) in (("span", 16), ("basic_string", 32)) else []

@@ -27,6 +27,7 @@ from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
 
 _MAX_REGIONS, _MAX_INSTANCES = 4, 4
+_NOISE = 1.05
 
 
 def _loop_at(function: Function, start: int) -> Node | None:
@@ -190,7 +191,8 @@ class CMender(Mender):
                     return found[-1]
         except Unknown as reason:
             return Comparison(note=str(reason))
-        return min(found, key=lambda one: one.speedup or 0)._replace(calls=sum(one.calls for one in found))
+        moved = [one for one in found if not 1 / _NOISE < (one.speedup or 0) < _NOISE]  # The others needed no mending.
+        return min(moved or found, key=lambda one: one.speedup or 0)._replace(calls=sum(one.calls for one in found))
 
     def _compare(self, instance: int, draft: Draft, is_foreign: bool) -> Comparison:
         original, loop = self._originals[instance]

@@ -4,7 +4,7 @@ import math
 import random
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -44,6 +44,21 @@ class OneOf(NamedTuple):
     """An argument that may be any of these."""
 
     values: Sequence[Any]
+
+
+def spread(name: str, value: Any) -> Any:
+    """A set or a range as JSON writes it: {"set": [4, 8]} or {"range": [1, 9]}. Any other value stays as it is."""
+    if not isinstance(value, dict) or value.keys().isdisjoint(("set", "range")):
+        return value
+    (kind, numbers), *others = value.items()
+    is_list = isinstance(numbers, list) and numbers and all(type(one) in (int, float) for one in numbers)
+    if others or not is_list or (kind == "range" and len(numbers) != 2):
+        raise SubfloorError(f'Cannot read the values of {name}. Write {{"set": [4, 8, 16]}} or {{"range": [1, 9]}}.')
+    return Span(*numbers) if kind == "range" else OneOf(tuple(dict.fromkeys(numbers)))
+
+
+def has_several(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, OneOf | Span) for value in values)
 
 
 def domain_of(prototype: Prototype, given: Mapping[str, Any]) -> Domain:

@@ -6,11 +6,13 @@ from enum import IntEnum
 from itertools import cycle, permutations
 from typing import NamedTuple
 
-from subfloor.analysis.source.c.tree import Kind, Sort, Type
+from subfloor.analysis.source.c.loop import leaves
+from subfloor.analysis.source.c.tree import Kind, Node, Sort, Type
 from subfloor.features.fix.c.harness.layout import Cell, Home, Layout
 from subfloor.features.fix.c.harness.purposes import Purpose
 from subfloor.features.fix.c.harness.regions import Region
 from subfloor.features.fix.draft import Assumption
+from subfloor.model.no_return import is_known_not_to_return
 
 _LENGTHS = (0, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 257, 1000, 4099)
 _TIMED_LENGTHS = (4096, 192, 32, 8)
@@ -63,7 +65,7 @@ def _may_alias(one: Type, other: Type) -> bool:
 
 
 class Plan:
-    def __init__(self, layout: Layout, region: Region, assumes: frozenset[Assumption]) -> None:
+    def __init__(self, layout: Layout, region: Region, loop: Node, assumes: frozenset[Assumption]) -> None:
         self._layout, self._assumes = layout, assumes
         self._is_tolerant = "reorder-floats" in assumes
         numbers = (node.value for node in region.walk() if node.value is not None and abs(node.value) < 1 << 62)
@@ -72,6 +74,10 @@ class Plan:
         self._depth = max((1 + sum(outer in loops for outer in loop.ancestors()) for loop in loops), default=1)
         self._longest = round(_MAX_ELEMENTS ** (1 / self._depth))
         self._branches = any(node.kind in (Kind.IF, Kind.CHOICE, Kind.SWITCH) for node in region.walk())
+        is_fatal = any(is_known_not_to_return(call.name) for call in loop.find(Kind.CALL))
+        self.may_end_early = is_fatal or any(
+            leaves(j, loop.body) for j in loop.body.find(Kind.GOTO, Kind.BREAK, Kind.RETURN)
+        )
 
     def _overlaps(self) -> Iterator[Overlap]:
         blocks = self._layout.blocks
@@ -92,9 +98,10 @@ class Plan:
         lengths = [length for length in _LENGTHS if length <= self._longest]
         found = [Scenario(n, next(kinds), is_wild=is_wild) for is_wild in (False, True, True) for n in lengths]
         found += [Scenario(max(lengths[:-2]), next(kinds)) for _ in exact]
-        if any(block.home is Home.ARENA for block in self._layout.blocks):
+        if "readable" not in self._assumes and any(block.home is Home.ARENA for block in self._layout.blocks):
             tight = (Setting.TIGHT_END, Setting.TIGHT_START)
             found += [Scenario(n, next(kinds), side) for side in tight for n in (0, 1, 7, 33, 40) if n <= self._longest]
+        found += [Scenario(n, Data.ZERO) for n in lengths[-6:] if self.may_end_early]
         one_sided = [Data.ZERO, Data.NEAR_ONE] + [Data.NEGATIVE] * (not self._is_tolerant)
         found += [Scenario(min(33, self._longest), data, Setting.READ_ONLY) for data in one_sided]
         if "no-overlap" not in self._assumes:
@@ -107,6 +114,7 @@ class Plan:
     def timings(self) -> Iterator[list[Scenario]]:
         """Longer ones first. Branches are timed both where they are easy to predict and where they are not."""
         kinds = [Data.NEAR_ONE, Data.MIXED] if self._branches else [Data.NEAR_ONE]
+        kinds += [Data.ZERO] * self.may_end_early
         for length in _TIMED_LENGTHS[self._depth > 1 :]:
             yield [Scenario(length, data, Setting.TIMED) for data in kinds]
 

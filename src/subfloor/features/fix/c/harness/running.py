@@ -30,6 +30,7 @@ _SEPARABLE = ("-g0", "-w", "-ffunction-sections", "-fdata-sections")
 _SHARED = ("-fPIC", "-fvisibility=hidden", "-fno-semantic-interposition")
 _FEWEST_CALLS = 3
 _SECONDS = 120
+_LONG_SEARCH = 128  # A loop that can end early is timed on data that keeps it going for so many trips, if any does.
 _CLEARLY = 1.15  # Nearer to no change than this, timing is repeated.
 _DATA = {Data.SPECIAL: ", with NaN, zeros and extreme values", Data.ZERO: ", on zeros"}
 
@@ -82,7 +83,7 @@ class Harness:
         self, shop: Workshop, build: Build, function: Function, loop: Node, region: Region, is_cpp: bool
     ) -> None:
         self._shop, self._build, self._region, self._is_cpp = shop, build, region, is_cpp
-        self._layout = Layout(function, region, loop)
+        self._loop, self._layout = loop, Layout(function, region, loop)
         self._lifter = Lifter(function, region, self._layout, is_cpp)
         self._folder = shop.folder()
         self._driver = _driver(self._folder)
@@ -159,6 +160,8 @@ class Harness:
                 lines = [
                     line for line in self._play(plan, scenarios, after) if line.word == "timed" and line.numbers[0]
                 ]
+                if plan.may_end_early:
+                    lines = [line for line in lines if line.numbers[0] >= _LONG_SEARCH] or lines
                 if not lines:
                     break
                 ratios.append(min(sum(line.numbers[1:]) / 2 for line in lines))
@@ -172,11 +175,11 @@ class Harness:
         """A compiler fuses a product with a sum in one shape of a loop, and not in another."""
         if not any(cell.type.sort is Sort.FLOAT for cell in self._layout.cells):
             return False
-        plan = Plan(self._layout, self._region, assumes | {"reorder-floats"})
+        plan = Plan(self._layout, self._region, self._loop, assumes | {"reorder-floats"})
         return {line.word for line in self._play(plan, plan.comparisons(), after)} - {"invalid"} == {"same"}
 
     def compare(self, version: Version, flags: Sequence[str], assumes: frozenset[Assumption]) -> Comparison:
-        plan, after = Plan(self._layout, self._region, assumes), self._library(version, flags)
+        plan, after = Plan(self._layout, self._region, self._loop, assumes), self._library(version, flags)
         lines = self._play(plan, plan.comparisons(), after)
         if any(line.word == "illegal" for line in lines):
             raise Unknown("this CPU lacks instructions of the target")

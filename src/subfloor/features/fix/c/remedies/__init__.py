@@ -20,6 +20,7 @@ from subfloor.features.fix.c.remedies import (
     indexing,
     inline,
     interchange,
+    look_ahead,
     maths_flags,
     peel,
     pragma,
@@ -27,6 +28,7 @@ from subfloor.features.fix.c.remedies import (
     recompute,
     reduction,
     reorder,
+    reroll,
     restrict,
     select,
     split,
@@ -43,7 +45,7 @@ __all__ = ["flags_alone", "proposals", "shared_proposals"]
 _MODULES = (
     effort, maths_flags, restrict, pragma, reduction, hoist, accumulate, inline, wider_index, select, reorder, preload,
     interchange, in_place, unswitch, peel, split, recompute, fission, expansion, extreme, best_value, counting,
-    indexing,
+    indexing, reroll, look_ahead,
 )  # fmt: skip
 _PROMISES = ("restrict", "flatten", "no-trapping-math", *effort.ATTRIBUTES.values())  # They rest on no analysis.
 

@@ -10,7 +10,7 @@ from subfloor.analysis.source.c.scalars import Extreme, extreme_of
 from subfloor.analysis.source.c.tree import Kind, Variable
 from subfloor.analysis.source.c.variables import declared_in
 from subfloor.features.fix.c.site import Rising, Site
-from subfloor.features.fix.draft import MARK, Change
+from subfloor.features.fix.draft import MARK, Assumption, Change
 from subfloor.features.fix.layout import shallower
 
 _LANES = 32
@@ -34,6 +34,8 @@ def _search(site: Site, rising: Rising) -> tuple[Variable, Extreme] | None:
         best = node.parts[0].variable
         found = best and extreme_of(node, best)
         if not (best and found) or found.comparison not in ("<", ">") or len(loop.scalars[best].assignments) > 1:
+            continue
+        if statement.kind is Kind.IF and found.test is not statement.parts[0].bare:  # Another test comes first.
             continue
         others = [*declarations, found.candidate, *(other.parts[1] for other in settings if other is not node)]
         names = (name for value in others for name in value.find(Kind.NAME))
@@ -84,7 +86,10 @@ def changes(site: Site) -> Iterator[Change]:
         f"const {index} {counter} = {at}[{winner}];",
         original,
     ]
-    test = f"if ({rest} < {rising.end} && {rising.end} - {rest} >= {4 * _LANES})"
+    drops_nan = found.test.kind is Kind.CALL and "fm" in found.test.name
+    test = f"if ({rest} < {rising.end} && {rising.end} - {rest} >= {4 * _LANES}{f' && {name} == {name}' * drops_nan})"
     tail = site.copy(site.span, rising.head(start=rest), keeps_marks=False)
     patch = site.replaced([f"{index} {rest} = {rising.start};", site.braced(test, lanes), tail])
-    yield Change("lanes", f"Search for `{name}` in {_LANES} lanes at once, and take the earliest of their best", patch)
+    summary = f"Search for `{name}` in {_LANES} lanes at once, and take the earliest of their best"
+    # Which of two zeros `fmax` returns is the library's choice.
+    yield Change("lanes", summary, patch, assumes=frozenset[Assumption](["reorder-floats"] if drops_nan else []))

@@ -50,7 +50,9 @@ def changes(site: Site) -> Iterator[Change]:
         return
     texts = [MARK * group.is_parallel + loop_of(site, group.statements) for group in loops]
     yield Change("fission", f"Split the loop into {len(loops)}", site.replaced(texts), is_proved=True)
-    if (rising := site.rising) and not all(group.is_parallel for group in loops):
+    # A recurrence through memory would be loaded again in each block, which makes its chain longer.
+    is_reloaded = any(d.is_backward and d.source.is_store and not d.sink.is_store for d in site.loop.carried)
+    if (rising := site.rising) and not is_reloaded and not all(group.is_parallel for group in loops):
         head = rising.head(*block_names(site, rising))
         texts = [MARK * group.is_parallel + loop_of(site, group.statements, head) for group in loops]
         summary = f"Split the loop into {len(loops)}, which take turns for {_BLOCK} trips"

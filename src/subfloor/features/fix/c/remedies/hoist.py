@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from subfloor.analysis.source.c.accesses import START, Access
+from subfloor.analysis.source.c.scalars import Role
 from subfloor.analysis.source.c.tree import Kind, Node, Sort
 from subfloor.analysis.source.c.variables import assigned_in
 from subfloor.features.fix.c.site import Site
@@ -83,7 +84,9 @@ def _candidates(site: Site) -> list[Access]:
 
 def changes(site: Site) -> Iterator[Change]:
     loop = site.loop
-    if not site.is_editable or not loop.is_understood or not any(access.is_store for access in loop.touched):
+    # Under a reduction pragma, gcc loads a pointer for each lane.
+    may_help = any(access.is_store for access in loop.touched) or loop.having(Role.REDUCTION)
+    if not (site.is_editable and loop.is_understood and may_help):
         return
     if any(not site.is_plain(part) for n in site.node.parts[0].find(Kind.ASSIGN) for part in n.parts):
         return
@@ -107,5 +110,7 @@ def changes(site: Site) -> Iterator[Change]:
         statements = [*lines, MARK + site.copy(site.span, edits)]
         is_needed = guard and not (loop.trip.length and loop.holds(loop.trip.length - 1))
         patch = site.replaced([site.braced(f"if ({guard})", statements)] if is_needed else statements)
+        is_apart = loop.rules.no_overlap or not any(access.is_store for access in loop.touched)
+        is_general = bool(site.function.instance) and is_apart
         summary = f"Read {listed(map(site.quoted, names))} once, before the loop"
-        yield Change("hoist", summary, patch, is_general=bool(site.function.instance) and loop.rules.no_overlap)
+        yield Change("hoist", summary, patch, is_general=is_general)

@@ -1,8 +1,9 @@
-"""Write a range `for` with a subscript, as the other remedies need it. The loop cannot change the range's size."""
+"""Write a loop over a range or iterators with a subscript, for the other remedies. It cannot change the size."""
 
 from collections.abc import Iterator
 
 from subfloor.analysis.source.c.ranges import owner_of, parts_of_range
+from subfloor.analysis.source.c.tree import Sort
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.draft import MARK, Change, Edit
 
@@ -20,6 +21,11 @@ def changes(site: Site) -> Iterator[Change]:
         return
     counter, items = site.fresh("i", "k"), site.source(found.items)
     head = f"for (std::size_t {counter} = 0; {counter} < {found.size or f'{items}.size()'}; {counter}++)"
-    end = site.text.index(")", found.items.extent.end) + 1
-    edits = Edit(site.span.start, end, MARK + head), *(Edit(*use.extent, f"{items}[{counter}]") for use in found.uses)
-    yield Change("subscript", "Go through the range by subscript", edits, leads_to=_AFTER)
+    before = site.text[found.items.extent.end : site.node.body.extent.start]
+    if "/" in before:  # A comment, which may hide where the head ends.
+        return
+    edits = [Edit(site.span.start, found.items.extent.end + before.rindex(")") + 1, MARK + head)]
+    for use in found.uses:
+        has_arrow = use.type.sort is not Sort.POINTER and site.text.startswith("->", use.extent.end)
+        edits.append(Edit(use.extent.start, use.extent.end + 2 * has_arrow, f"{items}[{counter}]" + "." * has_arrow))
+    yield Change("subscript", "Go through the range by subscript", tuple(edits), leads_to=_AFTER)

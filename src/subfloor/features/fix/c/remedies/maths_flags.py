@@ -22,6 +22,10 @@ NO_ERRNO = Change(
 )
 
 
+def reads_status_flags(site: Site) -> bool:
+    return bool(_STATUS_FLAGS.search(site.text))
+
+
 def changes(site: Site) -> Iterator[Change]:
     loop, settings = site.loop, site.settings
     if site.is_hopeless:
@@ -30,7 +34,7 @@ def changes(site: Site) -> Iterator[Change]:
         yield NO_ERRNO
     has_float_call = any(call.type.sort is Sort.FLOAT for call in site.node.body.find(Kind.CALL))
     is_done = not site.attribute('optimize("no-trapping-math")')
-    if settings.may_trap and not is_done and (trapping(loop) or has_float_call) and not _STATUS_FLAGS.search(site.text):
+    if settings.may_trap and not is_done and (trapping(loop) or has_float_call) and not reads_status_flags(site):
         # As a flag it reaches the file's other functions, where it can change which products are fused.
         if attribute := site.option("no-trapping-math"):
             summary = f"Let `{site.function.name}` ignore floating-point traps, which only <fenv.h> could tell"
