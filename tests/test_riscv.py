@@ -215,6 +215,19 @@ BY_HAND = {
     "full_length_unknown": SAVING.format(
         "addi sp, sp, -16; vsetvli t0, zero, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
     ),
+    "given_length_unknown": SAVING.format(
+        "addi sp, sp, -16; vsetvli t0, a0, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
+    ),
+    "constant_length_holds": SAVING.format(
+        "addi sp, sp, -160; li a0, 40; vsetvli t0, a0, e32, m8, ta, ma; vse32.v v8, (sp); addi sp, sp, 160"
+    ),
+    "constant_length_unknown": SAVING.format(
+        "addi sp, sp, -128; li a0, 40; vsetvli t0, a0, e32, m8, ta, ma; vse32.v v8, (sp); addi sp, sp, 128"
+    ),
+    "filled_array_holds": SAVING.format(
+        "addi sp, sp, -64; mv a1, sp; li a0, 64; 1: vsetvli t0, a0, e8, m1, ta, ma; vse8.v v8, (a1); add a1, a1, t0; "
+        "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
+    ),
     "fixed_length_holds": SAVING.format(
         "addi sp, sp, -16; vsetivli zero, 4, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
     ),

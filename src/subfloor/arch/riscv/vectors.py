@@ -116,6 +116,12 @@ def members(operand: Expression) -> tuple[str, ...]:
     return registers_in((operand,))
 
 
+def dense_element_bytes(name: str) -> int:
+    """What a load or store moves for each element; 0 if they may lie apart."""
+    memory = _MEMORY.fullmatch(name)
+    return int(memory["bits"]) * int(memory["fields"] or 1) // 8 if memory and not memory["mode"] else 0
+
+
 def _accesses(name: str, operands: Sequence[Expression], kind: VectorType) -> tuple[Access, ...]:
     if len(operands) < 2 or not isinstance(operands[1], Memory):
         return ()
@@ -127,16 +133,8 @@ def _accesses(name: str, operands: Sequence[Expression], kind: VectorType) -> tu
     memory = _MEMORY.fullmatch(name)
     if not memory or memory["mode"] or kind.length is None:
         return (Access(terms, 0, 0, loads, not loads, None if memory and memory["fields"] else data[0]),)
-    size = kind.length * int(memory["bits"]) * int(memory["fields"] or 1) // 8
+    size = kind.length * dense_element_bytes(name)
     return (Access(terms, 0, size, loads, not loads, None if memory["fields"] else data[0]),)
-
-
-def bytes_at_most(name: str, kind: VectorType) -> int:
-    """What a dense access of as many elements as fit covers with the shortest vectors; 0 for any other."""
-    memory = _MEMORY.fullmatch(name)
-    if not memory or memory["mode"] or not kind.is_full:
-        return 0
-    return int(_REGISTER_BYTES * kind.registers * int(memory["bits"]) * int(memory["fields"] or 1) / kind.element_bits)
 
 
 def _half_feature(name: str, bits: int) -> tuple[str, ...]:
