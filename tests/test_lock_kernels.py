@@ -65,3 +65,8 @@ def test_the_block_decides_what_conflicts(failures, cli):
     assert failures(("[33]", "[32]")) == set()
     edit = ("out[i * 1024 + y * 32 + x] = tile[x][y]", "atomicAdd(&out[i * 1024 + y * 32 + x], tile[x][y])")
     assert ("flip", "no new atomic or fence") in failures(edit)
+
+
+def test_occupancy_counts_dynamic_shared_memory(failures, cli):
+    assert_holds(cli("lock", "k.cu", "-f", "flip", "--target", "sm_80", "--block", "32,32", "--dynamic-shared", 70000))
+    assert failures(("tile[32]", "tile[128]")) == {("flip", "launch_occupancy >= 1")}

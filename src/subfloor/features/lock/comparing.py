@@ -19,7 +19,7 @@ from subfloor.features.lock.records import Held, Holds, LockedFunction, LockedLo
 from subfloor.model.errors import SubfloorError
 
 _GAINS = ("vectorized", "vector_bits", "load_bits", "tensor_cores")
-_FOLLOWS = {"vector_bits": "vectorized", "spill_bytes": "spills", "calls": "callees"}
+_FOLLOWS = {"vector_bits": "vectorized", "spill_bytes": "spills", "calls": "callees", "launch_occupancy": "occupancy"}
 WIDTHS = ("vectorized", "vector_bits")
 # These move with register allocation and layout, and cost little by themselves.
 INCIDENTAL = frozenset(
@@ -151,7 +151,7 @@ class Thresholds:
         """Sizes may grow by the scale; without one they cannot be compared."""
         found = list(self._each(locked, now, scale))
         # One cause is reported once.
-        kinds = {d.fact: d.kind for d in found}
+        kinds = {parts_of(d.fact)[0]: d.kind for d in found}
         is_narrower = any(kinds.get(fact) == "worse" for fact in _GAINS)
         return [
             d

@@ -11,9 +11,9 @@ from subfloor.analysis.loops.streams import Streams
 from subfloor.facts import FACTS
 from subfloor.facts.common import call_sites
 from subfloor.facts.cpu import features_needed
-from subfloor.facts.launch import launch_of
+from subfloor.facts.launch import launch_of, occupancy_as_launched
 from subfloor.facts.pace import SLOW, OuterPace, Pace, mix_of, on_every_way
-from subfloor.facts.registry import Evidence
+from subfloor.facts.registry import Evidence, Observed
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.lock.naming import steady_symbol
@@ -52,6 +52,11 @@ class Seen(NamedTuple):
     advice: str = ""
 
 
+def _seen(observed: Observed) -> Seen:
+    value, summary, evidence, advice, _ = observed
+    return Seen(round(value, 4) if isinstance(value, float) else value, summary, evidence, advice)
+
+
 class Reading:
     """One function or loop. Each fact is worked out once, when it is first asked for."""
 
@@ -77,12 +82,13 @@ class Reading:
             return calls if calls.value is None else calls._replace(value=frozenset(self._calls))
         if name in RULES and RULES[name].is_cost:
             return self._of_cost(name)
+        if name == "launch_occupancy":
+            return _seen(occupancy_as_launched(self.scope))
         if name not in FACTS:
             raise Unknown(f"{name} is a total over nameless functions")
-        if name == "occupancy":  # A lock records no launch.
+        if name == "occupancy":
             arguments = (*arguments, 0)
-        value, summary, evidence, advice, _ = FACTS[name].observe(self.scope, *arguments)
-        return Seen(round(value, 4) if isinstance(value, float) else value, summary, evidence, advice)
+        return _seen(FACTS[name].observe(self.scope, *arguments))
 
     @cached_property
     def _cycles(self) -> list[Loop]:
@@ -182,7 +188,8 @@ class Reading:
             return ["tensor_emulated"]
         launch = launch_of(self.scope.function)
         block = min(resources.max_threads or _BLOCK, _BLOCK) if launch.basis else launch.block.threads
-        return ["launchable", "tensor_emulated", "registers", "shared_bytes", "stack_bytes", f"occupancy({block})"]
+        of_launch = ["launchable", "launch_occupancy", f"occupancy({block})"]
+        return [*of_launch, "tensor_emulated", "registers", "shared_bytes", "stack_bytes"]
 
     @cached_property
     def facts(self) -> dict[str, Held]:

@@ -38,6 +38,7 @@ RULES = {
     "coalesced": Rule(bool, "lower"),
     "fp64": Rule(bool, "higher"),
     "instructions": Rule(int, "higher", is_size=True),
+    "launch_occupancy": Rule(float, "lower"),  # With the launch's dynamic shared memory, which `occupancy` leaves out.
     "launchable": Rule(bool, "lower"),
     "load_bits": Rule(int, "lower"),
     "needs": Rule(frozenset, "higher"),
