@@ -107,3 +107,11 @@ def test_diff_leads_with_the_main_loop_for_the_same_maths(cli, write):
     passes = shown.index("better  200 passes of shared memory, was 1,600 (0 for bank conflicts, was 1,400)")
     waits = re.search(r"better  2\d waits for global memory, was [45]\d \(a trip has 4 float", shown).start()
     assert passes < waits < shown.index("better  50 barriers, was 100")
+
+
+def test_a_switch_is_followed_through_its_table(cli, write):
+    cases = "".join(f"case {n}: x[{n * n}] = __sinf(x[i + {n}]); break;" for n in range(12))
+    text = f"__global__ void k(float *x, int *c, int n) {{ for (int i = 0; i < n; i++) switch (c[i]) {{ {cases} }} }}"
+    assert_holds(
+        cli("check", write("k.cu", text), "--cc", "bundled", "-e", 'uses("BRX") and loops >= 1 and calls == 0')
+    )

@@ -164,4 +164,6 @@ def test_each_configuration_of_a_kernel_in_a_package_gets_a_verdict(write, cli):
     for even in (True, False):
         assert found.pop(f"tuned [BLOCK=128, EVEN={even}, HALF=64, num_warps=2, num_stages=3]") == "holds"
         assert found.pop(f"tuned [BLOCK=256, EVEN={even}, HALF=128, num_warps=4, num_stages=3]") == "fails"
+    shown = cli("check", path, "--signature", "*fp32:16, i32", "-e", "occupancy(64) > 0").out
+    assert "tuned [BLOCK=256, EVEN=True, HALF=128, num_warps=4, num_stages=3]  sm_80  FAILS" in shown
     assert list(found.values()) == ["unknown"] * 2 and all("BLOCK=1024" in name for name in found)

@@ -21,7 +21,7 @@ from subfloor.model.launch import Shape
 from subfloor.model.program import Function, Occupancy, Resources, Unit
 from subfloor.model.target import Target
 
-_MAX_LISTED = 500
+_MAX_LISTED, _LITTLE = 2000, 96 << 10
 
 
 class PtxUnit(Unit):
@@ -84,10 +84,9 @@ class CubinUnit(Unit):
 
     def _disassemble(self, functions: Sequence[Function]) -> None:
         missing = [code for f in functions if (code := self._code[f.entry]).section.name not in self._listings]
-        # Starting the disassembler costs as much as reading 300 KB of code.
-        is_most = len(missing) > _MAX_LISTED or sum(f.size for f in self.functions) < 2 * sum(
-            f.size for f in functions
-        ) + (64 << 10)
+        # Starting the disassembler costs as much as reading 300 KB of code. A larger rest may be another core's share.
+        rest = sum(f.size for f in self.functions) - sum(f.size for f in functions)
+        is_most = len(missing) > _MAX_LISTED or rest < _LITTLE
         try:
             listing = nvdisasm.disassemble(
                 self.cubin.elf.data, [] if is_most else [code.symbol_number for code in missing]

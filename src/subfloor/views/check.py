@@ -1,6 +1,7 @@
 """Verdicts: the answer, then the evidence, then what to try."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -16,7 +17,10 @@ _STYLES: dict[str, Style] = {"holds": "good", "fails": "bad", "unknown": "unknow
 
 
 def _name(result: Result) -> str:
-    return short_name(result.symbol) if result.symbol else result.function
+    if not result.symbol:
+        return result.function
+    configuration = re.search(r" \[\w+=.*\]$", result.function)  # One of Triton's.
+    return short_name(result.symbol) + (configuration[0] if configuration else "")
 
 
 def result_rows(result: Result, is_full: bool) -> Iterator[Row]:

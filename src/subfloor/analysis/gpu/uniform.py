@@ -76,7 +76,8 @@ class Uniformity:
                     fresh.append(cause)
             return fresh
 
-        solver.fixed_point(visit(start), visit, lambda key: -len(effects))
+        if first := visit(start):
+            solver.fixed_point(first, visit, lambda key: -len(effects))
         if start not in varies:
             varies.update(dict.fromkeys(effects, False))
 

@@ -79,7 +79,9 @@ def _fragments(registers: Collection[str]) -> set[str]:
 
 
 def _uniform_registers(code: Iterable[Instruction]) -> int:
-    names = set[str]().union(*[instruction.reads + instruction.writes for instruction in code])
+    names = set[str]()
+    for instruction in code:
+        names.update(instruction.reads, instruction.writes)
     return max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
 
 

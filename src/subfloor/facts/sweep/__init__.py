@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from subfloor.host.parallel import LEAST_SECONDS, each, jobs
 from subfloor.model.program import Function
@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 # Rough rates, which only decide how work is shared out.
 _SECONDS_A_FUNCTION, _SECONDS_A_BYTE, _SECONDS_A_GPU_BYTE = 1e-3, 8e-6, 3e-6
 _LIGHT = 0.03
+_TAIL = 4  # One kernel in so many is left for any core.
 _LEAST_GROUP_BYTES, _MAX_GROUP_BYTES = 1 << 17, 2 << 20
 
 
@@ -41,20 +42,35 @@ def _groups(functions: Sequence[Function]) -> Iterator[list[Function]]:
             yield group
 
 
-def _name(group: Sequence[Function]) -> str:
-    return group[0].short_name + (f" and the {len(group) - 1} after it" if group[1:] else "")
+class _Share(NamedTuple):
+    functions: Sequence[Function]
+    group: Sequence[Function]  # They are disassembled with these.
+
+
+def _shares(groups: Sequence[Sequence[Function]]) -> Iterator[_Share]:
+    """With one group for each core, a core that is done takes over another's last kernels, whose listing is cached."""
+    for group in groups:
+        kept = len(group) - len(group) // _TAIL if 1 < len(groups) <= jobs() else len(group)
+        yield _Share(group[:kept], group)
+        for at in range(kept, len(group)):
+            yield _Share(group[at : at + 1], group)
+
+
+def _name(share: _Share) -> str:
+    first, *others = share.functions
+    return first.short_name + (f" and the {len(others)} after it" if others else "")
 
 
 def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_light: bool = False) -> list[Result]:
     """Light work only counts instructions."""
 
-    def together(group: Sequence[Function]) -> list[Result]:
-        group[0].unit.foresee(group)
-        return [work(function) for function in group]
+    def together(share: _Share) -> list[Result]:
+        share.group[0].unit.foresee(share.group)
+        return [work(function) for function in share.functions]
 
-    def seconds(group: Sequence[Function]) -> float:
-        return sum(map(seconds_for, group)) * (_LIGHT if is_light and not group[0].target.is_gpu else 1)
+    def seconds(share: _Share) -> float:
+        return sum(map(seconds_for, share.functions)) * (_LIGHT if is_light and not share.group[0].target.is_gpu else 1)
 
     what = f"Analysing {os.path.basename(functions[0].unit.origin)}" if functions else ""
-    found = each(together, list(_groups(functions)), what=what, name=_name, seconds=seconds)
+    found = each(together, list(_shares(list(_groups(functions)))), what=what, name=_name, seconds=seconds)
     return [result for results in found for result in results]

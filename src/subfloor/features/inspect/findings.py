@@ -63,7 +63,8 @@ def about_function(scope: Scope, loops: Sequence[Loop]) -> list[Finding]:
     frames = {frame for stack in scope.body.debug.stacks for frame in stack if frame.function}
     frames = {frame for frame in frames if "__numba_parfor" not in frame.function}
     inlined = sorted({short_name(frame.function) for frame in frames if not is_toolchain_file(frame.file)})
-    if inlined:
+    # Triton gives all that it inlines the kernel's own name.
+    if inlined and not (scope.body.is_python and inlined == [scope.function.symbol]):
         found.append(Finding("inlined", "good", f"{listed(inlined)}."))
     return [*found, *_spills(scope), *_calls(scope, "note", [loop for loop in loops if not loop.children])]
 

@@ -20,8 +20,7 @@ def find() -> list[str]:
 
 def disassemble(cubin: memoryview, symbol_numbers: Sequence[int]) -> str:
     """The listing of the sections that hold these symbols, or of all when there are none."""
-    # Its data-flow pass only finds the targets of a branch stack, which went with sm_70.
-    options = ["-c", "-ndf", *(["-fun", ",".join(map(str, symbol_numbers))] if symbol_numbers else ())]
+    options = ["-c", *(["-fun", ",".join(map(str, sorted(symbol_numbers)))] if symbol_numbers else ())]
     failure = f"nvdisasm was not found ({INSTALL})"
     for tool in find():
         name = cache.key(identity(tool), *options, cubin)
