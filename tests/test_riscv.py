@@ -219,7 +219,8 @@ BY_HAND = {
         "addi sp, sp, -16; vsetvli t0, a0, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
     ),
     "constant_length_holds": SAVING.format(
-        "addi sp, sp, -160; li a0, 40; vsetvli t0, a0, e32, m8, ta, ma; vse32.v v8, (sp); addi sp, sp, 160"
+        "addi sp, sp, -160; li a0, 40; 1: vsetvli t0, a0, e32, m8, ta, ma; vse32.v v8, (sp); addi a1, a1, -1; "
+        "bnez a1, 1b; addi sp, sp, 160"
     ),
     "constant_length_unknown": SAVING.format(
         "addi sp, sp, -128; li a0, 40; vsetvli t0, a0, e32, m8, ta, ma; vse32.v v8, (sp); addi sp, sp, 128"
