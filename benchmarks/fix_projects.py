@@ -6,8 +6,11 @@ python benchmarks/fix_projects.py FOLDER_WITH_COMPILE_COMMANDS [COUNT]
 import json
 import subprocess
 import sys
+from typing import get_args
 
-ASSUMED = [f"--assume={what}" for what in ("no-overlap", "reorder-floats", "no-errno")]
+from subfloor.features.fix.draft import Assumption
+
+ASSUMED = [f"--assume={what}" for what in get_args(Assumption)]
 
 
 def subfloor(*words: str) -> dict:

@@ -148,6 +148,7 @@ def test_a_new_name_captures_nothing_in_a_macro():
         (ARRAYS, f"{EACH} {{ a[g / 2] = i; g++; }}", "`g` is read again", "`a[g / 2]` is the same"),
         ("int *restrict a, struct s *s", "for (int i = 0; i < s->bits; i++) a[i] /= g;", "divides", "`s->bits`"),
         ("int *restrict a, struct s *s", "for (int i = 0; i < s->bits; i++) a[i] /= g;", "divides", "on the data"),
+        (ARRAYS, f"int j = 0; {EACH} if (b[i]) a[j++] = i;", "`j` steps under a condition", "same element"),
         ("float *a, int n", f"float t = 0; {EACH} t += a[i] * (float)0.1L;", "sum of floats", "long double"),
         (ARRAYS, f"int t = 0; {EACH} {{ a[i] = t; t = b[i]; t *= 2; }}", "carries a value", "its own value"),
     ],

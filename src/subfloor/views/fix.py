@@ -17,6 +17,7 @@ _MEANINGS = {
     "aligned": "the kernel's pointers are multiples of 16, as those from cudaMalloc are",
     "no-interposition": "no other library replaces this file's exported functions when it is loaded",
     "readable": "what that loop tests can be read up to its bound, wherever it ends",
+    "contract-floats": "the file's other products may be fused with sums, or cease to be",
     "known-instances": "no other file uses that template with other arguments",
     "no-errno": "nothing reads the errno of this file's maths",
 }

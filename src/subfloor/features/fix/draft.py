@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 Assumption = Literal[
     "no-overlap", "reorder-floats", "no-errno", "in-bounds", "contiguous", "aligned", "no-interposition",
-    "known-instances", "readable",
+    "known-instances", "readable", "contract-floats",
 ]  # fmt: skip
 
 MARK = "\0"

@@ -45,9 +45,9 @@ class Mender:
         """Whether analysis alone shows that it computes the same, on every input and with nothing assumed."""
         return False
 
-    def side_effect(self, draft: Draft) -> str:
+    def side_effect(self, draft: Draft) -> Comparison | None:
         """What it changes in code that `compare` does not run."""
-        return ""
+        return None
 
     def is_touched_by(self, change: Change) -> bool:
         """Whether someone else's patch seems meant for this goal."""

@@ -63,7 +63,7 @@ def trial(mender: Mender, draft: Draft, tests: OwnTests | None, is_foreign: bool
         if short.text != draft.text and (whole := mender.shop.judge(draft, goal)).verdict != "holds":
             return Tried(draft, whole, f"`{goal.expectation.text}` does not hold with it in the whole file.")
         if effect := mender.side_effect(draft):
-            return tried._replace(refusal=effect, comparison=comparison._replace(difference=effect))
+            return tried._replace(refusal=effect.difference, comparison=effect)
     except SubfloorError as error:
         return Tried(draft, None, f"It does not compile: {_first_error(error)}")
     if tests and (failure := tests.failure(draft.text, draft.flags)):

@@ -140,6 +140,8 @@ class Workshop:
         for mark in draft.marks:
             line = f"{path}:" * self.is_header + str(draft.line_of(mark))
             scopes = [scope for copies in selector.scopes(functions, line, may_miss=True) for scope in copies]
+            if not scopes and draft.changes:  # What was inlined now has code of its own.
+                scopes = [one for copies in selector.scopes(selector.wholes(()), line, may_miss=True) for one in copies]
             found[mark] = judgement(scopes, goal.expectation)
         # A part that became memset or memcpy is no loop any more, and as fast as a loop gets.
         failing = {m: j for m, j in found.items() if j.verdict != "holds" and not j.called & {"memset", "memcpy"}}

@@ -46,7 +46,8 @@ def mended(ask: FixAsk, workspace: Workspace) -> Mended:
 
     report, _, data = patched(FixRequest(workspace.input(ask.draft), line=str(ask.line), assume=ask.assume))
     needs = list(dict.fromkeys(refused.needs for refused in report.refused if refused.needs))
-    text = decode_text(data) if report.fixes else None
+    is_own = all(fix.file == report.input for fix in report.fixes)  # A header's text must not replace the editor's.
+    text = decode_text(data) if report.fixes and is_own else None
     return Mended(list(explanation(report)), report.patch, text, report.flags, needs)
 
 

@@ -134,12 +134,15 @@ def _dependences(loop: Loop) -> Iterator[Cause]:
         yield Cause(f"{quoted(load.node)} is read again after each store, since {quoted(store.node)} {can}.", True)
     backward = [d for d in loop.carried if d.is_backward and d not in loop.reloads and abs(d.distance or 0) < _WIDEST]
     backward = [d for d in backward if _is_followed(loop, d.first) and _is_followed(loop, d.second)]
+    moving = {scalar.variable for scalar in loop.having(Role.CARRIED)}
     # Those that move a value come first.
     for found in sorted(backward, key=lambda d: (d.distance is None, not d.source.is_store, d.sink.is_store)):
         strides = [loop.stride(access) for access in (found.first, found.second)]
         is_regular = None not in strides
         if strides[0] and strides[0] == strides[1] and strides[0].constant is None and found.distance is None:
             continue  # The stride that is not known says it better.
+        if found.distance is None and not moving.isdisjoint(named_in(found.first.node)):
+            continue  # So does the variable that is carried, which may well never come back.
         if found.doubt is not Doubt.OVERLAP:
             yield Cause(_memory(loop, found), found.doubt is Doubt.NONE or not is_regular)
         elif not is_regular:

@@ -114,16 +114,17 @@ class CMender(Mender):
         floats = (node for nest in nests if nest for node in nest.walk() if node.type.sort is Sort.FLOAT)
         return not any(node.kind is Kind.CALL or node.name in ("*", "*=", "/", "/=") for node in floats)
 
-    def side_effect(self, draft: Draft) -> str:
+    def side_effect(self, draft: Draft) -> Comparison | None:
         is_hinted = draft.flags or any(change.is_hint for change in draft.changes)
-        if not (self._loop and is_hinted) or settings_of(self.build).is_clang:
-            return ""
+        if not (self._loop and is_hinted) or settings_of(self.build).is_clang or "contract-floats" in draft.assumes:
+            return None
         start, end = statement_span(self.start.text, _nest(self._loop))
         old = range(self.start.line_of(start), self.start.line_of(end) + 1)
         new = range(draft.line_of(draft.moved(start)), draft.line_of(draft.moved(end, is_end=True)) + 1)
         versions = self.shop.version(self.start.text, ()), self.shop.version(draft.text, draft.flags)
         line = fused_otherwise(versions[0], old, versions[1], new)
-        return line and f"It also changes which products are fused with sums elsewhere, in `{line[:60]}`."
+        said = f"It also changes which products are fused with sums elsewhere, in `{line[:60]}`."
+        return Comparison(difference=said, excuse="contract-floats") if line else None
 
     def is_touched_by(self, change: Change) -> bool:
         if not (self._function and self._loop):
