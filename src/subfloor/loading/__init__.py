@@ -62,16 +62,18 @@ def contents(path: str) -> list[Piece | Unread]:
     return [item for file in built_files(path) for item in file.found]
 
 
-def load(given: Input, entry: "Command | None" = None, stand_in: str = "", mirror: str = "") -> Program:
+def load(
+    given: Input, entry: "Command | None" = None, stand_in: str = "", mirror: str = "", lines_only: bool = False
+) -> Program:
     """`stand_in` is another version of the source, to be built as the input would be, with the headers in `mirror`."""
     with stage(f"{'Reading' if is_built(given.path) else 'Compiling'} {given.path}"):
-        program = _load(given, entry, stand_in, mirror)
+        program = _load(given, entry, stand_in, mirror, lines_only)
     for unit in program.units:
         unit.launch = given.launch
     return program
 
 
-def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str) -> Program:
+def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str, lines_only: bool) -> Program:
     target = parse_target(given.target) if given.target else None
     if is_built(given.path):
         if given.flags or given.cc:
@@ -103,7 +105,7 @@ def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str) -> 
             f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, wheel, "
             f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
         )
-    built = toolchains.build(given, target, partial(_warm_up, target), entry, stand_in, mirror)
+    built = toolchains.build(given, target, partial(_warm_up, target), entry, stand_in, mirror, lines_only)
     return opened(given.path, built)
 
 

@@ -194,6 +194,13 @@ class NativeUnit(Unit):
         except DamagedError:  # The code is still there to read; facts that need lines say that there are none.
             return Debug()
 
+    def source_files(self, function: Function) -> tuple[str, ...]:
+        try:
+            with parsing(self.origin):
+                return tuple(sorted(self._dwarf.files(function.parts)))
+        except DamagedError:
+            return ()
+
     def c_types(self, function: Function) -> list[tuple[str, str | None]] | None:
         with parsing(self.origin):
             return self._dwarf.c_types(function.entry)

@@ -283,6 +283,10 @@ class Unit(ABC):
     def debug(self, function: Function) -> Debug:
         return Debug()
 
+    def source_files(self, function: Function) -> tuple[str, ...]:
+        """Those that its instructions are written in, where that is quicker to tell than all of `debug`."""
+        return ()
+
     def read_constant(self, address: int, size: int) -> bytes | None:
         """Bytes that do not change at run time."""
         return None

@@ -83,6 +83,7 @@ def build(
     entry: Command | None = None,
     stand_in: str = "",
     mirror: str = "",
+    lines_only: bool = False,
 ) -> Built:
     """`entry` is the file's own in a database, for one who goes through them all. Its object is used if it is fresh."""
     source, raw = os.path.abspath(given.path), map_file(stand_in or given.path)
@@ -103,6 +104,7 @@ def build(
     with plain_scratch() as scratch:
         flags, folder = given.flags, command.folder if command else given.folder or os.getcwd()
         job = Job(source, language, cc, target, command.flags if command else None, flags, folder, scratch, meanwhile)
+        job = job._replace(lines_only=lines_only)
         # Assemblers reject a byte-order mark, and no compiler takes UTF-16.
         marks = (
             codecs.BOM_UTF16_LE,

@@ -59,9 +59,10 @@ def _profile(flags: Sequence[str]) -> str | None:
     return found[1] if found else "release" if {"--release", "-r"} & set(flags) else None
 
 
-def _settings(libraries: Sequence[str], rustc_flags: Sequence[str]) -> Iterator[str]:
+def _settings(libraries: Sequence[str], rustc_flags: Sequence[str], lines_only: bool) -> Iterator[str]:
     """`libraries` are packages that nothing links, and whose code is read as it stands."""
-    yield from ("debug=2", "strip=false", 'split-debuginfo="off"', f"rustflags={json.dumps(list(rustc_flags))}")
+    yield 'debug="line-tables-only"' if lines_only else "debug=2"
+    yield from ("strip=false", 'split-debuginfo="off"', f"rustflags={json.dumps(list(rustc_flags))}")
     if libraries:
         yield "lto=false"  # It would leave no code to read.
     # Otherwise a small public function gets no code until some other crate calls it.
@@ -103,7 +104,7 @@ def build(job: Job) -> Built:
         lock = json.dumps(os.path.join(folder, "Cargo.lock"), ensure_ascii=False)
         plumbing += ["-Zlockfile-path", "--config", f"resolver.lockfile-path={lock}"]
     libraries = [] if links else [package["name"] for package in packages]
-    for setting in _settings(libraries, [*for_target, *for_rustc]):
+    for setting in _settings(libraries, [*for_target, *for_rustc], job.lines_only):
         plumbing += ["--config", f"profile.{profile}.{setting}"]
     paths = list(_artifacts(_run(job, cargo, "build", *shown, *plumbing), workspace["workspace_members"]))
     if not paths:

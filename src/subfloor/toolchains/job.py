@@ -38,6 +38,7 @@ class Job(NamedTuple):
     scratch: str
     meanwhile: Callable[[], object] | None = None
     database: str = ""  # The compile_commands.json whose files are all being built.
+    lines_only: bool = False  # Debug information may leave out variables, where they slow a build much.
     is_passing: bool = False  # The source will not be seen again, so its build is not worth keeping.
 
     @property

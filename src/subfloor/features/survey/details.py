@@ -69,7 +69,7 @@ def _excerpts(rows: Sequence[Folded]) -> list[Excerpt | None]:
     """Of rows from one part. Its build is in the cache by now, and no analysis is needed."""
     part, found = rows[0].worst.part, dict[int, Excerpt]()
     with suppress(SubfloorError, Unknown):  # The file has changed since it was read.
-        program = load(part.input, part.command)
+        program = load(part.input, part.command, lines_only=True)
         sources = Selector(program).sources
         namesakes = grouped((function.symbol, function) for function in program.functions)
         for number, row in enumerate(rows):

@@ -73,7 +73,7 @@ class _Reader:
         if part.problem:
             return _failed(part, part.problem)
         try:
-            program = load(part.input, part.command)
+            program = load(part.input, part.command, lines_only=True)
             choice = Choice(program.functions) if self._reads_all else worth_reading(program)
             found = copies_in(part, program, choice.functions, self._reads_all or not program.build)
         except SubfloorError as error:

@@ -172,7 +172,7 @@ def _can_loop(scope: Scope) -> bool:
 
 def _is_standard(scope: Scope) -> bool:
     """All of it comes from its language's own library, as most of the code in a Rust or C++ object does."""
-    files = {frame.file for frames in scope.body.debug.stacks for frame in frames if frame.line}
+    files = scope.function.unit.source_files(scope.function)
     return bool(files) and all(map(_STANDARD_FILE.search, files))
 
 
@@ -180,7 +180,7 @@ def survey_function(selector: Selector, reads_all: bool, scope: Scope) -> Survey
     try:
         if resources := scope.function.resources:
             sites = [_kernel(scope)] if resources.is_kernel else []
-        elif _can_loop(scope) and (reads_all or not _is_standard(scope)) and scope.body.sure_control.graph.loops:
+        elif (reads_all or not _is_standard(scope)) and _can_loop(scope) and scope.body.sure_control.graph.loops:
             function = _CpuFunction(scope)
             sites = [function.site(loop, loop.main) for loop in selector.machine_loops(scope.body) if loop.main]
         else:

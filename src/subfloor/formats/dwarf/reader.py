@@ -124,11 +124,22 @@ class Dwarf:
             self._subprograms[unit] = {part.start: entry for entry in found for part in unit.ranges(entry)}
         return self._subprograms[unit].get(address)
 
+    def _unit_holding(self, address: int) -> CompileUnit | None:
+        position = bisect_right(self._spans, address, key=lambda span: span[0])
+        return (
+            self._unit_at(self._spans[position - 1][2]) if position and address < self._spans[position - 1][1] else None
+        )
+
+    def files(self, parts: Sequence[range]) -> set[str]:
+        """Those that the line table names for some code. It is much quicker than `describe`."""
+        if (unit := self._unit_holding(parts[0].start)) is None:
+            return set()
+        table = self._line_table(unit)
+        return {table.files[row.file] for part in parts for row in _rows_in(table, part) if row.line}
+
     def describe(self, parts: Sequence[range]) -> Debug:
-        position = bisect_right(self._spans, parts[0].start, key=lambda span: span.start)
-        if not position or parts[0].start >= self._spans[position - 1].stop:
+        if (unit := self._unit_holding(parts[0].start)) is None:
             return Debug()
-        unit = self._unit_at(self._spans[position - 1].unit)
         table = self._line_table(unit)
         rows = {row.address: row for part in parts for row in _rows_in(table, part)}
         if min(rows, default=parts[0].stop) > parts[0].start and unit.root.text(entries.PRODUCER).startswith("NASM"):
