@@ -163,7 +163,11 @@ def _under(scope: Scope, convention: Convention) -> Observed:
 
     if fault := find_fault(walk := _walk(scope, convention), lambda event: event.breach):
         return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
-    for bits, body in scope.body.at_other_lengths():
+    lengths = dict(scope.body.at_other_lengths())
+    if lengths and not walk.is_written(scope.body):  # What a compiler's stores cover only grows with the vectors.
+        longest = _walk(scope, convention, lengths[max(lengths)])
+        lengths = lengths if find_fault(longest, lambda event: event.breach) else {}
+    for bits, body in lengths.items():
         if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
             return _observed(walk, fault, f"That is with vectors of {bits} bits, which it may not be meant for.")
     return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")
