@@ -49,11 +49,12 @@ class _Share(NamedTuple):
 
 def _shares(groups: Sequence[Sequence[Function]]) -> Iterator[_Share]:
     """With one group for each core, a core that is done takes over another's last kernels, whose listing is cached."""
+    tails = []
     for group in groups:
         kept = len(group) - len(group) // _TAIL if 1 < len(groups) <= jobs() else len(group)
         yield _Share(group[:kept], group)
-        for at in range(kept, len(group)):
-            yield _Share(group[at : at + 1], group)
+        tails += [_Share([function], group) for function in group[kept:]]
+    yield from tails
 
 
 def _name(share: _Share) -> str:
@@ -72,5 +73,7 @@ def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_
         return sum(map(seconds_for, share.functions)) * (_LIGHT if is_light and not share.group[0].target.is_gpu else 1)
 
     what = f"Analysing {os.path.basename(functions[0].unit.origin)}" if functions else ""
-    found = each(together, list(_shares(list(_groups(functions)))), what=what, name=_name, seconds=seconds)
-    return [result for results in found for result in results]
+    shares, found = list(_shares(list(_groups(functions)))), dict[Function, Result]()
+    for share, results in zip(shares, each(together, shares, what=what, name=_name, seconds=seconds), strict=True):
+        found.update(zip(share.functions, results, strict=True))
+    return [found[function] for function in functions]
