@@ -44,7 +44,7 @@ def of_loop(found: Sequence[Change], left: Scope, right: Scope) -> Weighed:
     for difference in differences:
         is_untold = difference.fact in ("cost", "x87", "gathers") or difference.fact not in said
         if is_untold and difference.kind in ("worse", "better") and difference.fact not in (*WIDTHS, *_OF_SPILLS):
-            sentence = summary_of(difference).removeprefix("It ").rstrip(".")
+            sentence = summary_of(difference).removeprefix("It ").replace(" in the lock", "").rstrip(".")
             changes.append(Change(difference.fact, tones[difference.fact], sentence[0].lower() + sentence[1:]))
     return Weighed(
         sorted(changes, key=gravity), times or (own_growth(before.facts, now.facts) if "cost" in tones else None)
