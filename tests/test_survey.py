@@ -100,6 +100,13 @@ def test_seeded_loops_are_scalar_only_if_their_trips_are_independent(cli, write,
     ) == (wanted)
 
 
+@pytest.mark.parametrize(("stored", "wanted"), [("b->q", {"scalar"}), ("((char *)b->w + 9)", set())])
+def test_two_arrays_of_one_structure_are_told_apart(cli, write, stored, wanted):
+    source = "struct block { float w[32]; char q[32]; };\n"
+    source += f"void f(struct block *b) {{ for (int i = 0; i < 32; i++) {stored}[i] = b->w[i] * 3; }}\n"
+    assert kinds(cli("survey", write("a.c", source), "--json", "--", "-O2", "-fno-tree-vectorize")) == {"f": wanted}
+
+
 SUM = """
 static inline float sum(const float *a, int n) {
     float s = 0;

@@ -222,6 +222,21 @@ class Streams:
         in_registers = all(len(self._ways(phi) or ()) == 1 for phi in self.carried)
         return in_registers and all(map(self._is_total_in_memory, self._carrying_loads))
 
+    def _extent(self, stream: Stream) -> range | None:
+        """The bytes that it passes, from the terms of its start, where the code fixes them."""
+        if not self.trips or stream.step is None or stream.step.terms:
+            return None
+        way, start = stream.step.constant * (self.trips - 1), stream.start.constant
+        end = max(at + access.size for at, access in zip(stream.offsets, stream.accesses, strict=True))
+        return range(start + min(stream.offsets) + min(way, 0), start + end + max(way, 0))
+
+    def _may_meet(self, one: Stream, other: Stream) -> bool:
+        """Not where they are two arrays of one frame or structure."""
+        first, second = self._extent(one), self._extent(other)
+        if not (first and second) or one.start.terms != other.start.terms:
+            return one is not other
+        return one is not other and first.start < second.stop and second.start < first.stop
+
     @cached_property
     def may_read_its_own_stores(self) -> bool:
         """Within one array. Different pointers are taken not to overlap."""
@@ -233,7 +248,7 @@ class Streams:
             if stored.step and not stored.step.terms and max(written) - min(written) >= abs(stored.step.constant):
                 return True
             own = set(stored.start.nodes)
-            others = (set(other.start.nodes) for other in self.all if other.loads and other is not stored)
+            others = (set(other.start.nodes) for other in self.all if other.loads and self._may_meet(other, stored))
             if any(nodes and own and (nodes <= own or own <= nodes) for nodes in others):
                 return True
         return False
