@@ -23,8 +23,11 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support import tool
 
 expect.set_options(timeout=30_000)
+
+FRONT = ".view:not([hidden])"
 
 
 class Reply(NamedTuple):
@@ -107,3 +110,42 @@ def page(chromium):
         page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent.url))
         yield page
     assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def tab(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def box(page, name):
+    return page.locator(f'{FRONT} [aria-label="{name}"]:is(input, select)')
+
+
+def listing(page, name="Listing"):
+    return page.get_by_role("grid", name=name, exact=True)
+
+
+def editor(page):
+    return page.locator(f"{FRONT} .ace_content")
+
+
+def retype(page, typed):
+    editor(page).click(position={"x": 4, "y": 4})
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(typed)
+    expect(editor(page)).to_contain_text(typed.strip().split("\n")[0])
+
+
+def open_file(page, path):
+    press(page, "Open…")
+    page.get_by_label("Find a file").fill(path)
+    page.keyboard.press("Enter")
+
+
+def record(server, program):
+    """Write the served folder's perf.data."""
+    quietly = ("-q", "-N", "--no-bpf-event", "-e", "cpu-clock")
+    tool("perf", "record", *quietly, "-o", "perf.data", f"./{program}", cwd=server.folder)

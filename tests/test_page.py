@@ -7,7 +7,7 @@ import zipfile
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from browser import chromium, page, server, serving  # noqa: F401
+from browser import box, chromium, listing, page, retype, server, serving  # noqa: F401
 from playwright.sync_api import expect
 from support import cuda, tool
 
@@ -23,22 +23,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 MANY = 30_000
 
 
-def listing(page, name="Listing"):
-    return page.get_by_role("grid", name=name, exact=True)
-
-
-def box(page, name):
-    return page.locator(f'.view:not([hidden]) [aria-label="{name}"]:is(input, select)')
-
-
 def chip(page, line):
     return page.locator(f'#edit .notes .chip[data-line="{line}"]')
-
-
-def retype(page, text):
-    page.locator("#edit .ace_content").click(position={"x": 4, "y": 4})
-    page.keyboard.press("Control+a")
-    page.keyboard.insert_text(text)
 
 
 def state(page):
@@ -122,7 +108,7 @@ def test_a_reload_keeps_a_change_that_the_url_does_not_show_yet(server, page):
 
 
 def test_cuda_shows_source_ptx_and_sass_together(server, page):
-    page.goto(server.link(lang="cuda", cc="bundled", target="sm_90"))
+    page.goto(server.link(lang="cuda", cc="bundled", target="sm_90", fn="axpy"))
     listing(page, "PTX").get_by_text("fma.rn.f32").hover()
     expect(listing(page).locator(".lit", has_text="FFMA")).to_be_visible()
     expect(page.locator("#edit .line-lit")).to_be_visible()

@@ -1,46 +1,16 @@
 """The page loses nothing that was typed, and keeps no answer about a file that has changed."""
 
 # ruff: noqa: F811
+import json
 import platform
 import re
 
 import pytest
-from browser import chromium, page, server  # noqa: F401
+from browser import box, chromium, editor, listing, open_file, page, press, record, retype, server, tab  # noqa: F401
 from playwright.sync_api import expect
 from support import tool
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are for x86-64")
-
-FRONT = ".view:not([hidden])"
-
-
-def box(page, name):
-    return page.locator(f'{FRONT} [aria-label="{name}"]:is(input, select)')
-
-
-def text(page):
-    return page.locator(f"{FRONT} .ace_content")
-
-
-def retype(page, typed):
-    text(page).click(position={"x": 4, "y": 4})
-    page.keyboard.press("Control+a")
-    page.keyboard.insert_text(typed)
-    expect(text(page)).to_contain_text(typed)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def tab(page, name):
-    page.get_by_role("tab", name=name).click()
-
-
-def open_file(page, path):
-    press(page, "Open…")
-    page.get_by_label("Find a file").fill(path)
-    page.keyboard.press("Enter")
 
 
 def test_every_draft_survives(server, page):
@@ -53,10 +23,10 @@ def test_every_draft_survives(server, page):
     expect(box(page, "Flags")).to_have_value("")
     retype(page, "in_nasm: ret")
     open_file(page, "saved.c")
-    expect(text(page)).to_have_text("int on_disk;")
-    text(page).click()
+    expect(editor(page)).to_have_text("int on_disk;")
+    editor(page).click()
     page.keyboard.press("Control+z")
-    expect(text(page)).to_have_text("int on_disk;")
+    expect(editor(page)).to_have_text("int on_disk;")
     retype(page, "int edited;")
 
     tab(page, "Compare")
@@ -65,40 +35,39 @@ def test_every_draft_survives(server, page):
     page.reload()
     expect(page.locator("#compare")).to_be_visible()
     page.go_back()
-    expect(text(page)).to_have_text("int edited;")
+    expect(editor(page)).to_have_text("int edited;")
     page.go_back()
-    expect(text(page)).to_have_text("in_nasm: ret")
+    expect(editor(page)).to_have_text("in_nasm: ret")
     box(page, "Language").select_option("c")
-    expect(text(page)).to_have_text("int in_c;")
+    expect(editor(page)).to_have_text("int in_c;")
     expect(box(page, "Flags")).to_have_value("-O1 -DOWN=1")
     retype(page, "int newest(void) { return OWN; }")
     page.go_back()
-    expect(text(page)).to_have_text("in_nasm: ret")
+    expect(editor(page)).to_have_text("in_nasm: ret")
     page.go_back()
-    expect(text(page)).to_contain_text("newest")
+    expect(editor(page)).to_contain_text("newest")
     tab(page, "Compare")  # Its second side's flags are made from the person's own, and so need no click.
     expect(page.locator(".cards")).to_contain_text("newest")
 
     tab(page, "Step")
     retype(page, "mov eax, 77")
     box(page, "Language").select_option("c")
-    expect(text(page)).to_contain_text("main")
+    expect(editor(page)).to_contain_text("main")
     open_file(page, "saved.c")
-    expect(text(page)).to_contain_text("saved_outside")
+    expect(editor(page)).to_contain_text("saved_outside")
     page.reload()
     box(page, "Language").select_option("nasm")
-    expect(text(page)).to_have_text("mov eax, 77")
+    expect(editor(page)).to_have_text("mov eax, 77")
 
 
 def test_edit_follows_headers_and_tells_of_a_deleted_file(server, page):
     (server.folder / "value.h").write_text("#define VALUE 17\n")
     (server.folder / "uses.c").write_text('#include "value.h"\nint f(void) { return VALUE; }\n')
-    listing = page.get_by_role("grid", name="Listing", exact=True)
     with page.expect_response("**/api/stamps"):
         page.goto(server.link(file="uses.c"))
-    expect(listing).to_contain_text(re.compile("eax, (17|0x11)"))
+    expect(listing(page)).to_contain_text(re.compile("eax, (17|0x11)"))
     (server.folder / "value.h").write_text("#define VALUE 7\n")
-    expect(listing).to_contain_text("eax, 7")
+    expect(listing(page)).to_contain_text("eax, 7")
     (server.folder / "uses.c").unlink()
     expect(page.locator("#edit .banner")).to_contain_text("There is no file uses.c")
     expect(page.locator("#edit .pane-title").first).not_to_contain_text("follows your saves")
@@ -142,20 +111,6 @@ def test_profile_follows_its_program_and_its_recording(server, page):
         (server.folder / "spin.c").write_text(f"{loop}\nint main(int n) {{ do {name}(); while (n > 1); }}\n")
         tool("gcc", "spin.c", "-o", "spin", cwd=server.folder)
 
-    def record():
-        tool(
-            "perf",
-            "record",
-            "-q",
-            "-N",
-            "--no-bpf-event",
-            "-e",
-            "cpu-clock",
-            "-operf.data",
-            "./spin",
-            cwd=server.folder,
-        )
-
     page.goto(server.link(view="profile"))
     expect(box(page, "Program")).to_contain_text("no program")
     build("older")
@@ -170,10 +125,65 @@ def test_profile_follows_its_program_and_its_recording(server, page):
     box(page, "Time limit").select_option("30")
     page.reload()
     expect(hot).to_contain_text("older")
-    record()
+    record(server, "spin")
     build("newer")
     expect(page.locator("#profile h3:visible")).to_contain_text(["built again"])
     box(page, "Recording").select_option("perf.data")
     expect(hot).to_be_visible()
-    record()
+    record(server, "spin")
     expect(hot).to_contain_text("newer")
+
+
+def test_compare_and_step_follow_headers_that_change_or_appear(server, page):
+    header = server.folder / "amount.h"
+    (server.folder / "adds.c").write_text('#include "amount.h"\nint main(int n) { return n AMOUNT; }\n')
+    page.goto(server.link({"compare.flags": "-O0"}, view="compare", file="adds.c"))
+    expect(page.locator("#compare .banner")).to_contain_text("amount.h: No such file")
+    header.write_text("#define AMOUNT ^ 5\n")
+    expect(listing(page, "Both listings")).to_contain_text("xor")
+    header.write_text("#define AMOUNT & 6\n")
+    expect(listing(page, "Both listings")).to_contain_text("and")
+
+    tab(page, "Step")
+    open_file(page, "adds.c")
+    expect(editor(page)).to_contain_text("AMOUNT")
+    press(page, "Run")
+    expect(page.locator("#step .stepper")).to_be_visible()
+    header.write_text("#define AMOUNT | 8\n")
+    for _ in range(2):
+        expect(page.get_by_text("has changed since the last run")).to_be_visible()
+        expect(page.locator("#step .stepper")).to_be_hidden()
+        page.reload()
+
+
+def test_links_and_lessons_of_the_first_release_open_whole(server, page):
+    """As that release wrote them: no language or file is spelt out, and a function goes by its place."""
+    (server.folder / "old.c").write_text("int one(void) { return 1; }\nint two(void) { return 2; }\n")
+    tool("gcc", "-c", "old.c", cwd=server.folder)
+    source, answer = "int kept(int x) { return x + 1; } // é & #", "mov rax, 12345"
+    link = {"src": source, "cc": "gcc", "target": "x86-64-v2", "flags": "-O1", "fn": "kept", "expect": "calls == 0"}
+    link |= {"syntax": "att", "compare.flags": "-Os", "step.src": "mov ecx, 77", "step.stdin": "typed"}
+    page.goto(server.link(link | {"library.file": "old.o", "library.fn": "1"}))
+    page.evaluate(
+        "(stored) => Object.assign(localStorage, stored)",
+        {
+            "subfloor.lesson.registers": json.dumps({"source": "nop", "isDone": True}),
+            "subfloor.lesson.memory": json.dumps({"source": answer}),
+        },
+    )
+    expect(editor(page)).to_have_text(source)
+    expect(page.locator("#edit .tally")).to_have_text("1 holds")
+    expect(listing(page)).to_contain_text("%rdi")
+    for name, value in {"Compiler": "gcc", "Target": "x86-64-v2", "Flags": "-O1", "Functions": "kept"}.items():
+        expect(box(page, name)).to_have_value(value)
+    tab(page, "Compare")
+    expect(box(page, "Right flags")).to_have_value("-Os")
+    tab(page, "Library")
+    expect(page.locator("#library .about h3")).to_have_text("two")
+    page.wait_for_url(re.compile(r"library\.fn=two"))
+    tab(page, "Step")
+    expect(editor(page)).to_have_text("mov ecx, 77")
+    expect(box(page, "Input")).to_have_value("typed")
+    tab(page, "Learn")
+    expect(page.locator("#learn .progress")).to_have_text("1 of 14 solved")
+    expect(editor(page)).to_have_text(answer)

@@ -4,7 +4,7 @@ import platform
 import re
 
 import pytest
-from browser import chromium, page, server  # noqa: F401
+from browser import chromium, page, press, record, server  # noqa: F401
 from playwright.sync_api import expect
 from support import tool
 
@@ -31,10 +31,6 @@ int main(int argc, char **argv) {{
     puts(argv[argc - 1]);
 }}
 """
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def register(page, name):
@@ -174,19 +170,7 @@ def test_a_program_is_profiled_after_a_click(server, page, work):
 
 
 def test_a_recording_opens(server, page, work):
-    tool(
-        "perf",
-        "record",
-        "-q",
-        "-N",
-        "--no-bpf-event",
-        "-e",
-        "cpu-clock",
-        "-o",
-        "perf.data",
-        "./work",
-        cwd=server.folder,
-    )
+    record(server, "work")
     page.goto(server.link(view="profile"))
     page.get_by_label("Recording").select_option("perf.data")
     expect_the_chain(page)
@@ -227,7 +211,7 @@ def test_a_lesson_from_failing_to_solved(server, page):
     press(page, "Step through this case")
     press(page, "Step forward")
     expect(register(page, "rdi").locator(".value")).to_have_text("12")
-    press(page, "Back to the lesson")
+    press(page, "Close")
 
     page.reload()
     expect(page.locator("#learn .ace_content")).to_contain_text("mov rax, 40")

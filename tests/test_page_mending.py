@@ -6,7 +6,7 @@ import re
 import zipfile
 
 import pytest
-from browser import chromium, page, server  # noqa: F401
+from browser import box, chromium, listing, page, press, server  # noqa: F401
 from playwright.sync_api import expect
 from support import tool
 
@@ -21,10 +21,6 @@ SUM = """float total(const float *a, int n) {
 """
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def test_a_survey_leads_to_a_fix_that_is_one_edit(server, page):
     (server.folder / "sum.c").write_text(SUM)
     page.goto(server.link({"project.file": "sum.c"}, view="project"))
@@ -35,8 +31,10 @@ def test_a_survey_leads_to_a_fix_that_is_one_edit(server, page):
     page.get_by_role("button", name="Assume reorder-floats").click(timeout=120_000)
     expect(page.get_by_role("dialog")).to_contain_text("Assumes reorder-floats", timeout=120_000)
     press(page, "Apply")
-    expect(page.get_by_role("grid", name="Listing", exact=True)).to_contain_text("addps")
+    expect(listing(page)).to_contain_text("addps")
+    expect(box(page, "Flags")).not_to_have_value("")
     page.keyboard.press("Control+z")
+    expect(box(page, "Flags")).to_have_value("")
     expect(page.locator("#edit .pane-title").first).to_contain_text("follows your saves")
     assert (server.folder / "sum.c").read_text() == SUM
 
@@ -70,13 +68,3 @@ def test_a_library_tells_its_rows_apart_and_filters_them(server, page):
     expect(page.locator("#library .count")).to_have_text("1 of 3 functions")
     entries.click()
     expect(page.locator("#library .about .place").first).to_contain_text("loop at 0x")
-
-
-@pytest.mark.parametrize(
-    ("state", "instruction"),
-    [({"lang": "rust"}, "paddd"), ({"cc": "gcc", "target": "aarch64"}, "fmla"), ({"lang": "hip"}, "s_load")],
-)
-def test_the_examples_build_with_other_toolchains(server, page, state, instruction):
-    page.goto(server.link(state))
-    expect(page.get_by_role("grid", name="Listing", exact=True)).to_contain_text(instruction)
-    expect(page.locator("#edit .tally")).to_contain_text("hold")

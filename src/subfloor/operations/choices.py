@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from subfloor.arch import CPU_ARCHES, gpu_names
+from subfloor.arch import CPU_ARCHES, gpu_names, is_native, parse_target
 from subfloor.formats import elf
 from subfloor.formats.profiles import perf_data
 from subfloor.host.folders import walk
@@ -21,6 +21,7 @@ from subfloor.version import __version__
 _CPUS = (*(name for arch in CPU_ARCHES for name in arch.examples), "native")
 _NVIDIA, _AMD = (tuple(name for name in gpu_names() if name.startswith(prefix)) for prefix in ("sm_", "gfx"))
 _TARGETS = {"cuda": _NVIDIA, "ptx": _NVIDIA, "hip": _AMD, "triton": _NVIDIA + _AMD, "nasm": ()}
+_TARGETS["go"] = (*(name for name in _CPUS if name.startswith("x86-64")), "aarch64", "riscv64")
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 
 
@@ -38,6 +39,7 @@ class Choices(NamedTuple):
     processor: str
     languages: list[Language]
     facts: list[Definition]
+    families: dict[str, str]  # The instruction set of each target.
 
 
 class File(NamedTuple):
@@ -59,18 +61,26 @@ class Profilable(NamedTuple):
 def _compilers(language: str) -> list[str]:
     if language in ("cuda", "ptx"):
         return ["nvcc"] * bool(system_cuda("nvcc")) + ["bundled"]
-    if language in ("rust", "nasm", "triton"):
+    if language in ("rust", "nasm", "triton", "fortran", "go", "numba"):
         return []
     versions = [f"{name}-{number}" for name in ("gcc", "clang") for number in range(9, 30)]
     names = ["hipcc"] if language == "hip" else ["gcc", "clang", *versions]
     return [*filter(on_path, names), *["bundled"] * bool(bundled_clang.find())]
 
 
+def _targets(language: str) -> tuple[str, ...]:
+    if language in ("numba", "cython"):  # They build for the Python that is installed.
+        return tuple(name for name in _CPUS if name == "native" or is_native(parse_target(name).arch))
+    return _TARGETS.get(language, _CPUS)
+
+
 def choices(workspace: Workspace) -> Choices:
-    languages = [Language(name, _compilers(name), _TARGETS.get(name, _CPUS)) for name in SUFFIXES]
+    languages = [Language(name, _compilers(name), _targets(name)) for name in SUFFIXES]
     named = workspace.named
     is_named_built = bool(named and is_built(workspace.file(named)))
-    return Choices(__version__, workspace.folder, named, is_named_built, host_family(), languages, vocabulary().facts)
+    targets = {target for language in languages for target in language.targets} - {"native"}
+    families, facts = {name: str(parse_target(name).arch) for name in targets}, vocabulary().facts
+    return Choices(__version__, workspace.folder, named, is_named_built, host_family(), languages, facts, families)
 
 
 def files_in(workspace: Workspace) -> Listed:

@@ -13,24 +13,34 @@ from typing import NamedTuple
 
 from subfloor.features.confinement.allowed_flags import allowed_compiler, allowed_flags
 from subfloor.features.confinement.guard import Confinement, is_within
-from subfloor.host import system
+from subfloor.host import landlock, system
 from subfloor.host.files import MAX_TEXT_BYTES, read_text, save
 from subfloor.host.shell_words import split_words
 from subfloor.loading import is_built
 from subfloor.model.errors import SubfloorError
+from subfloor.model.launch import parse_launch
 from subfloor.model.program import Input
-from subfloor.toolchains import language_of
+from subfloor.toolchains import dialect, language_of
 from subfloor.toolchains.job import without
 from subfloor.toolchains.project import NAME, Command, find_command
 
 SUFFIXES = {
     "c": ".c", "c++": ".cpp", "rust": ".rs", "cuda": ".cu", "hip": ".hip", "triton": ".py", "ptx": ".ptx",
-    "nasm": ".asm", "assembler": ".s", "assembler-with-cpp": ".S",
+    "nasm": ".asm", "assembler": ".s", "assembler-with-cpp": ".S", "fortran": ".f90", "go": ".go", "cython": ".pyx",
+    "numba": ".py",
 }  # fmt: skip
 _USUAL = re.compile(
     r"-O([0-3sgz]|fast)?|-g|-W(all|extra)|-(march|mtune|mcpu|std)=[\w+.-]+|-m(no-)?(avx|sse|fma|bmi)[\w.]*"
     r"|-f(no-)?(fast-math|unroll-loops|tree-vectorize|vectorize|openmp-simd|inline)|--use_fast_math|-Copt-level=\w"
 )
+_RISKS = {
+    "triton": "Triton compiles a kernel by importing its file, which runs that file.",
+    "numba": "Numba compiles a function by importing its file, which runs that file.",
+    "cython": "Cython evaluates constants while it compiles, and reads the files that the source names.",
+    "go": "Go runs cgo's compilers on whatever the source names.",
+    "cargo": "Cargo runs the package's build scripts and procedural macros.",
+    "fortran": "gfortran reads whatever files the source names, and this system cannot keep it to the folder.",
+}
 _KEPT_COPIES = 64
 
 
@@ -47,6 +57,21 @@ class Draft(NamedTuple):
     flags: str = ""
     project: bool = True  # Whether compile_commands.json has a say.
     is_typed: bool = False  # A person typed these flags, and they did not come with a link.
+    block: str = ""  # Of its kernels, as in "32,8".
+    dynamic_shared: str = ""
+
+
+def language_in(path: str) -> str | None:
+    """A Python file may be for Triton or for Numba, which its name does not tell."""
+    named = language_of(path)
+    return dialect(named, read_text(path) or "", None) if named == "triton" else named
+
+
+def risks_of(path: str) -> list[str]:
+    """What a person should know before it is built."""
+    language = language_in(path) or ""
+    is_contained = language == "fortran" and landlock.version()  # It only reads.
+    return [_RISKS[language]] if language in _RISKS and not is_contained else []
 
 
 class Workspace(NamedTuple):
@@ -65,6 +90,21 @@ class Workspace(NamedTuple):
             raise SubfloorError(f"There is no file {path} in {self.folder}. Choose another.")
         return found
 
+    @property
+    def guard_for_builds(self) -> Confinement:
+        """It lets any language pass, so its user has to require a click for the `risks_of` each source."""
+        return self.guard._replace(runs_code=True, builds_unchecked=True)
+
+    def require_click(self, doubts: Sequence[str]) -> None:
+        """One click lifts them all, so all are told."""
+        if doubts and not self.is_clicked:
+            raise NeedsClick("\n".join(doubts))
+
+    def original_of(self, path: str) -> str:
+        """Where a file in or beside a draft's copy would be in the folder."""
+        copy = re.match(re.escape(self.scratch) + r"[/\\]draft-[0-9a-f]{16}", path)
+        return self.folder + path[copy.end() :] if copy else path
+
     def text(self, path: str) -> str:
         found = self.file(path)
         if not language_of(found) or os.path.getsize(found) > MAX_TEXT_BYTES or is_built(found):
@@ -79,23 +119,19 @@ class Workspace(NamedTuple):
             path = original
         else:
             path = self._copy(draft, original)
-        asked = Input(path, draft.cc or None, draft.target or None, flags)
-        given = self.guard._replace(runs_code=True).input(asked)
-        command = find_command(original, None) if original and draft.project else None
+        launch = parse_launch(draft.block.strip() or None, draft.dynamic_shared.strip() or None)
+        given = self.guard_for_builds.input(Input(path, draft.cc or None, draft.target or None, flags, launch=launch))
+        command = find_command(original, None) if original and draft.project and language_of(original) else None
         if command and not is_within(os.path.realpath(command.database), self.folder):
             command = None
-        # One click lifts them all, so all are told.
-        doubts = []
-        if language_of(path) == "triton":
-            doubts.append("Triton compiles a kernel by importing its file, which runs that file.")
+        doubts = risks_of(path)
         if not draft.is_typed and (unusual := [flag for flag in flags if not _USUAL.fullmatch(flag)]):
             doubts.append(f"These flags are unusual, and were not typed in this tab: {shlex.join(unusual)}")
         is_named = self.named is not None and original == os.path.join(self.folder, self.named)
         if command and not is_named and not self._is_plain(command):
             words = shlex.join(command.words)
             doubts.append(f"The project compiles this file with an unusual command: {words}")
-        if doubts and not self.is_clicked:
-            raise NeedsClick("\n".join(doubts))
+        self.require_click(doubts)
         return given._replace(project=self._database(command, path)) if command else given
 
     def _is_plain(self, command: Command) -> bool:
@@ -105,10 +141,10 @@ class Workspace(NamedTuple):
         if os.sep in compiler and os.path.realpath(compiler) != os.path.realpath(shutil.which(name) or os.sep):
             return False
         try:
-            allowed_compiler({"cc": "gcc", "c++": "g++"}.get(name, name))
+            allowed_compiler({"cc": "gcc", "c++": "g++", "gfortran": "gcc"}.get(name, name))
             allowed_flags(
                 without(command.flags, r"-c|-M[MDP]*", r"-o|-M[FTQ]"),
-                name if name in ("nvcc", "nasm") else "cc",
+                name if name in ("nvcc", "nasm", "gfortran") else "cc",
                 lambda folder: self.guard.path(os.path.join(command.folder, folder)),
             )
         except SubfloorError:

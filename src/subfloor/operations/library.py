@@ -11,10 +11,12 @@ from typing import NamedTuple
 from subfloor.facts.expression import Expectation
 from subfloor.facts.registry import Value
 from subfloor.facts.selection import Selector
+from subfloor.features.inspect.kernel_picture import KernelPicture, picture_of
 from subfloor.host.files import stamp_of
 from subfloor.loading import is_built, load
 from subfloor.model.errors import SubfloorError
-from subfloor.model.program import Function, Input, Unread
+from subfloor.model.launch import Launch
+from subfloor.model.program import Function, Input, Program, Unread
 from subfloor.operations.inspect import FunctionReport, describe_quickly
 
 _SLICE_SECONDS = 0.25
@@ -40,20 +42,41 @@ class Values(NamedTuple):
     values: list[Value | None]  # For the first functions that were asked about: at least one, and not always all.
 
 
+class Detail(NamedTuple):
+    function: FunctionReport
+    kernel: KernelPicture | None
+
+
+class Held(NamedTuple):
+    """A file as it was when it was catalogued."""
+
+    path: str
+    stamp: str
+    launch: Launch = Launch()
+
+
 @lru_cache(maxsize=1)
-def _opened(path: str, stamp: str) -> tuple[Selector, list[Function]]:
+def _loaded(path: str, stamp: str) -> Program:
     if not is_built(path):
         raise SubfloorError(f"{os.path.basename(path)} is not a built file. Open a library, wheel or GPU binary.")
-    program = load(Input(path))
+    return load(Input(path))
+
+
+@lru_cache(maxsize=1)
+def _opened(held: Held) -> tuple[Selector, list[Function]]:
+    program = _loaded(held.path, held.stamp)
+    for unit in program.units:
+        unit.launch = held.launch
     return Selector(program), program.functions
 
 
-def _chosen(path: str, stamp: str, numbers: Sequence[int]) -> tuple[Selector, list[Function]]:
-    if stamp != stamp_of(path):
-        raise SubfloorError(f"{os.path.basename(path)} has changed since it was opened. Reload the page.")
-    selector, functions = _opened(path, stamp)
+def _chosen(held: Held, numbers: Sequence[int]) -> tuple[Selector, list[Function]]:
+    name = os.path.basename(held.path)
+    if held.stamp != stamp_of(held.path):
+        raise SubfloorError(f"{name} has changed since it was opened. Reload the page.")
+    selector, functions = _opened(held)
     if not all(0 <= number < len(functions) for number in numbers):
-        raise SubfloorError(f"{os.path.basename(path)} has only {len(functions)} functions.")
+        raise SubfloorError(f"{name} has only {len(functions)} functions.")
     return selector, [functions[number] for number in numbers]
 
 
@@ -66,7 +89,7 @@ def _place(origin: str, path: str) -> str:
 def catalogue(path: str) -> Catalogue:
     """List the functions of a built file, for every target, without decoding any."""
     stamp = stamp_of(path)
-    selector, functions = _opened(path, stamp)
+    selector, functions = _opened(Held(path, stamp))
     units = {unit: number for number, unit in enumerate(selector.program.units)}
     names = [function.name for function in functions]
     counts = Counter(function.target for function in functions)
@@ -86,10 +109,10 @@ def catalogue(path: str) -> Catalogue:
     )
 
 
-def measure(path: str, stamp: str, numbers: Sequence[int], fact: str) -> Values:
+def measure(held: Held, numbers: Sequence[int], fact: str) -> Values:
     """A fact, or any expression of facts, of functions given by their places in the catalogue."""
     expression = Expectation(fact)
-    selector, functions = _chosen(path, stamp, numbers)
+    selector, functions = _chosen(held, numbers)
     selector.foresee(functions)
     values, deadline = [], time.monotonic() + _SLICE_SECONDS
     for function in functions:
@@ -99,7 +122,8 @@ def measure(path: str, stamp: str, numbers: Sequence[int], fact: str) -> Values:
     return Values(values)
 
 
-def one_function(path: str, stamp: str, number: int) -> FunctionReport:
-    selector, functions = _chosen(path, stamp, [number])
+def one_function(held: Held, number: int) -> Detail:
+    selector, functions = _chosen(held, [number])
     selector.foresee(functions)
-    return describe_quickly(selector, selector.scope(functions[0]), "intel")
+    scope = selector.scope(functions[0])
+    return Detail(describe_quickly(selector, scope, "intel"), picture_of(scope))

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from subfloor.facts.evidence import Compiled, compiled, shown_path
 from subfloor.facts.expression import Expectation
 from subfloor.facts.finding import Finding
+from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.features.check.launched import launched
 from subfloor.features.inspect.assembly_findings import about_file
+from subfloor.features.inspect.kernel_picture import KernelPicture, picture_of
 from subfloor.features.inspect.listing import Line, explained, listing
 from subfloor.loading import load
 from subfloor.model.errors import SubfloorError
@@ -43,6 +46,7 @@ class Study(NamedTuple):
     findings: Sequence[Finding] = ()
     unread: Sequence[Unread] = ()
     included: Sequence[str] = ()  # The other files that the compiler read.
+    kernels: Sequence[KernelPicture | None] = ()  # For each function.
 
 
 def portable_listing(selector: Selector, function: Function) -> list[Line]:
@@ -58,6 +62,17 @@ def portable_listing(selector: Selector, function: Function) -> list[Line]:
         if jump.flow is Flow.JUMP and len(jump.targets) == 1
     }
     return [line._replace(label=names.get(line.address, line.label)) for line in lines]
+
+
+class _View(NamedTuple):
+    report: FunctionReport
+    kernel: KernelPicture | None
+    ptx: list[Line]
+
+
+def _view(selector: Selector, scope: Scope, syntax: str) -> _View:
+    report, kernel = describe_quickly(selector, scope, syntax), picture_of(scope)
+    return _View(report, kernel, portable_listing(selector, scope.function))
 
 
 def _judge(judge: Judge, selector: Selector, request: StudyRequest) -> Iterator[str]:
@@ -79,12 +94,18 @@ def study(request: StudyRequest) -> Study:
         program = load(request.input)
     except CompileError as error:
         return Study(file, str(error), [said._replace(file=file) for said in diagnostics(str(error), path)])
-    selector, judge = Selector(program), Judge()
+    try:
+        selector, unlaunched = launched(program, request.input), []
+    except SubfloorError as error:
+        selector, unlaunched = Selector(program), [str(error)]
+    judge = Judge()
     functions = selector.functions(request.functions) if program.functions else []
     shown = functions[:_MAX_FUNCTIONS]
-    reports = [describe_quickly(selector, scopes[0], request.syntax) for scopes in selector.scopes(shown, None)]
-    problems = list(_judge(judge, selector, request))
-    astray = (re.match(re.escape(path) + r":(\d+): (.*)", problem, re.DOTALL) for problem in problems)
+    views = [_view(selector, scopes[0], request.syntax) for scopes in selector.scopes(shown, None)]
+    views.sort(key=lambda view: (view.report.file != file, view.report.line or 0))  # As they are written.
+    problems = [*unlaunched, *_judge(judge, selector, request)]
+    placed = re.compile(rf"(?:{re.escape(path)}|{re.escape(file)}):(\d+): (.*)", re.DOTALL)
+    astray = map(placed.match, problems)
     build = compiled(program.build)
     mistakes = [Diagnostic(file, int(match[1]), None, "error", match[2]) for match in astray if match]
     return Study(
@@ -92,12 +113,13 @@ def study(request: StudyRequest) -> Study:
         None,
         [*mistakes, *(build.warnings if build else ())],
         build,
-        reports,
-        [portable_listing(selector, function) for function in shown],
+        [view.report for view in views],
+        [view.ptx for view in views],
         len(functions) - len(shown),
         judge.report.results,
         problems,
         about_file(program, selector.sources),
         program.unread,
         [read for read in (program.build.read if program.build else ()) if read != path],
+        [view.kernel for view in views],
     )

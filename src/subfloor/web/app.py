@@ -94,7 +94,8 @@ def _endpoint(job: Job, dispatcher: Dispatcher, most_seconds: float | None) -> C
             return _response(outcome, dispatcher.workspace)
         if stop.is_set():
             return error_response(409, "A newer request took this one's place.", stale=True)
-        return error_response(504, f"This did not finish within {job.seconds:g} s. Ask for less, or raise --timeout.")
+        remedy = "Ask for less, or start the page with `subfloor serve --timeout SECONDS`."
+        return error_response(504, f"This did not finish within {job.seconds:g} s. {remedy}")
 
     return endpoint
 

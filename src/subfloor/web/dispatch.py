@@ -5,11 +5,10 @@ import threading
 from functools import partial
 from typing import NamedTuple
 
-from subfloor.host import cache
 from subfloor.host.pool import Pool
 from subfloor.host.worker import Outcome, Setup
 from subfloor.operations.drafts import Workspace
-from subfloor.web.confined import answer, confine
+from subfloor.web.confined import answer, confine, variables
 from subfloor.web.routes import Job
 
 _MAX_WORKERS = 4
@@ -23,8 +22,7 @@ class _Running(NamedTuple):
 class Dispatcher:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        variables = {"TMPDIR": workspace.scratch, "SUBFLOOR_CACHE": cache.folder()}
-        setup = Setup(workspace.folder, variables, partial(confine, workspace))
+        setup = Setup(workspace.folder, variables(workspace), partial(confine, workspace))
         self._stateless, self._stateful = Pool(setup, _MAX_WORKERS), Pool(setup, 1, keeps_state=True)
         self._lanes: dict[str, _Running] = {}
 
@@ -37,7 +35,7 @@ class Dispatcher:
             if before:
                 before.stop.set()
                 await before.done.wait()  # Its worker is the warm one.
-            work = partial(answer, job, ask, self.workspace._replace(is_clicked=is_clicked))
+            work = partial(answer, job, ask, self.workspace._replace(is_clicked=is_clicked), lane)
             pool = self._stateful if job.keeps_state else self._stateless
             return await asyncio.wrap_future(pool.submit(work, job.seconds, stop, topic=job.path))
         finally:

@@ -46,12 +46,22 @@ _RUSTC = (
     r"|relocation-model|no-redzone|no-vectorize-loops|no-vectorize-slp)(=[\w+,.-]+)?"
 )
 _NASM = rf"-O[01xv]|-g|-[wW][+-]?[a-z-]+|{_MACRO}"
+_FORTRAN = (
+    r"-(no)?cpp|-f(free|fixed)-(form|line-length-\w+)|-fcheck=[a-z,-]+|-fdefault-(real|double|integer)-8"
+    r"|-f(no-)?(protect-parens|stack-arrays|frontend-optimize|repack-arrays|implicit-none|recursive)"
+)
+_CARGO = r"--(release|lib|bins|workspace|all-features|no-default-features)|--(features|profile|package|bin)=[\w,-]+"
 _ALLOWED = {
     "cc": _CC,
     "nvcc": _NVCC,
     "rustc": _RUSTC,
     "nasm": _NASM,
-    "triton": r"--signature=[\w*:=,. -]+|--num-(warps|stages|ctas)=\d+",
+    "triton": r"--signature=[\w*:=,. -]+|--num-(warps|stages|ctas)=\d+|--kernel=\w+",
+    "gfortran": f"{_CC}|{_FORTRAN}",
+    "cython": rf"{_CC}|--cplus|-X\w+=\w+(,\w+=\w+)*",
+    "numba": r"--signature=[\w:,;()\[\] ]+|--function=\w+",
+    "go": r"-tags=[\w,.]+|-gcflags=-[BNl]( -[BNl])*",
+    "cargo": f"{_RUSTC}|{_CARGO}",
 }
 _EXAMPLES = {
     "cc": "-O3, -march=x86-64-v3, -ffast-math, -DNAME=1, -Ifolder",
@@ -59,11 +69,17 @@ _EXAMPLES = {
     "rustc": "-O, -Copt-level=3, -Ctarget-cpu=haswell",
     "nasm": "-Ox, -DNAME=1, -Ifolder",
     "triton": "--signature=TYPES",
+    "gfortran": "-O3, -march=x86-64-v3, -fcheck=bounds, -Ifolder",
+    "cython": "-O3, -march=x86-64-v3, -Xboundscheck=False, -Ifolder",
+    "numba": "--signature=TYPES, --function=NAME",
+    "go": "-tags=NAME, -gcflags=-B",
+    "cargo": "--all-features, --features=NAME, -Ctarget-cpu=haswell",
 }
 # A value may be the next word. It is joined on, so that each word is judged whole and none can swallow another.
 _JOINED = {"-D": "", "-U": "", "-I": "", "-C": "", "-isystem": "", "-iquote": ""} | dict.fromkeys(
     ("--param", "-Xptxas", "-arch", "-maxrregcount", "--maxrregcount", "--edition", "--crate-type", "--cfg"), "="
 )
+_JOINED |= {"-X": ""} | dict.fromkeys(("--signature", "--num-warps", "--num-stages", "--kernel", "--function"), "=")
 _MAX_FLAGS = 100
 
 
@@ -74,7 +90,7 @@ def allowed_compiler(name: str | None) -> str | None:
 
 
 def allowed_flags(flags: Sequence[str], driver: str, folder_of: Callable[[str], str]) -> tuple[str, ...]:
-    """The flags for "cc", "nvcc", "rustc", "nasm" or "triton". `folder_of` vets and resolves a folder of headers."""
+    """The flags for a driver, such as "cc" or "nvcc". `folder_of` vets and resolves a folder of headers."""
     if len(flags) > _MAX_FLAGS:
         raise SubfloorError(f"That is more than {_MAX_FLAGS} compiler flags. Give fewer.")
     kept, words = [], iter(flags)
@@ -82,7 +98,7 @@ def allowed_flags(flags: Sequence[str], driver: str, folder_of: Callable[[str], 
         if word in _JOINED:
             word += _JOINED[word] + next(words, "")
         search = re.fullmatch(r"(-I|-isystem|-iquote)(.+)", word)
-        if search and (driver == "cc" or (search[1] == "-I" and driver in ("nvcc", "nasm"))):
+        if search and (driver == "cc" or (search[1] == "-I" and driver in ("nvcc", "nasm", "gfortran", "cython"))):
             kept.append(search[1] + folder_of(search[2]) + "/" * (driver == "nasm"))
         elif re.fullmatch(_ALLOWED[driver], word, re.ASCII):
             kept.append(word)

@@ -17,8 +17,12 @@ from subfloor.loading.folders import walk
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Input
 
-_DRIVERS = {"cuda": "nvcc", "ptx": "nvcc", "rust": "rustc", "nasm": "nasm", "triton": "triton"}
-_UNCHECKED = {
+_DRIVERS = {"cuda": "nvcc", "ptx": "nvcc", "rust": "rustc", "fortran": "gfortran"} | {
+    name: name for name in ("nasm", "triton", "numba", "cython", "go", "cargo")
+}
+# No reading of the source tells what building these will do.
+UNCHECKED = {
+    "numba": "Numba can run any Python",
     "cargo": "Cargo can run any program",
     "go": "Go can fetch any module, and run cgo's compilers on any file",
     "cython": "Cython can read any file, and evaluate any constant",
@@ -45,6 +49,7 @@ class Confinement(NamedTuple):
     folder: str
     runs_code: bool = False  # Whether a Triton file may be imported, which runs it.
     scratch: str | None = None  # A second folder, for source that came as text.
+    builds_unchecked: bool = False  # Whether the languages of UNCHECKED are built. Only a person can agree to that.
 
     @property
     def roots(self) -> tuple[str, ...]:
@@ -82,7 +87,7 @@ class Confinement(NamedTuple):
     def input(self, given: Input) -> Input:
         """The same input, safe to load. It takes nothing from compile_commands.json, which can name any program."""
         safe, source = self.request(given)
-        if source and source.language != "triton":
+        if source and source.language not in ("triton", *UNCHECKED):
             for use in uses_from(safe.path, source.language, source.searched, self.holds):
                 self.require_inside(use)
         return safe
@@ -98,13 +103,11 @@ class Confinement(NamedTuple):
             if given.flags:
                 raise SubfloorError(f"{given.path} is not source, so compiler flags cannot apply. Leave them out.")
             return safe, None
-        if named in _UNCHECKED:
-            raise SubfloorError(f"{_UNCHECKED[named]} that {given.path} names. Give what it has built instead.")
         if named == "triton" and not self.runs_code:
             raise SubfloorError(f"{given.path} would be imported, which runs it, and running code is not allowed.")
         language = toolchains.dialect(named, read_text(path) or "", cc)
-        if language == "numba":
-            raise SubfloorError(f"Numba would run {given.path}, and its signature as Python. Use the command line.")
+        if language in UNCHECKED and not self.builds_unchecked:
+            raise SubfloorError(f"{UNCHECKED[language]} that {given.path} names. Give what it has built instead.")
         for one in given.for_each_target():  # Each may have a compiler of its own, and the flags must suit them all.
             is_amd = cc == "hipcc" or (one.target or "").strip().lower().startswith("gfx")
             driver = "cc" if is_amd and language == "cuda" else _DRIVERS.get(language, "cc")

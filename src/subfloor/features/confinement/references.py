@@ -118,14 +118,26 @@ def uses_from(path: str, language: str, searched: Sequence[str], enters: Callabl
                     pending.append(place)
 
 
-def files_read(given: Input) -> tuple[str, ...]:
-    """An input, the files that its flags name, and those of the project that it asks for."""
+def _uses_of(given: Input, enters: Callable[[str], bool]) -> tuple[list[str], Iterator[Use]]:
+    """With the files that its flags may name."""
     path, named = os.path.abspath(given.path), toolchains.language_of(given.path)
     if not named:
-        return (path,)
+        return [], iter(())
     command = find_command(path, given.project)
     folder, flags = (command.folder, (*command.flags, *given.flags)) if command else (os.getcwd(), given.flags)
     searched = [os.path.join(folder, name) for name in ("", *searched_folders(flags))]
-    uses = uses_from(path, toolchains.dialect(named, read_text(path) or "", given.cc), searched, os.path.isfile)
-    in_flags = (os.path.join(folder, flag.removeprefix("@")) for flag in flags)
-    return (path, *in_flags, *(place for use in uses for place in use.found))
+    uses = uses_from(path, toolchains.dialect(named, read_text(path) or "", given.cc), searched, enters)
+    return [os.path.join(folder, flag.removeprefix("@")) for flag in flags], uses
+
+
+def files_read(given: Input) -> tuple[str, ...]:
+    """An input, the files that its flags name, and those of the project that it asks for."""
+    in_flags, uses = _uses_of(given, os.path.isfile)
+    return (os.path.abspath(given.path), *in_flags, *(place for use in uses for place in use.found))
+
+
+def files_sought(given: Input, enters: Callable[[str], bool]) -> list[str]:
+    """As `files_read`, and where the nearest of each would be if it were made."""
+    in_flags, uses = _uses_of(given, lambda place: os.path.isfile(place) and enters(place))
+    places = [place for use in uses for place in (*use.places[:1], *use.found)]
+    return [given.path, *filter(os.path.isfile, in_flags), *(place for place in places if not os.path.isdir(place))]

@@ -17,6 +17,7 @@ SubfloorError as `{"error": ...}`.
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_type_hints
 
+from subfloor.commands import COMMANDS
 from subfloor.operations.drafts import Workspace
 
 
@@ -28,8 +29,14 @@ class Job(NamedTuple):
     path: str
     answer: Callable[..., object]
     seconds: float = 60
-    runs_code: bool = False  # It is refused unless a person asked for it.
+    command: str = ""  # The one of `commands.py` whose work it does, if any.
     keeps_state: bool = False  # All such jobs share one worker, and are not stopped for newer ones.
+    is_long: bool = False  # It uses every core, and /api/progress tells how far it is.
+
+    @property
+    def runs_code(self) -> bool:
+        """Then it is refused unless a person asked for it."""
+        return bool(self.command) and COMMANDS[self.command].effect == "runs code"
 
     @property
     def parameters(self) -> list[Any]:

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from subfloor.operations.diff import DiffReport, DiffRequest, diff
 from subfloor.operations.drafts import Draft, Workspace
+from subfloor.operations.following import Followed, followed
+from subfloor.toolchains.job import CompileError
 from subfloor.web.routes import Job
 
 _MAX_LISTED = 60
@@ -16,9 +18,20 @@ class CompareAsk(NamedTuple):
     syntax: Literal["intel", "att"] = "intel"
 
 
-def compared(ask: CompareAsk, workspace: Workspace) -> DiffReport:
+class Compared(NamedTuple):
+    report: DiffReport | None
+    failure: str | None  # What a compiler said, if it refused.
+    followed: Followed
+
+
+def compared(ask: CompareAsk, workspace: Workspace) -> Compared:
     left, right = workspace.input(ask.left), workspace.input(ask.right)
-    return diff(DiffRequest(left, right, ask.functions, listing_limit=_MAX_LISTED, syntax=ask.syntax))
+    before = followed(workspace, left, right)
+    try:
+        request = DiffRequest(left, right, ask.functions, listing_limit=_MAX_LISTED, syntax=ask.syntax)
+        return Compared(diff(request), None, before)
+    except CompileError as error:
+        return Compared(None, str(error), before)
 
 
-ROUTES = [Job("/api/compare", compared)]
+ROUTES = [Job("/api/compare", compared, command="diff")]

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from subfloor.host.files import stamp_of
-from subfloor.model.errors import SubfloorError
 from subfloor.operations.choices import choices, files_in
-from subfloor.operations.drafts import Workspace
-from subfloor.toolchains import language_of
+from subfloor.operations.drafts import Workspace, language_in
+from subfloor.operations.following import stamps
+from subfloor.web.progress import progress
 from subfloor.web.routes import Job
 
 
@@ -18,7 +18,7 @@ class FileAsk(NamedTuple):
 class SavedFile(NamedTuple):
     stamp: str
     language: str | None
-    text: str | None  # None while the stamp is the same.
+    text: str | None  # Both are None while the stamp is the same.
 
 
 class StampsAsk(NamedTuple):
@@ -26,22 +26,24 @@ class StampsAsk(NamedTuple):
 
 
 class Stamps(NamedTuple):
-    stamps: list[str]  # Empty for a file that is missing, or outside the folder.
+    stamps: list[str]
 
 
-def stamps(ask: StampsAsk, workspace: Workspace) -> Stamps:
-    def stamp(path: str) -> str:
-        try:
-            return stamp_of(workspace.file(path))
-        except (OSError, SubfloorError):
-            return ""
-
-    return Stamps([stamp(path) for path in ask.paths])
+def stamped(ask: StampsAsk, workspace: Workspace) -> Stamps:
+    return Stamps(stamps(ask.paths, workspace))
 
 
 def file(ask: FileAsk, workspace: Workspace) -> SavedFile:
-    stamp = stamp_of(workspace.file(ask.path))
-    return SavedFile(stamp, language_of(ask.path), None if stamp == ask.seen else workspace.text(ask.path))
+    stamp = stamp_of(found := workspace.file(ask.path))
+    if stamp == ask.seen:
+        return SavedFile(stamp, None, None)
+    return SavedFile(stamp, language_in(found), workspace.text(ask.path))
 
 
-ROUTES = [Job("/api/start", choices), Job("/api/files", files_in), Job("/api/file", file), Job("/api/stamps", stamps)]
+ROUTES = [
+    Job("/api/start", choices),
+    Job("/api/files", files_in),
+    Job("/api/file", file),
+    Job("/api/stamps", stamped),
+    Job("/api/progress", progress),
+]

@@ -6,6 +6,6 @@ from subfloor.web.routes import Job
 
 ROUTES = [
     Job("/api/lessons", course),
-    Job("/api/lesson/check", mark, seconds=120, runs_code=True),
+    Job("/api/lesson/check", mark, seconds=120, command="call"),
     Job("/api/lesson/program", steppable),
 ]

@@ -44,6 +44,6 @@ def opened(ask: RecordingAsk, workspace: Workspace) -> ProfileReport:
 
 ROUTES = [
     Job("/api/profile/choices", profilable_in),
-    Job("/api/profile/run", ran, seconds=_MAX_SECONDS + 120, runs_code=True),
+    Job("/api/profile/run", ran, seconds=_MAX_SECONDS + 120, command="profile"),
     Job("/api/profile/open", opened, seconds=180),
 ]

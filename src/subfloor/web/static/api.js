@@ -7,6 +7,7 @@
 // Both give the result, or throw an error with `message`, and `isStale` or `needsClick` where that is the cause.
 
 import { state } from "./state.js";
+import { inPageWords } from "./words.js";
 
 const page = Math.random().toString(36).slice(2);
 const newest = new Map();
@@ -20,16 +21,6 @@ export function takeToken() {
 }
 
 const failure = (message, more) => Object.assign(new Error(message), more);
-
-const CONTROLS = { cc: "Compiler", target: "Target", baseline: "Oldest CPU", gpu: "GPUs" };
-
-/** Advice is written for the command line. Here it names the controls that do the same. */
-export const inPageWords = (message) =>
-  message
-    .replace(/\b([Ll])eave out --(cc|target)\b/g, (_, first, name) => `${first}eave ${CONTROLS[name]} at its default`)
-    .replace(/(?<=^|(?:[Uu]se|Try|with|in|or|pass|a|:|,) )--(cc|target|baseline|gpu)\b(?!=)/g, (_, name) => `the ${CONTROLS[name]} setting`)
-    .replace(/--assume ([a-z-]+)/g, "the assumption $1")
-    .replace(/after --, as in `-- (\S+)`/, "in Flags, as in `$1`");
 
 function setLost(message) {
   Object.assign(document.getElementById("lost"), { textContent: message, hidden: !message });
@@ -54,6 +45,9 @@ export async function ask(path, body = {}, { lane = "", clicked = false } = {}) 
   if (!response?.ok) throw failure(inPageWords(reply.error), { needsClick: !!reply.needs_click });
   return reply;
 }
+
+/** How far the request in a lane is, if its job is a long one. */
+export const progressOf = (lane) => ask("/api/progress", { lane: `${page} ${lane}` });
 
 export const stop = (lane) => newest.get(lane)?.abort();
 

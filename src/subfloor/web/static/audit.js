@@ -1,15 +1,16 @@
 // The audit of the file that Library has open, against the CPU and GPUs that are promised.
 
 import { ask, stop } from "./api.js";
-import { field, fill, h, mark, plural, prose, shown, textBox } from "./dom.js";
+import { field, fill, h, mark, plural, shown, textBox, told } from "./dom.js";
 import { state } from "./state.js";
+import { waiting } from "./waiting.js";
 
 const TONES = { fails: "bad", unknown: "unknown", note: "note" };
 const CENSUS = ["target", "kernels", "launchable", "tensor", "local_memory", "spills"];
 
 function findingRow({ level, path, message, advice, chain }) {
   const steps = chain.length > 0 && h("pre.said", chain.join("\n→ "));
-  const text = [h("p", prose(message)), steps, advice && level !== "note" && h("p.faint", prose(advice))];
+  const text = [h("p", told(message)), steps, advice && level !== "note" && h("p.faint", told(advice))];
   return h("div.remark", mark(TONES[level]), h("div", path && h("p.mono.faint", path), text));
 }
 
@@ -44,12 +45,12 @@ function censusOf({ path, census, ptx }) {
 
 function verdictOf({ findings, files, baselines, gpus }) {
   const count = (level) => findings.filter((finding) => finding.level === level).length;
-  const told = ["fails", "unknown"].filter(count).map((level) => `${count(level)} ${level}`);
+  const tally = ["fails", "unknown"].filter(count).map((level) => `${count(level)} ${level}`);
   const promises = [...baselines, ...gpus];
   const against = promises.length ? `against ${promises.join(", ")}` : "with no CPU or GPU promised";
   const tone = count("fails") ? "bad" : count("unknown") ? "unknown" : "good";
   const sentence = [
-    h("b", `${told.join(", ") || "Nothing fails"}.`),
+    h("b", `${tally.join(", ") || "Nothing fails"}.`),
     ` ${plural(files.length, "built file")} audited ${against}.`,
   ];
   return h(`div.banner.verdict.${tone}`, { role: "status" }, mark(tone), h("span", sentence));
@@ -72,7 +73,6 @@ export function mountAudit(file) {
   function giveUp() {
     stop("audit");
     asked = null;
-    element.classList.remove("is-busy");
     fill(result, h("p.empty", "Stopped. ", h("button", { onclick: show }, "Audit it")));
   }
 
@@ -81,12 +81,9 @@ export function mountAudit(file) {
     const key = JSON.stringify([request, file().stamp]);
     if (asked === key) return;
     asked = key;
-    element.classList.add("is-busy");
-    const [started, clock] = [Date.now(), h("span", "0 s")];
-    const ticking = setInterval(() => (clock.textContent = `${Math.round((Date.now() - started) / 1000)} s`), 1000);
-    fill(result, h("p.empty", `Auditing ${request.path}: `, clock, " ", h("button", { onclick: giveUp }, "Stop")));
+    fill(result, waiting("audit", `Auditing ${request.path}`, giveUp));
     try {
-      const report = await ask("/api/audit", request, { lane: "audit" }).finally(() => clearInterval(ticking));
+      const report = await ask("/api/audit", request, { lane: "audit" });
       const named = (item) => ({ ...item, path: item.path === report.input ? "" : item.path });
       const withKernels = report.files.filter(({ census, ptx }) => census.length + ptx.length);
       const parts = [findingRows(report.findings.map(named)), withKernels.map(named).map(censusOf)];
@@ -96,7 +93,6 @@ export function mountAudit(file) {
       asked = null;
       fill(result, h("div.banner.bad", error.message));
     }
-    element.classList.remove("is-busy");
   }
 
   return { element, show };

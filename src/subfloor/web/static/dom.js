@@ -2,6 +2,8 @@
 //
 //   h("button.primary", { onclick: run, title: "Run it" }, "Run")
 
+import { inPageWords } from "./words.js";
+
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
@@ -49,6 +51,17 @@ export const prose = (text) =>
   text
     .split(/(`[^`]+`|(?<= )--?[a-zA-Z][\w=-]*\w)/)
     .map((part, n) => (n % 2 ? h("code", part.replaceAll("`", "")) : part));
+
+/** As `prose`, for what the server said. */
+export const told = (message) => prose(inPageWords(message));
+
+export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+
+export function meter(share) {
+  const bar = h("i");
+  bar.style.width = percent(share, 1);
+  return h("span.meter", bar);
+}
 
 export function debounced(action, milliseconds) {
   let timer;

@@ -1,28 +1,18 @@
 // The source that Edit and Compare share, the controls that say how to build it, and who has agreed to that.
 
 import { ask } from "./api.js";
+import { agree, isAgreed, isTyped, noteTyped } from "./consent.js";
 import { field, fill, h, setOptions, textBox } from "./dom.js";
 import { LANGUAGES } from "./examples.js";
-import { follower, stampOf } from "./follow.js";
+import { follower, isOutdated } from "./follow.js";
 import { state } from "./state.js";
 
 const FOLLOW_MILLISECONDS = 300;
-const KEPT = { clicked: 20, typed: 5000 };
-
-// What a person did in this tab survives a reload. A link cannot write it.
-const recall = (key) => JSON.parse(sessionStorage.getItem(`subfloor.${key}`) ?? "[]");
-const remember = (key, ...values) =>
-  sessionStorage.setItem(`subfloor.${key}`, JSON.stringify([...new Set([...values, ...recall(key)])].slice(0, KEPT[key])));
-
-// Flags count word by word, since Compare makes one side's from the other's.
-const wordsOf = (flags) => flags.split(/\s+/).filter(Boolean);
-const OFFERED = ["-O2", "-O3", "-Copt-level=1", ...Object.values(LANGUAGES).flatMap(({ flags }) => wordsOf(flags ?? ""))];
-const isTyped = (flags) => wordsOf(flags).every((word) => OFFERED.includes(word) || recall("typed").includes(word));
 
 export class Draft {
   saved = null; // The file, as it was last read.
   unread = null; // Why it could not be read the last time.
-  #included = { paths: [], stamp: "" };
+  followed = null; // The files of the last build, which its view sets.
 
   /** `onSave` is told when the file changes, or what it includes, between `follower.start` and `follower.stop`. */
   constructor(choices, onSave) {
@@ -66,24 +56,34 @@ export class Draft {
     return { cc: state.get("cc"), target: state.get("target"), flags: this.flags };
   }
 
+  get launch() {
+    return { block: state.get("block"), dynamic_shared: state.get("dynamic_shared") };
+  }
+
   get #identity() {
     return JSON.stringify([this.path, this.language, this.edited, this.flags, state.get("compare.flags"), state.get("compare.file")]);
   }
 
   get isClicked() {
-    return recall("clicked").includes(this.#identity);
+    return isAgreed(this.#identity);
   }
 
   /** A person's own change, so what they agreed to before still stands. */
   change(changes) {
     const wasClicked = this.isClicked;
     state.set(changes);
-    if (wasClicked) remember("clicked", this.#identity);
+    if (wasClicked && !changes["compare.file"]) agree(this.#identity);
+  }
+
+  /** Choosing a language agrees to its example, which is the page's own text, though not to a draft that a link left. */
+  agreeToExample() {
+    const others = ["src", "flags", "compare.flags", "compare.file"];
+    if (!this.path && others.every((key) => state.get(key, null) == null)) agree(this.#identity);
   }
 
   /** Flags that a person agreed to count as typed. */
   addFlags(words) {
-    remember("typed", ...words);
+    noteTyped(words.join(" "));
     if (words.length) this.change({ flags: [this.flags, ...words].join(" ").trim() });
   }
 
@@ -103,21 +103,22 @@ export class Draft {
       flags,
       project: state.get("project") !== "no",
       is_typed: isTyped(flags),
+      ...this.launch,
     };
   }
 
   /** Show a refusal in a banner, with a button where a click would lift it. */
   explain(banner, error, again) {
-    const agree = (event) => event.isTrusted && (remember("clicked", this.#identity), again());
+    const onclick = (event) => event.isTrusted && (agree(this.#identity), again());
     banner.className = `banner ${error.needsClick ? "warning" : "bad"}`;
-    const button = error.needsClick && h("button.primary", { onclick: agree }, "Compile it");
+    const button = error.needsClick && h("button.primary", { onclick }, "Compile it");
     fill(banner, h("span", error.message), button).hidden = false;
   }
 
   /** Take up what the state names, and follow it. */
   async open() {
     state.settle("edit", { file: this.path || null, lang: this.path ? null : this.language });
-    this.#included = { paths: [], stamp: "" };
+    this.followed = null;
     this.follower.start();
     await this.#read();
   }
@@ -133,16 +134,11 @@ export class Draft {
     return file.text != null || unread?.message !== this.unread?.message;
   }
 
-  /** The other files that the last build read. */
-  async include(paths) {
-    if (String(paths) !== String(this.#included.paths)) this.#included = { paths, stamp: await stampOf(...paths) };
-  }
-
   async #hasNewIncludes() {
-    const included = this.#included;
-    const before = included.stamp;
-    if (included.paths.length) included.stamp = await stampOf(...included.paths);
-    return included.stamp !== before;
+    const { followed } = this;
+    if (!(await isOutdated(followed)) || followed !== this.followed) return false;
+    this.followed = null;
+    return true;
   }
 }
 
@@ -154,6 +150,17 @@ export function syntaxControl(onChange) {
 
 export const chosenSyntax = () => (state.get("syntax") === "att" ? "att" : "intel");
 
+const FAMILIES = { sass: "NVIDIA", amdgpu: "AMD", riscv64: "RISC-V", aarch64: "AArch64" };
+
+/** Under the names of their instruction sets. */
+export function setTargets(select, { families }, targets, value) {
+  setOptions(select, [["", "default"], ...targets], value);
+  const known = [...select.options].filter((option) => Object.hasOwn(families, option.value));
+  const familyOf = ({ value: name }) => FAMILIES[families[name]] ?? families[name];
+  for (const [label, options] of Map.groupBy(known, familyOf)) select.append(h("optgroup", { label }, options));
+  select.value = value;
+}
+
 /** Compiler, target and flags. `onChange` is given the one that changed. */
 export function buildControls(choices, onChange, side = "") {
   const label = (name) => (side ? `${side} ${name.toLowerCase()}` : name);
@@ -161,7 +168,7 @@ export function buildControls(choices, onChange, side = "") {
   const target = h("select", { "aria-label": label("Target"), onchange: () => onChange({ target: target.value }) });
   const flags = textBox(label("Flags"), {
     placeholder: "none",
-    oninput: () => (remember("typed", ...wordsOf(flags.value)), onChange({ flags: flags.value })),
+    oninput: () => (noteTyped(flags.value), onChange({ flags: flags.value })),
   });
   const wide = field("Flags", flags);
   wide.classList.add("wide");
@@ -170,8 +177,9 @@ export function buildControls(choices, onChange, side = "") {
     show(language, settings) {
       const known = choices.languages.find(({ name }) => name === language);
       setOptions(cc, [["", "default"], ...(known?.compilers ?? [])], settings.cc);
-      setOptions(target, [["", "default"], ...(known?.targets ?? [])], settings.target);
+      setTargets(target, choices, known?.targets ?? [], settings.target);
       flags.value = settings.flags;
+      for (const select of [cc, target]) select.parentElement.hidden = select.length < 2;
     },
   };
 }

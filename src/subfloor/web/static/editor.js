@@ -7,7 +7,7 @@
 
 import { fill, h, hideTip, mark, showTip } from "./dom.js";
 
-const MODES = { rust: "rust", triton: "python", nasm: "assembly_x86" };
+const MODES = { rust: "rust", triton: "python", numba: "python", cython: "python", fortran: "fortran", go: "golang", nasm: "assembly_x86" };
 const TONES = ["bad", "warning", "unknown", "good", "note"];
 const { Range } = ace.require("ace/range");
 ace.config.set("basePath", "/editor");

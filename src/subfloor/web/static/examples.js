@@ -41,6 +41,48 @@ pub fn total(values: &[u32]) -> u32 {
 }
 `;
 
+const FORTRAN = `subroutine axpy(n, a, x, y)
+    integer, intent(in) :: n
+    real, intent(in) :: a, x(n)
+    real, intent(inout) :: y(n)
+    ! subfloor: vectorized
+    y = y + a * x
+end subroutine
+`;
+
+const GO = `package tally
+
+// subfloor: bounds_checks == 0
+func Total(values []int32) (sum int32) {
+\tfor i := range values {
+\t\tsum += values[i]
+\t}
+\treturn sum
+}
+`;
+
+const CYTHON = `# cython: boundscheck=False, wraparound=False
+
+# subfloor: bounds_checks == 0
+cdef public int total(int *values, int n) noexcept:
+    cdef int i, result = 0
+    for i in range(n):
+        result += values[i]
+    return result
+`;
+
+const NUMBA = `import numba
+
+
+# subfloor: vectorized
+@numba.njit("float64(float64[::1])", fastmath=True)
+def total(values):
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result
+`;
+
 const KERNEL = `// subfloor: not spills and not fp64
 __global__ void axpy(float *y, const float *x,
                      float a, int n) {
@@ -48,12 +90,24 @@ __global__ void axpy(float *y, const float *x,
     if (i < n)
         y[i] += a * x[i];
 }
+
+// Why does this one fail? Try rows of 33.
+// subfloor: block 32,32
+// subfloor: bank_conflicts == 1
+__global__ void transpose(float *out, const float *in) {
+    __shared__ float tile[32][32];
+    int x = threadIdx.x, y = threadIdx.y;
+    tile[y][x] = in[32 * y + x];
+    __syncthreads();
+    out[32 * y + x] = tile[x][y];
+}
 `;
 
 const TRITON = `import triton
 import triton.language as tl
 
 
+# subfloor: coalesced and not spills
 @triton.jit
 def double(x, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -87,6 +141,10 @@ export const LANGUAGES = {
   c: { title: "C", text: DOT, flags: "-O3" },
   "c++": { title: "C++", text: CPP, flags: "-O3" },
   rust: { title: "Rust", text: RUST, flags: "-Copt-level=3" },
+  fortran: { title: "Fortran", text: FORTRAN, flags: "-O3" },
+  go: { title: "Go", text: GO, flags: "" },
+  cython: { title: "Cython", text: CYTHON, flags: "-O3" },
+  numba: { title: "Numba", text: NUMBA, flags: "--signature=declared" },
   cuda: { title: "CUDA", text: KERNEL, flags: "" },
   hip: { title: "HIP", text: `#include <hip/hip_runtime.h>\n\n${KERNEL}`, flags: "" },
   triton: { title: "Triton", text: TRITON, flags: "--signature='*fp32:16, BLOCK=512'" },

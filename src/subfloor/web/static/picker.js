@@ -11,7 +11,8 @@ const WHOLE_NAME = /\w\.[a-z]\w*(\.\d+)*$/i;
 export const sizeText = (bytes) =>
   bytes < 1e6 ? `${number(Math.ceil(bytes / 1e3))} kB` : `${number(Math.round(bytes / 1e5) / 10)} MB`;
 
-export function pickFile(isWanted = () => true) {
+/** `extra` is a promise of entries that come first, each { path, about }. */
+export function pickFile(isWanted = () => true, extra = []) {
   let all = [];
   let matching = [];
   let chosen = null;
@@ -20,7 +21,7 @@ export function pickFile(isWanted = () => true) {
   const dialog = h("dialog.picker", { "aria-label": "Open a file" }, search);
   const draw = (index) => {
     const file = matching[index];
-    const about = file.size == null ? "as typed" : `${file.language ?? "built"} · ${sizeText(file.size)}`;
+    const about = file.about ?? (file.size == null ? "as typed" : `${file.language ?? "built"} · ${sizeText(file.size)}`);
     return h("div.file", { onclick: () => choose(file) }, h("span.mono.clip", file.path), h("span.faint", about));
   };
   const rows = new Rows(dialog, { label: "Files", height: 28, draw, onEnter: (index) => choose(matching[index]) });
@@ -39,9 +40,9 @@ export function pickFile(isWanted = () => true) {
     if (matching.length) rows.moveTo(0);
   }
 
-  const listed = ask("/api/files").then(
-    ({ files, is_complete }) => {
-      all = files.filter(isWanted);
+  const listed = Promise.all([ask("/api/files"), extra]).then(
+    ([{ files, is_complete }, first]) => {
+      all = [...first, ...files.filter((file) => isWanted(file) && !first.some(({ path }) => path === file.path))];
       status.textContent = is_complete ? `${number(all.length)} to choose from` : "Not all are listed. Type a path.";
       narrow();
     },

@@ -8,7 +8,7 @@
 const DRAFTS = {
   edit: {
     names: ["file", "lang"],
-    keys: "src base cc target flags fn expect project compare.cc compare.target compare.flags compare.file".split(" "),
+    keys: "src base cc target flags block dynamic_shared fn expect project compare.cc compare.target compare.flags compare.file".split(" "),
   },
   step: { names: ["step.file", "step.lang"], keys: ["step.src", "step.flags", "step.stdin", "step.at"] },
 };

@@ -33,6 +33,9 @@ export class Table {
 
   constructor(path, catalogue) {
     Object.assign(this, catalogue, { path, all: catalogue.names.map((_, number) => number) });
+    // What says which Python a module is for, or which copy of a library a wheel has, is the same in every row.
+    this.files = this.files.map((name) => name.replace(/\.(abi3|cpython-[\w-]+)(?=\.)|-[\da-f]{8}(?=[.-])/g, ""));
+    this.longestFile = this.files.reduce((most, name) => Math.max(most, name.length), 7);
   }
 
   targetOf(number) {
@@ -64,7 +67,8 @@ export class Table {
   }
 
   numberAt({ fn, unit, nth }) {
-    return fn ? (this.#namesakes(fn, unit)[Number(nth)] ?? -1) : -1;
+    const isPlace = /^\d+$/.test(fn) && fn < this.all.length; // A link may give a function by its place in the file.
+    return (fn ? this.#namesakes(fn, unit)[Number(nth)] : null) ?? (isPlace ? Number(fn) : -1);
   }
 
   /** undefined until it has come, and null if it is unknown. */
@@ -111,10 +115,16 @@ export class Table {
   }
 
   /** The server answers for as many as it can in a moment. */
-  async fetch(column, wanted) {
+  async fetch(column, wanted, launch) {
+    const known = this.#values;
     const numbers = wanted.slice(0, BATCH);
-    const { values } = await ask("/api/library/values", { path: this.path, stamp: this.stamp, numbers, fact: column });
-    if (!this.#values.has(column)) this.#values.set(column, Array(this.all.length));
-    values.forEach((value, index) => (this.#values.get(column)[numbers[index]] = value));
+    const { values } = await ask("/api/library/values", { path: this.path, stamp: this.stamp, numbers, fact: column, ...launch });
+    if (!known.has(column)) known.set(column, Array(this.all.length));
+    values.forEach((value, index) => (known.get(column)[numbers[index]] = value));
+  }
+
+  /** Facts are of one launch. */
+  forget() {
+    this.#values = new Map();
   }
 }

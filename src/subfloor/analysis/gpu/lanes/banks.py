@@ -18,6 +18,7 @@ class Passes(NamedTuple):
     fewest: int = 1
     lanes: tuple[int, ...] = ()  # The worst of the groups that are served together.
     depths: tuple[int, ...] = ()  # For each bank, the different words that those ask of it.
+    addresses: tuple[tuple[int, int], ...] = ()  # Each active lane with its own, from the first lane's word.
 
     @property
     def ratio(self) -> int:
@@ -48,7 +49,7 @@ def _of_warp(pattern: tuple[tuple[int, int], ...], size: int, rule: Banks, share
         return Passes()
     lanes, worst = max(groups, key=lambda group: max(group[1].values()))
     needed = sum(max(depths.values()) for _, depths in groups)
-    return Passes(needed, len(groups), lanes, tuple(worst[bank] for bank in range(rule.banks)))
+    return Passes(needed, len(groups), lanes, tuple(worst[bank] for bank in range(rule.banks)), pattern)
 
 
 @lru_cache(maxsize=1 << 12)

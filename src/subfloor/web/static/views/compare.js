@@ -2,13 +2,14 @@
 
 import { ask } from "../api.js";
 import { go } from "../app.js";
-import { addStyles, debounced, fill, h, mark, plural, shown, textBox } from "../dom.js";
+import { addStyles, debounced, fill, h, mark, plural, shown, textBox, told } from "../dom.js";
 import { buildControls, chosenSyntax, Draft, syntaxControl } from "../draft.js";
 import { LANGUAGES } from "../examples.js";
 import { instruction } from "../listing.js";
 import { pickFile } from "../picker.js";
 import { Rows } from "../rows.js";
 import { state } from "../state.js";
+import { inPageWords } from "../words.js";
 
 const TONES = { worse: "bad", better: "good", changed: "note", unknown: "unknown" };
 const STATUSES = {
@@ -18,6 +19,7 @@ const STATUSES = {
   removed: "Only in A.",
   unknown: "It could not be compared.",
 };
+const NO_REPORT = { functions: [], counts: {}, unread: [], left: {}, right: {} };
 const SIGNS = { same: "", registers: "≈", changed: "≠", removed: "−", added: "+" };
 const OTHER_TARGETS = { cuda: "sm_90", ptx: "sm_90", triton: "sm_90", hip: "gfx1100" };
 
@@ -43,7 +45,7 @@ function drawRow({ owner, labels, mark: kind, left, right }) {
 }
 
 function card(owner, onclick) {
-  const sentence = (change, place = "") => h("li", mark(TONES[change.tone]), h("span", place, change.message));
+  const sentence = (change, place = "") => h("li", mark(TONES[change.tone]), h("span", place, told(change.message)));
   const placeOf = ({ lines, addresses }) => ((lines[1] ?? lines[0]) ? `line ${lines[1] ?? lines[0]}` : (addresses[1] ?? addresses[0]));
   const ofLoops = owner.loops.flatMap((loop) => loop.changes.map((change) => ({ ...change, place: placeOf(loop) })));
   const ofWhole = owner.changes.filter(({ fact, tone }) => tone !== "changed" || !(fact in owner.changed));
@@ -67,17 +69,20 @@ export async function mount(section, choices) {
   const draft = new Draft(choices, () => (showSource(), compare()));
   const soon = debounced(compare, 90);
   let listed = [];
+  let listedFor = null; // The files that the report in sight is about.
 
   /** B starts as A with one telling difference. */
   function rightSettings() {
     const left = draft.settings;
-    const isLevelled = ["c", "c++"].includes(draft.language);
+    const isLevelled = ["c", "c++", "fortran", "cython"].includes(draft.language);
     const other = state.get("compare.file") ? left : {
       ...left,
       ...(isLevelled && {
         flags: /-O3/.test(left.flags) ? left.flags.replace("-O3", "-O2") : `${left.flags} -O3`.trim(),
       }),
       ...(draft.language === "rust" && { flags: "-Copt-level=1" }),
+      ...(draft.language === "go" && { flags: "-gcflags=-B" }),
+      ...(draft.language === "numba" && { target: choices.languages.find(({ name }) => name === "numba").targets[0] }),
       ...(OTHER_TARGETS[draft.language] && { target: OTHER_TARGETS[draft.language] }),
     };
     return Object.fromEntries(Object.entries(other).map(([key, value]) => [key, state.get(`compare.${key}`, value)]));
@@ -156,10 +161,15 @@ export async function mount(section, choices) {
     const path = state.get("compare.file");
     const right = { ...draft.request(rightSettings()), ...(path && { path, text: null }) };
     const request = { left: draft.request(), right, functions, syntax: chosenSyntax() };
-    draft.include(path ? [path] : []).catch(() => null);
+    const subject = JSON.stringify([draft.path, draft.language, path]);
+    if (subject !== listedFor) showReport(NO_REPORT);
     body.classList.add("is-busy");
     try {
-      showReport(await ask("/api/compare", request, { lane: "compare", clicked: draft.isClicked }));
+      const { report, failure, followed } = await ask("/api/compare", request, { lane: "compare", clicked: draft.isClicked });
+      draft.followed = followed;
+      if (failure) throw new Error(inPageWords(failure));
+      showReport(report);
+      listedFor = subject;
       banner.hidden = true;
     } catch (error) {
       if (error.isStale) return;

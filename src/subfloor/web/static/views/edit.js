@@ -1,19 +1,33 @@
 // Edit: source on the left, what it became on the right.
 
-import { ask, inPageWords } from "../api.js";
+import { ask } from "../api.js";
 import { go } from "../app.js";
 import { debounced, field, fill, h, plural, setOptions, splitter, textBox } from "../dom.js";
 import { buildControls, chosenSyntax, Draft, syntaxControl } from "../draft.js";
 import { Editor } from "../editor.js";
 import { LANGUAGES } from "../examples.js";
 import { offerFix } from "../fix.js";
+import { KernelPane } from "../kernel.js";
 import { bandsOf, Listing } from "../listing.js";
 import { pickFile } from "../picker.js";
 import { remarkRow, remarksOf, remarkText, withoutRepeats } from "../remarks.js";
 import { state } from "../state.js";
+import { inPageWords } from "../words.js";
 
 const TYPING_MILLISECONDS = 90;
 const C_FAMILY = ["c", "c++"];
+const WITH_LOOP_REMEDIES = [...C_FAMILY, "rust", "fortran", "cython", "numba"];
+const WITH_KERNEL_REMEDIES = ["cuda", "hip"];
+
+/** What Fix can be asked about. */
+function fixableIn({ file, functions }, language) {
+  const isScalar = (loop) => loop.file === file && loop.timing && loop.facts.vectorized === false;
+  const lines = [...new Set(functions.flatMap(({ loops }) => loops.filter(isScalar).map(({ line }) => line)))];
+  const kernels = functions.filter(({ facts }) => facts.spills || facts.bank_conflicts > 1);
+  const ofKernel = ({ name, symbol }) => ({ label: name.replace(/^void |\(.*/gs, ""), title: name, symbol });
+  if (WITH_KERNEL_REMEDIES.includes(language)) return kernels.map(ofKernel);
+  return WITH_LOOP_REMEDIES.includes(language) ? lines.map((line) => ({ label: `line ${line}`, title: `The loop at line ${line}`, line })) : [];
+}
 
 export function mount(section, choices) {
   const draft = new Draft(choices, showSource);
@@ -21,6 +35,7 @@ export function mount(section, choices) {
   const change = (changes) => (draft.change(changes), soon());
   let study = null; // The last that compiled.
   let remarksFile = null;
+  let fixed = []; // The text and the flags before the last fix, and after it.
   let hovered = null;
   let opened = null; // What the editor holds.
 
@@ -51,9 +66,11 @@ export function mount(section, choices) {
     h("div.pane-title", h("h2", "Source"), fileName, fileState, h("span.spacer"), revert),
   );
   const remarksPane = h("div.pane", h("div.pane-title", h("h2", "Findings"), tally, expectation), remarks);
-  const ptxPane = h("div.pane", { hidden: true }, h("div.pane-title", h("h2", "PTX")));
-  const listingPane = h("div.pane", h("div.pane-title", listingTitle, oldNote, h("span.spacer"), names, syntax.select));
-  const outputs = h("div.across.outputs", ptxPane, listingPane);
+  const turn = (label) => h("button.turn", { onclick: () => ptxPane.parentElement.classList.toggle("shows-ptx") }, label);
+  const ptxPane = h("div.pane", { hidden: true }, h("div.pane-title", h("h2", "PTX"), turn("Show SASS")));
+  const listingPane = h("div.pane", h("div.pane-title", listingTitle, turn("Show PTX"), oldNote, h("span.spacer"), names, syntax.select));
+  const outputs = h("div.down", h("div.across.outputs", ptxPane, listingPane));
+  const kernels = new KernelPane(outputs, { onLaunch: change, onAccess: showAccess });
   const body = h("div.across", h("div.down", sourcePane, splitter(false), remarksPane), splitter(), outputs);
   sourcePane.style.flexGrow = 1.25;
   fill(
@@ -65,7 +82,7 @@ export function mount(section, choices) {
   );
 
   const editor = new Editor(sourcePane, {
-    onChange: (text) => opened === subject() && (draft.edit(text), showFile(), soon()),
+    onChange: (text) => opened === subject() && typed(text),
     onCursor: (line) => light(line, { reveal: true }),
     onHover: (line) => line !== hovered && light((hovered = line)),
   });
@@ -95,19 +112,37 @@ export function mount(section, choices) {
     if (cited.size) listing.highlight(isCited, true);
   }
 
+  function showAccess({ cited, addresses }, name) {
+    light(ownLine(cited), { reveal: true, from: listing });
+    listing.highlight((line, owner) => owner.name === name && addresses.includes(line.address), true);
+  }
+
+  /** Undoing a fix takes back the flags that came with it, and redoing it brings them again. */
+  function typed(text) {
+    draft.edit(text);
+    const side = fixed.findIndex((each) => each.subject === opened && each.text === text);
+    if (side >= 0 && draft.flags === fixed[1 - side].flags && fixed[0].text !== fixed[1].text) {
+      draft.change({ flags: fixed[side].flags });
+      controls.show(draft.language, draft.settings);
+    }
+    showFile();
+    soon();
+  }
+
   function applyFix(text, flags) {
+    const before = { text: editor.text, flags: draft.flags };
     draft.edit(text);
     draft.addFlags(flags);
+    fixed = [before, { text: text.replace(/\r\n?/g, "\n"), flags: draft.flags }].map((side) => ({ ...side, subject: opened }));
     controls.show(draft.language, draft.settings);
     showSource();
     editor.focus();
   }
 
-  function fixRow({ file, functions }) {
-    const isScalar = (loop) => loop.file === file && loop.timing && loop.facts.vectorized === false;
-    const lines = [...new Set(functions.flatMap(({ loops }) => loops.filter(isScalar).map(({ line }) => line)))];
-    const button = (line) => h("button", { onclick: (event) => offerFix(draft, line, event, applyFix) }, `Fix line ${line}…`);
-    return lines.length > 0 && h("div.fixable", h("span.faint", "Scalar loops"), lines.map(button));
+  function fixRow(answer) {
+    const subjects = fixableIn(answer, draft.language);
+    const button = (each) => h("button", { onclick: (event) => offerFix(draft, each, event, applyFix) }, `Fix ${each.label}…`);
+    return subjects.length > 0 && h("div.fixable", h("span.faint", subjects[0].line ? "Scalar loops" : "Spills or conflicts"), subjects.map(button));
   }
 
   function showRemarks(answer) {
@@ -119,7 +154,7 @@ export function mount(section, choices) {
     const hint = "Nothing to report. Write a comment such as “subfloor: not spills” above a function or a loop.";
     fill(
       remarks,
-      answer && C_FAMILY.includes(draft.language) && fixRow(answer),
+      answer && fixRow(answer),
       withoutRepeats(all).map((remark) => remarkRow(remark, goToRemark)),
       answer?.failure ? h("pre.said", inPageWords(answer.failure)) : answer && !all.length && h("p.empty", hint),
     );
@@ -139,6 +174,9 @@ export function mount(section, choices) {
       for (const each of [ptx, listing]) each.show([]);
       [study, ptxPane.hidden, command.textContent] = [null, true, ""];
     }
+    kernels.show(study?.kernels ?? [], draft.launch);
+    kernels.body.classList.toggle("is-old", isOld);
+    outputs.classList.toggle("has-ptx", !ptxPane.hidden);
     oldNote.hidden = !(isOld && study);
     for (const each of [ptx, listing]) each.element.classList.toggle("is-old", isOld);
     if (isOld) (editor.setBands([]), editor.highlight(null));
@@ -148,12 +186,12 @@ export function mount(section, choices) {
   function showStudy(answer) {
     const options = { home: answer.file, bands: bandsOf(answer.functions, answer.file) };
     study = { file: answer.file, bands: options.bands, subject: subject() };
+    study.kernels = answer.functions.map(({ name }, n) => ({ name, picture: answer.kernels[n] })).filter(({ picture }) => picture);
     const portable = answer.functions.map(({ name }, n) => ({ name, target: "ptx", listing: answer.ptx[n] }));
     const target = answer.functions[0]?.target ?? "";
     ptxPane.hidden = !answer.ptx.some((lines) => lines.length);
-    outputs.style.flexGrow = ptxPane.hidden ? 1.05 : 1.9;
     listingTitle.textContent = target.startsWith("sm_") ? "SASS" : "Listing";
-    syntax.select.hidden = /^(sm_|gfx|compute_|aarch64|arm|neoverse|cortex|apple)/.test(target);
+    syntax.select.hidden = /^(sm_|gfx|compute_|aarch64|arm|neoverse|cortex|apple|rv|riscv|sifive|spacemit)/.test(target);
     ptx.show(ptxPane.hidden ? [] : portable, options);
     listing.show(answer.functions, options);
     editor.setBands(options.bands);
@@ -162,7 +200,7 @@ export function mount(section, choices) {
       ? [`${plural(answer.left_out, "more function")} not shown: name the ones you want.`]
       : [];
     const none = answer.functions.length ? [] : ["No functions: static and inline ones have code only where used."];
-    command.title = command.textContent = [...more, ...none, [compiler, version, ...flags].join(" "), ...notes].join(
+    command.title = command.textContent = [...more, ...none, [compiler, version, ...flags].join(" "), ...notes.map(inPageWords)].join(
       "  ·  ",
     );
   }
@@ -179,7 +217,8 @@ export function mount(section, choices) {
     try {
       const answer = await ask("/api/study", request, { lane: "edit", clicked: draft.isClicked });
       banner.hidden = true;
-      if (!answer.failure) (showStudy(answer), draft.include(answer.included).catch(() => null));
+      draft.followed = answer.followed;
+      if (!answer.failure) showStudy(answer);
       setOld(!!answer.failure);
       showRemarks(answer);
       timing.textContent = `${Math.round(performance.now() - started)} ms`;
@@ -203,12 +242,14 @@ export function mount(section, choices) {
     // C and C++ take the same settings, except for the standard.
     if (isAlike && settings.every(([key]) => state.get(key, null) == null))
       state.set(Object.fromEntries(settings.map(([key, value]) => [key, value?.replace(/ ?-std=\S+/, "")])));
+    if (!C_FAMILY.includes(language.value)) draft.agreeToExample();
     show();
   }
 
   async function openFile() {
     const file = await pickFile();
     if (file?.language === null) go("library", { "library.file": file.path, "library.fn": null });
+    else if (/(^|\/)(Cargo\.toml|go\.mod)$/.test(file?.path)) go("project", { "project.file": file.path, "project.row": null });
     else if (file) go("edit", { file: file.path, lang: null });
   }
 
@@ -238,6 +279,7 @@ export function mount(section, choices) {
     controls.show(draft.language, draft.settings);
     [names.value, expectation.value, project.checked] = [state.get("fn"), state.get("expect"), !state.get("project")];
     showSource();
+    if (state.get("line")) (editor.goTo(Number(state.get("line"))), state.set({ line: null }));
   }
 
   addEventListener("keydown", (event) => {

@@ -63,7 +63,7 @@ export async function mount(section) {
 
   let editor = null;
   const listing = new Listing(listingPane, { label: "Listing", onHover: (line) => editor.highlight(line?.line ?? null) });
-  const close = h("button", { onclick: () => stopStepping() }, "Back to the lesson");
+  const close = h("button", { onclick: () => stopStepping(), title: "Back to the lesson" }, "Close");
   const closeListing = h("button", { onclick: () => showListing(null) }, "Hide");
   listingPane.prepend(h("div.pane-title", h("h2", "What it became"), h("span.spacer"), closeListing));
   textPane.append(listingPane);
@@ -187,11 +187,11 @@ export async function mount(section) {
       h("button", { "aria-current": name === current && "page", onclick: () => open(name), ...more }, sign, h("span.clip", title));
     const items = lessons.map(({ name, title, part, summary }, n) => {
       const sign = recall(name).isDone ? h("span.sign.done", { role: "img", "aria-label": "solved" }, "✓") : h("span.sign", String(n + 1));
-      return [part !== lessons[n - 1]?.part && h("h3", part), item(name, sign, title, { title: summary })];
+      return [part !== lessons[n - 1]?.part && h("h3", part), item(name, sign, title, { title: `${title}. ${summary}` })];
     });
     const done = lessons.filter(({ name }) => recall(name).isDone).length;
     const progress = h("div.progress", `${done} of ${lessons.length} solved`, h("progress", { value: done, max: lessons.length }));
-    fill(path, progress, items, h("h3", "Look up"), item(SHEET, h("span.sign", "≡"), "Cheat sheet"));
+    fill(path, progress, items, h("h3", "Look up"), item(SHEET, h("span.sign", "≡"), "Cheat sheet", { title: "Cheat sheet" }));
   }
 
   function show() {

@@ -17,6 +17,7 @@ import {
   textBox,
 } from "../dom.js";
 import { follower, stampOf } from "../follow.js";
+import { KernelPane } from "../kernel.js";
 import { Listing } from "../listing.js";
 import { pickFile } from "../picker.js";
 import { findingsOf, inOrder, remarkRow } from "../remarks.js";
@@ -25,6 +26,7 @@ import { state } from "../state.js";
 import { BUILT_IN, Table } from "../table.js";
 
 const MAX_FACTS = 3;
+const [LETTER, NAME_WIDTH] = [7.3, 250]; // Pixels.
 const get = (key, otherwise) => state.get(`library.${key}`, otherwise);
 const own = (changes) => Object.fromEntries(Object.entries(changes).map(([key, value]) => [`library.${key}`, value]));
 const set = (changes) => state.set(own(changes));
@@ -34,6 +36,7 @@ export async function mount(section, choices) {
   let table = null;
   let opening = null; // The path that `table` is, or is going to be, of.
   let stamp = null; // Of that file, even if it could not be opened.
+  let drawn = []; // The columns.
   let isFilling = false;
   let isAnchored = false; // The chosen row is kept in sight while the order settles, until the person scrolls.
   const refused = new Set();
@@ -44,19 +47,29 @@ export async function mount(section, choices) {
   const hasTargets = () => Object.keys(table.counts).length > 1;
   const hasFiles = () => table.files.some((file) => file !== table.files[0]);
   const filter = () => (refused.has(get("where")) ? "" : get("where"));
+  const launch = () => ({ block: get("block"), dynamic_shared: get("dynamic_shared") });
   const chosen = () => table?.numberAt({ fn: get("fn"), unit: get("unit"), nth: get("nth") }) ?? -1;
   function facts() {
     const usual = table.gpus.length ? "registers\nshared_bytes" : "instructions\nvector_bits";
     const all = [...get("facts", usual).split("\n"), filter(), sortedBy()];
     return [...new Set(all)].filter((name) => name && !BUILT_IN.includes(name)).slice(-MAX_FACTS);
   }
-  const columns = () => ["name", ...(hasFiles() ? ["library"] : []), ...(hasTargets() ? ["target"] : []), "bytes", ...facts()];
+  const widthOf = (column) => 16 + LETTER * Math.min(22, { library: table.longestFile, target: 7, bytes: 7 }[column] ?? column.length + 2);
+
+  /** Where room is short, names keep theirs: the columns that neither sort nor filter go, the least telling first. */
+  function columns() {
+    const all = [...(hasFiles() ? ["library"] : []), ...(hasTargets() ? ["target"] : []), "bytes", ...facts()];
+    const spare = ["bytes", ...facts().toReversed(), "library"].filter((column) => column !== sortedBy() && column !== filter());
+    const isTooWide = () => all.reduce((sum, column) => sum + widthOf(column), NAME_WIDTH) > rows.element.clientWidth;
+    for (const column of spare) if (all.includes(column) && isTooWide()) all.splice(all.indexOf(column), 1);
+    return ["name", ...all];
+  }
 
   const search = textBox("Search", {
-    placeholder: "words of a name; * for anything",
+    placeholder: "words; * for anything",
     oninput: () => narrow({ search: search.value }),
   });
-  const where = textBox("Only where", { placeholder: "a fact, such as: spills", onchange: filterBy });
+  const where = textBox("Only where", { placeholder: "such as spills", onchange: filterBy });
   const target = h("select", { "aria-label": "Target", onchange: () => narrow({ target: target.value }) });
   const sort = h("select", { "aria-label": "Sort by", onchange: chooseSort });
   const custom = textBox("Fact", { hidden: true, onchange: () => custom.value.trim() && sortBy(custom.value.trim()) });
@@ -70,18 +83,23 @@ export async function mount(section, choices) {
     height: 26,
     header,
     draw: drawEntry,
-    onMove: (index) => (set({ ...table.addressOf(table.order[index]), tab: null }), showDetailSoon()),
+    onMove: (index) => (set({ ...table.addressOf(table.order[index]), tab: get("tab") === "launch" ? "launch" : null }), showDetailSoon()),
     onEnter: () => listing.element.focus(),
   });
+  new ResizeObserver(() => table && String(columns()) !== String(drawn) && (drawHeader(), rows.redraw(), fillIn())).observe(rows.element);
   rows.element.addEventListener("scroll", debounced(fillIn, 60));
   for (const kind of ["wheel", "pointerdown", "keydown"]) section.addEventListener(kind, () => (isAnchored = false));
   const following = follower(async () => (await isOutdated()) && show());
 
   const tab = (name, title) =>
     h("button.quiet", { "data-tab": name, onclick: () => (set({ tab: name }), showDetail()) }, title);
-  const tabs = [tab("function", "Function"), tab("audit", "Audit")];
+  const tabs = [tab("function", "Function"), tab("launch", "Launch"), tab("audit", "Audit")];
   const about = h("div.scroll.about");
   const detail = h("div.down", about);
+  const kernels = new KernelPane(detail, {
+    onLaunch: (changes) => (set(changes), table.forget(), refused.clear(), (banner.hidden = true), narrow(), showDetail()),
+    onAccess: ({ addresses }) => listing.highlight((line) => addresses.includes(line.address), true),
+  });
   const listing = new Listing(detail);
   const audit = mountAudit(() => table);
   const side = h("div.pane.side", h("div.pane-title", tabs), detail, audit.element);
@@ -111,7 +129,7 @@ export async function mount(section, choices) {
         return h(`span.clip.${column}`, { role: "gridcell", title: value }, column === "name" ? table.shortName(table.order[index]) : value);
       return h(`span.${value ? "" : "faint"}`, { role: "gridcell" }, value === undefined ? "·" : shown(value));
     };
-    return h("div.entry", columns().map(cell));
+    return h("div.entry", drawn.map(cell));
   }
 
   function drawHeader() {
@@ -122,7 +140,9 @@ export async function mount(section, choices) {
       return h(`button.clip.${["name", "library", "target"].includes(column) ? column : ""}`, more, column);
     };
     const focused = [...header.children].indexOf(document.activeElement);
-    fill(header, columns().map(cell)).children[focused]?.focus();
+    drawn = columns();
+    rows.element.style.setProperty("--columns", ["minmax(0, 1fr)", ...drawn.slice(1).map((column) => `${widthOf(column)}px`)].join(" "));
+    fill(header, drawn.map(cell)).children[focused]?.focus();
     const kinds = [null, table.gpus.length && "GPU", table.gpus.length < Object.keys(table.counts).length && "CPU"];
     const known = choices.facts.filter(({ processor }) => kinds.includes(processor)).map(({ usage }) => usage);
     setOptions(sort, ["name", "bytes", ...known, ["", "an expression…"]], sortedBy());
@@ -156,8 +176,9 @@ export async function mount(section, choices) {
   function filterBy() {
     refused.delete(where.value.trim());
     banner.hidden = true;
-    narrow({ where: where.value.trim() || null });
+    set({ where: where.value.trim() || null });
     drawHeader();
+    narrow();
   }
 
   function chooseSort() {
@@ -183,7 +204,7 @@ export async function mount(section, choices) {
   /** The column that sorts comes first, for every match, since the rows in sight change until it is whole. */
   function wanted() {
     const inSight = [...rows.window.children].map((row) => table.order[row.dataset.index]);
-    const jobs = [...(filter() ? [[filter(), table.matching]] : []), [sortedBy(), table.order], ...facts().map((column) => [column, inSight])];
+    const jobs = [...(filter() ? [[filter(), table.matching]] : []), [sortedBy(), table.order], ...drawn.map((column) => [column, inSight])];
     return jobs
       .map(([column, numbers]) => [column, refused.has(column) ? [] : table.missing(column, numbers)])
       .find(([, n]) => n.length);
@@ -201,7 +222,7 @@ export async function mount(section, choices) {
         ? `Working out ${column}: ${done}. The list is not final; a search makes this quicker.`
         : "";
       functions.classList.toggle("is-busy", isSorting);
-      await table.fetch(column, numbers).catch((error) => (refused.add(column), complain(error)));
+      await table.fetch(column, numbers, launch()).catch((error) => (refused.add(column), complain(error)));
       if (table) isSorting ? arrange() : rows.redraw();
     }
     progress.textContent = "";
@@ -209,7 +230,7 @@ export async function mount(section, choices) {
     isFilling = false;
   }
 
-  function showFunction(report, origin) {
+  function showFunction({ function: report, kernel }, origin) {
     const kind = table.gpus.includes(report.target) ? "GPU" : "CPU";
     const known = choices.facts.filter(({ name, processor }) => name in report.facts && (processor ?? kind) === kind);
     const fact = ({ name, meaning }) =>
@@ -218,9 +239,12 @@ export async function mount(section, choices) {
       listing.highlight((line) => remark.instructions.some((cited) => cited.address === line.address), true);
     fill(
       about,
-      h("header", h("h3.mono", report.name), h("p.faint.clip", origin), h("div.facts", known.map(fact))),
+      h("header", h("h3.mono", report.name), h("p.faint.clip", origin)),
       inOrder(findingsOf(report)).map((remark) => remarkRow({ ...remark, owner: null }, reveal)),
+      h("div.facts", known.map(fact)),
     );
+    kernels.show(kernel ? [{ name: report.name, picture: kernel }] : [], launch());
+    about.hidden = !!kernel && get("tab") === "launch";
     listing.element.hidden = false;
     listing.highlight(null);
     listing.show([report], { withSource: true });
@@ -231,26 +255,33 @@ export async function mount(section, choices) {
   async function showDetail() {
     if (!table) return;
     const isAudit = get("tab") === "audit";
-    for (const each of tabs) each.ariaPressed = (each.dataset.tab === "audit") === isAudit;
+    const front = tabs.find((each) => each.dataset.tab === get("tab")) ?? tabs[0];
+    for (const each of tabs) each.ariaPressed = each === front;
+    tabs[1].hidden = !table.gpus.length;
+    detail.classList.toggle("shows-launch", front === tabs[1]);
     [detail.hidden, audit.element.hidden] = [isAudit, !isAudit];
     if (isAudit) return audit.show();
     const [asked, number] = [table, chosen()];
     if (number < 0) {
+      about.hidden = false;
+      kernels.show([], launch());
       listing.element.hidden = true;
       const gone = get("fn") && `${get("fn")} is not in this build. `;
       return fill(about, h("p.empty", gone, "Choose a function to see its facts and its listing."));
     }
+    set(table.addressOf(number));
     detail.classList.add("is-busy");
     try {
       const report = await ask(
         "/api/library/function",
-        { path: table.path, stamp: table.stamp, number },
+        { path: table.path, stamp: table.stamp, number, ...launch() },
         { lane: "function" },
       );
       if (asked === table) showFunction(report, table.originOf(number));
     } catch (error) {
       if (error.isStale) return;
-      listing.element.hidden = true;
+      [listing.element.hidden, about.hidden] = [true, false];
+      kernels.show([], launch());
       fill(about, h("p.empty", mark("bad"), " ", error.message));
     }
     detail.classList.remove("is-busy");
@@ -259,7 +290,7 @@ export async function mount(section, choices) {
   async function openFile() {
     const file = await pickFile(({ language }) => !language);
     if (!file) return;
-    const fresh = { search: null, where: null, target: null, sort: null, order: null, facts: null, fn: null };
+    const fresh = { search: null, where: null, target: null, sort: null, order: null, facts: null, fn: null, block: null, dynamic_shared: null };
     if (file.path !== path()) state.visit(own({ file: file.path, ...fresh }));
     opening = null;
     show();

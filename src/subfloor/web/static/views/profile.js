@@ -1,7 +1,7 @@
 // Profile: a program's hot loops, with their heat and hazards on the listing.
 
 import { ask, run, stop } from "../api.js";
-import { addStyles, field, fill, h, mark, number, plural, prose, setOptions, splitter, textBox } from "../dom.js";
+import { addStyles, field, fill, h, mark, meter, number, percent, plural, prose, setOptions, splitter, textBox, told } from "../dom.js";
 import { follower, stampOf } from "../follow.js";
 import { Listing } from "../listing.js";
 import { state } from "../state.js";
@@ -11,18 +11,11 @@ const TONES = { hazards: "bad", healthy: "good", bound: "warning", unknown: "unk
 const SECONDS = ["2", "10", "30", "60"];
 const FUNCTIONS = 12;
 
-const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const baseName = (path) => path.split("/").at(-1);
 
 function placeOf(loop) {
   const where = loop.file ? `${baseName(loop.file)}:${loop.line}` : `${baseName(loop.module)} ${loop.address}`;
   return loop.is_loop ? `loop at ${where}` : `outside its loops, ${where}`;
-}
-
-function meter(share) {
-  const bar = h("i");
-  bar.style.width = percent(share, 1);
-  return h("span.meter", bar);
 }
 
 export async function mount(section) {
@@ -78,11 +71,11 @@ export async function mount(section) {
     const hazard = ({ kind, share, basis, evidence, remedy, instructions }) => {
       const onclick = () => listing.highlight((line) => instructions.some(({ address }) => address === line.address), true);
       const heading = h("p", h("b", kind), h("span.faint", `  about ${percent(share)} of its time, ${basis}`));
-      return h("button.remark", { onclick }, mark("bad"), h("div", heading, h("p", prose(evidence)), remedy && h("p.remedy", prose(remedy))));
+      return h("button.remark", { onclick }, mark("bad"), h("div", heading, h("p", told(evidence)), remedy && h("p.remedy", told(remedy))));
     };
     const figures = [plural(loop.samples, "sample"), loop.cycles && `${number(Number(loop.cycles.toPrecision(3)))} cycles a trip`, ...Object.entries(loop.counters).map(([name, count]) => `${number(count)} ${name}`)];
     fill(title, h("b.mono.clip", loop.function), h("span.faint.clip.spacer", placeOf(loop)), h("span.faint", figures.filter(Boolean).join(" · ")));
-    fill(verdict, loop.hazards.map(hazard), loop.summary && h("div.remark", mark(TONES[loop.verdict]), h("div", prose(loop.summary))));
+    fill(verdict, loop.hazards.map(hazard), loop.summary && h("div.remark", mark(TONES[loop.verdict]), h("div", told(loop.summary))));
     listing.highlight(null);
     listing.show([{ name: loop.function, listing: loop.listing }], { withSource: true });
     // Bring the hottest instruction into sight, without marking it.
@@ -113,7 +106,7 @@ export async function mount(section) {
     const output = (report.stdout ?? "") + (report.stderr ?? "");
     fill(
       list,
-      report.notes.map((note) => h("div.remark", mark("warning"), h("div", prose(note)))),
+      report.notes.map((note) => h("div.remark", mark("warning"), h("div", told(note)))),
       report.loops.map(loopRow),
       report.functions.length > 0 && [h("h3", "Functions"), report.functions.slice(0, FUNCTIONS).map(named)],
       output && [h("h3", "Output"), h("pre.said", output.slice(-5000))],

@@ -3,7 +3,7 @@
 import { ask, run, stop } from "../api.js";
 import { addStyles, field, fill, h, prose, setOptions, splitter, textBox } from "../dom.js";
 import { Editor } from "../editor.js";
-import { follower, stampOf } from "../follow.js";
+import { follower, isOutdated, stampOf } from "../follow.js";
 import { pickFile } from "../picker.js";
 import { state } from "../state.js";
 import { keep, kept } from "./kept.js";
@@ -76,6 +76,7 @@ const RUNNABLE = { nasm: "nasm", assembler: "gnu", "assembler-with-cpp": "gnu", 
 export async function mount(section) {
   await addStyles("/static/views/lab.css");
   let saved = null; // The file, as it was last read.
+  let followed = null; // The files that the trace in sight was built from.
   const kindName = () => (Object.hasOwn(KINDS, state.get("step.lang")) ? state.get("step.lang") : "nasm");
   const kind = () => KINDS[kindName()];
   const path = () => state.get("step.file");
@@ -88,7 +89,7 @@ export async function mount(section) {
   const change = (changes) => (state.set({ ...changes, "step.at": null }), present(null));
   const language = h("select", { "aria-label": "Language", onchange: changeLanguage });
   const flags = textBox("Flags", { placeholder: "none", oninput: () => change({ "step.flags": flags.value }) });
-  const stdin = textBox("Input", { placeholder: "standard input; \\n ends a line", oninput: () => change({ "step.stdin": stdin.value }) });
+  const stdin = textBox("Input", { placeholder: "\\n ends a line", oninput: () => change({ "step.stdin": stdin.value }) });
   const fields = [field("Flags", flags), field("Input", stdin)];
   for (const each of fields) each.classList.add("wide");
   const banner = h("div.banner.bad.failure", { role: "alert", hidden: true });
@@ -101,11 +102,13 @@ export async function mount(section) {
     h("p", "Run starts this code on your machine and records every instruction. You then move through the record with ← and →."),
     h("p", prose("It begins at `_start` or `main`, or else at the first line. A few bare instructions are enough.")),
   );
+  const outdated = h("p.chip.warning.outdated", { hidden: true }, "A file that it includes has changed since the last run.");
+  invitation.append(outdated);
   const machinePane = h("div.pane", invitation);
   machinePane.style.flexGrow = 1.3;
   const body = h("div.across", sourcePane, splitter(), machinePane);
   const stopButton = h("button", { onclick: () => (stop("step"), setRunning(false)), hidden: true }, "Stop");
-  const following = follower(async () => path() && (await stampOf(path())) !== (saved?.stamp ?? "") && show());
+  const following = follower(look);
   const controls = [stopButton, h("button", { onclick: openFile }, "Open…"), field("Language", language), fields];
   fill(section, h("div.toolbar", h("button.primary", { onclick: start, title: "Ctrl+Enter" }, "Run"), controls), banner, body);
 
@@ -113,8 +116,14 @@ export async function mount(section) {
   const stepper = new Stepper(machinePane, editor, { onMove: (at) => state.set({ "step.at": at || null }) });
 
   function present(traced) {
-    invitation.hidden = !!traced;
+    [followed, invitation.hidden, outdated.hidden] = [traced?.followed, !!traced, true];
     stepper.show(traced, Number(state.get("step.at")));
+  }
+
+  async function look() {
+    const seen = followed;
+    if (path() && (await stampOf(path())) !== (saved?.stamp ?? "")) return show();
+    if ((await isOutdated(seen)) && seen === followed) (present(null), (outdated.hidden = false));
   }
 
   function setRunning(isRunning) {
@@ -181,7 +190,10 @@ export async function mount(section) {
     [flags.value, stdin.value] = [state.get("step.flags", kind().flags ?? ""), state.get("step.stdin")];
     await read();
     showFile();
-    present(kept("step", request()));
+    const last = kept("step", request());
+    const isOld = await isOutdated(last?.followed).catch(() => true);
+    present(isOld ? null : kept("step", request()));
+    outdated.hidden = !isOld;
   }
 
   return { show, hide: following.stop };

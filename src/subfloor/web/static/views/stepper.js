@@ -1,6 +1,6 @@
 // Moving through a trace, beside an editor that holds its source. Step and Learn each have one.
 
-import { fill, h, mark, number, prose } from "../dom.js";
+import { fill, h, mark, number, told } from "../dom.js";
 import { instruction } from "../listing.js";
 import { callText, machineAt, meaning } from "./machine.js";
 
@@ -106,7 +106,7 @@ export class Stepper {
     const title = ending.kind === "crash" && h("b", `Crashed with ${ending.signal}. `);
     const isSupplied = ending.kind === "crash" && ending.place?.line > this.ownLines;
     const cause = ending.signal === "SIGILL" ? "It ran past its last line. A function has to end with `ret`." : this.pitfall;
-    const message = prose((isSupplied && cause) || ending.message);
+    const message = told((isSupplied && cause) || ending.message);
     const cut = `Only the first ${number(steps.length)} steps were recorded, and then it ran on.`;
     const lead = at > steps.length ? `${cut} This is how it ended.` : "Nothing has run yet. Press → to step.";
     this.slider.value = at;
@@ -116,7 +116,7 @@ export class Stepper {
       last ? this.#said("Ran", last, effect) : h("div.faint", lead),
       !next && !isOver && h("div.faint", `${cut} Press → to see how it ended.`),
       next && this.#said("Next", next, ""),
-      isOver && h(`div.ending.${tone}`, { role: "alert" }, mark(tone), h("div", title, message, warned, trace.notes.map((note) => h("p", prose(note))))),
+      isOver && h(`div.ending.${tone}`, { role: "alert" }, mark(tone), h("div", title, message, warned, trace.notes.map((note) => h("p", told(note))))),
     );
     fill(this.machine, machineAt(trace, at, this.#types, (key, type) => this.#retype(key, type)));
     const blamed = isOver && isBad ? this.#lineOf(isSupplied ? steps.findLast((step) => this.#lineOf(step)) : ending.place) : null;
