@@ -389,6 +389,8 @@ def test_wrong_requests(cli, write, tmp_path):
     (tmp_path / "empty").mkdir()
     assert_refused(cli("survey", "empty"), "compile_commands.json")
     assert_refused(cli("survey", write("a.c", SUM), "--top", "0"), "--top")
+    write("two/a.c", SUM), write("two/b.c", SUM)
+    assert "could be read" not in cli("survey", "two", "--target", "aarch64,x86-64").err
     assert_refused(cli("survey", "a.c", "--run", "./missing"), "could not start")
     assert_refused(cli("survey", "a.c", "--profile", "a.c"), "neither a perf.data")
     assert_refused(cli("survey", write("db.json", "[]")), "lists no file")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
+from subfloor.arch import parse_target
 from subfloor.facts.evidence import shown_path
 from subfloor.facts.registry import Value
 from subfloor.features.survey.copies import Copy
@@ -162,6 +163,8 @@ def _heat_notes(samples: "Samples", further: Sequence[Copy], inside: float) -> I
 def survey(request: SurveyRequest) -> SurveyReport:
     """Rank every loop and kernel of a library, wheel, build folder or source file by the speed that it loses."""
     given = request.input
+    if given.target:  # Once, and not for each file.
+        parse_target(given.target)
     project, measured = discover(given), _measure(request)
     reads = read_all(project.parts, request.all)
     unread = [part for read in reads for part in read.found.unread]
