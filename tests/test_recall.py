@@ -12,7 +12,7 @@ from subfloor.facts import sweep
 from subfloor.facts.sweep.shelf import unpack
 from subfloor.host import parallel
 from subfloor.loading.nvidia import CubinUnit
-from subfloor.model.program import Input
+from subfloor.model.program import Function, Input
 from subfloor.operations import inspect
 from subfloor.operations.check import CheckRequest, check
 
@@ -40,7 +40,7 @@ def analysed(monkeypatch, tmp_path):
     names, original = [], recovery.Control.__init__
 
     def noting(self, function, *rest):
-        names.append(function.symbol)
+        names.append(Function(*function).symbol)  # To ask the function itself would tie its answers to its name.
         original(self, function, *rest)
 
     monkeypatch.setattr(recovery.Control, "__init__", noting)
@@ -85,6 +85,19 @@ def test_only_what_changed_is_analysed_again(ask, write, run, gcc):
     build()
     again = {name for name in ask("inspect", "--json")[1] if re.fullmatch(r"f\d", name)}
     assert "f1" in again and len(again) <= 3
+
+
+def test_equal_functions_are_analysed_once_unless_their_names_matter(ask, write, run):
+    def functions(names, body):
+        return "".join(f".globl {n}; .type {n}, @function; {n}: {body}; .size {n}, .-{n}\n" for n in names)
+
+    sound = functions(["a", "b", "_start", "c"], "1: dec %edi; jnz 1b; ret")
+    broken = functions(["d", "OUTLINED_1", "e"], "xor %ebx, %ebx; ret")
+    run("gcc", "-shared", "-nostdlib", write("a.s", sound + broken), "-o", "a.so")
+    out, analysed = ask("inspect", "--json")
+    verdicts = {function["name"]: function["facts"]["abi_ok"] for function in json.loads(out)["functions"]}
+    assert verdicts == {"a": True, "b": True, "_start": False, "c": True, "d": False, "OUTLINED_1": None, "e": False}
+    assert len(analysed & {"a", "b", "c"}) == 1
 
 
 @pytest.mark.parametrize("seed", range(4))

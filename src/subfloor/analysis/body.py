@@ -20,7 +20,6 @@ from subfloor.analysis.source.sources import Sources
 from subfloor.analysis.stack.frame import Frame, Spills
 from subfloor.analysis.stack.pressure import Touch
 from subfloor.analysis.values.nodes import Node, Slot
-from subfloor.model import cython
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
 from subfloor.model.grouping import grouped
@@ -116,7 +115,7 @@ class Body:
     @cached_property
     def language(self) -> Literal["", "cython", "fortran", "go", "numba"]:
         """Of those whose users need advice in other terms than C's."""
-        if any(map(cython.SYMBOL.search, self.function.symbols)):
+        if self.function.name_traits.is_cython:
             return "cython"
         if self.function.target.is_gpu:
             return ""
@@ -124,7 +123,7 @@ class Body:
             return "go"
         if "Numba" in self.debug.producer:
             return "numba"
-        return "fortran" if "Fortran" in self.debug.producer or "_MOD_" in self.function.symbol else ""
+        return "fortran" if "Fortran" in self.debug.producer or self.function.name_traits.is_in_fortran_module else ""
 
     @cached_property
     def stated_convention(self) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from subfloor.model import cython
 from subfloor.model.debug import Debug
 from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.gpu import Emulation, Issue, Loadable, Threads, Warp
 from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Unplaced, Work
 from subfloor.model.launch import Launch, Shape
-from subfloor.model.names import demangle, short_name
+from subfloor.model.names import DOT, demangle, short_name
 from subfloor.model.target import Target
 
 
@@ -109,6 +110,15 @@ class Resources(NamedTuple):
     required_block: Shape | None = None
 
 
+class NameTraits(NamedTuple):
+    """What a function's names say of its kind. Code that asks only this has one answer for all equal functions."""
+
+    is_start: bool
+    may_be_go: bool
+    is_cython: bool
+    is_in_fortran_module: bool
+
+
 class Function(NamedTuple):
     unit: "Unit"
     symbols: tuple[str, ...]  # The preferred one first; a made-up one where the file has none.
@@ -130,6 +140,11 @@ class Function(NamedTuple):
     @property
     def short_name(self) -> str:
         return short_name(self.symbol)
+
+    @property
+    def name_traits(self) -> NameTraits:
+        is_cython = any(map(cython.SYMBOL.search, self.symbols))
+        return NameTraits("_start" in self.symbols, DOT in self.symbol, is_cython, "_MOD_" in self.symbol)
 
     @property
     def target(self) -> Target:

@@ -118,23 +118,28 @@ def _loops(selector: Selector, scope: Scope) -> _Loops:
 def describe(selector: Selector, scope: Scope, syntax: str | None = None, explain: bool = False) -> FunctionReport:
     loops = _loops(selector, scope)
     simulate([trip for _, trip in loops if trip])
-    return _function_report(scope, loops, syntax, explain)
+    return _named(_function_report(scope, loops, syntax, explain), scope.function)
 
 
 def describe_quickly(selector: Selector, scope: Scope, syntax: str) -> FunctionReport:
     """With an explained listing, and without llvm-mca, which takes longer to start than a small file to compile."""
-    return _function_report(scope, _loops(selector, scope), syntax, True)
+    return _named(_function_report(scope, _loops(selector, scope), syntax, True), scope.function)
+
+
+def _named(report: FunctionReport, function: Function) -> FunctionReport:
+    return report._replace(name=function.name, symbol=function.symbol)
 
 
 def _function_report(scope: Scope, loops: _Loops, syntax: str | None, explain: bool) -> FunctionReport:
+    """Without its names, so that it serves every function of the same code."""
     body, function = scope.body, scope.function
     findings = [] if scope.line else about_function(scope, [loop.main for loop, _ in loops if loop.main])
     reports = [_loop_report(*loop) for loop in loops]
     place = body.location
     lines = with_chains(list(listing(scope, syntax)), [r.timing for r in reports if r.timing]) if syntax else None
     return FunctionReport(
-        function.name,
-        function.symbol,
+        "",
+        "",
         function.target.name,
         place and shown_path(body.sources.real(place.file)),
         place and place.line,
@@ -165,8 +170,7 @@ def _moved(described: _Described, scope: Scope, move: "Move") -> _Described:
         )
         for loop in report.loops
     ]
-    name, symbol, findings = scope.function.name, scope.function.symbol, mover.findings(report.findings)
-    return _Described(report._replace(name=name, symbol=symbol, findings=findings, loops=loops), "")
+    return _Described(report._replace(findings=mover.findings(report.findings), loops=loops), "")
 
 
 def _recalled(selector: Selector, functions: Sequence[Function], request: InspectRequest) -> list[_Described]:
@@ -202,4 +206,4 @@ def inspect(request: InspectRequest) -> InspectReport:
     else:
         read, described = functions, _recalled(selector, functions, request)
     unread += [not_decoded(f, reason) for f, (_, reason) in zip(read, described, strict=True) if reason]
-    return report._replace(functions=[function for function, _ in described])
+    return report._replace(functions=[_named(found.report, f) for f, found in zip(read, described, strict=True)])

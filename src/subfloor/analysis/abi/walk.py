@@ -99,7 +99,7 @@ class Walk:
     def __init__(self, body: Body, is_written: Callable[[Body], bool], convention: Convention) -> None:
         self.root, self.unit, self.convention = body, body.unit, convention
         self.is_written = is_written  # By hand, so that it may have conventions of its own.
-        self.rules = Rules(self.convention, "_start" in body.function.symbols)
+        self.rules = Rules(self.convention, body.function.name_traits.is_start)
         self.events: list[Event] = []
         self.code = Code(body)
         self._cases = Cases(self.code)

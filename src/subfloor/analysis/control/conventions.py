@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from subfloor.analysis.source.sources import Sources
 from subfloor.model.debug import Debug, Location
 from subfloor.model.instruction import Convention, Form
-from subfloor.model.names import DOT, bare_name
+from subfloor.model.names import bare_name
 from subfloor.model.program import Function
 
 _ATTRIBUTE = re.compile(r"\b(?:__)?(ms|sysv)_abi(?:__)?\b")
@@ -19,7 +19,7 @@ _MAX_MACROS = 8  # One within another.
 
 def stated_convention(function: Function, debug: Debug, sources: Sources, forms: Callable[[], Iterable[Form]]) -> str:
     """Its name among those of the instruction set; empty for the platform's."""
-    if DOT in function.symbol and function.unit.holds_go:
+    if function.name_traits.may_be_go and function.unit.holds_go:
         return "go"
     if function.unit.has_variant_convention(function.entry):
         return "scalable" if any(form.is_scalable for form in forms()) else "vector"

@@ -52,7 +52,7 @@ class Control:
         self._read_tables: dict[Table, Sequence[int]] = {}
         self._dispatchers: set[int] = set()
         self._link_direct()
-        self._growing = self._cut_stack_growth() if DOT in function.symbol else set()
+        self._growing = self._cut_stack_growth() if function.name_traits.may_be_go else set()
         self._link_landing_pads()
         self._cut_after_calls()
         self._rebuild()

@@ -28,15 +28,14 @@ class Places(NamedTuple):
 
 
 def fingerprint(function: Function) -> tuple[str, Places] | None:
-    """The same for the same code under the same names, wherever it lies."""
+    """The same for the same code, wherever it lies and whatever it is called."""
     unplaced = function.unit.unplaced(function)
     if unplaced is None:
         return None
     places, first = Places(function.parts, unplaced.references), dict[int, int]()
     pattern = [places.within(address) or first.setdefault(address, len(first)) for address in places.references]
-    names = function.symbols if function.named else ()
-    traits = function._replace(symbols=names, parts=())[1:], [*map(len, function.parts)], function.target.name
-    return cache.key(repr((traits, pattern)), unplaced.code), places
+    traits = function._replace(symbols=(), parts=())[1:], [*map(len, function.parts)], function.target.name
+    return cache.key(repr((traits, function.name_traits, pattern)), unplaced.code), places
 
 
 class Move:

@@ -1,4 +1,4 @@
-"""All that an analysis asks of a unit beyond a function's own bytes, noted so that it can be asked again.
+"""All that an analysis asks beyond a function's own bytes, noted so that it can be asked again.
 
 Noting is by watching, so a new question of a unit needs no care here: unless it is about this function or an address,
 and has a plain answer, it ties the result to the very same file.
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from subfloor.facts.sweep.places import Move, Moved, Places
 from subfloor.model.debug import Debug
 from subfloor.model.instruction import Convention
-from subfloor.model.program import Function, Unit
+from subfloor.model.program import Function, NameTraits, Unit
 
 # The fingerprint settles these.
 _OF_THE_BYTES = frozenset({"decode", "census", "find", "undecoded", "target"})
@@ -27,6 +27,8 @@ class Read(NamedTuple):
     address: int | None = None  # The first argument; None where that is the function.
     rest: tuple[object, ...] = ()
 
+
+_NAMES = Read("the function's own names")
 
 Reads = dict[Read, bytes]
 """With a digest of each answer."""
@@ -100,6 +102,10 @@ class Watch:
         except _Unplain:
             self.reads = None
 
+    def note_names(self) -> None:
+        if type(self._unit) is not self._kind:
+            self.note(_NAMES, _names(self._function))
+
     def call(self, name: str, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         before = type(self._unit)
         self.pause()
@@ -118,6 +124,24 @@ class Watch:
             raise
         finally:
             self._unit.__class__ = before
+
+
+def _names(function: Function) -> tuple[str, ...]:
+    return Function(*function).symbols if function.named else ()
+
+
+class _WatchedFunction(Function):
+    __slots__ = ()
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        object.__getattribute__(self.unit, "_watch").note_names()
+        return Function(*self).symbols
+
+    @property
+    def name_traits(self) -> NameTraits:
+        """The fingerprint holds it."""
+        return Function(*self).name_traits
 
 
 def _is_rich(argument: object) -> bool:
@@ -147,10 +171,12 @@ def _watched(kind: type[Unit]) -> type[Unit]:
 @contextmanager
 def watching(function: Function, places: Places) -> Iterator[Watch]:
     watch = vars(function.unit)["_watch"] = Watch(function, places)
+    function.__class__ = _WatchedFunction
     watch.resume()
     try:
         yield watch
     finally:
+        function.__class__ = Function
         watch.pause()
 
 
@@ -162,7 +188,7 @@ def asked_again(reads: Reads, function: Function, places: Places, move: Move) ->
     try:
         for old, digest in reads.items():
             read = old if old.address is None else old._replace(address=move(old.address))
-            value = getattr(function.unit, read.name)
+            value: Any = _names(function) if read == _NAMES else getattr(function.unit, read.name)
             if read.is_call:
                 value = value(function if read.address is None else read.address, *read.rest)
             if found.setdefault(read, _digest(read, value, places)) != digest:

@@ -38,7 +38,7 @@ class _Recall:
         return entry is not None and self._topics.keys() <= entry.answers.keys()
 
     def _carried_over(self, function: Function, key: str, places: Places) -> Entry | None:
-        for entry in self.shelf.of_same_code(key):
+        for entry in self.shelf.of_same_code(key, function.symbol):
             old, before = unpack(entry.grounds)
             move = Move(old, places)
             if (reads := asked_again(before, function, places, move)) is None:
@@ -50,7 +50,7 @@ class _Recall:
                     answers[name] = pack(self._topics[name].moved(unpack(entry.answers[name]), scope, move))
                 except Moved:
                     continue
-            return Entry(answers, entry.sources, key, pack((places, reads)))
+            return Entry(answers, entry.sources, key, pack((places, reads)), function.symbol)
         return None
 
     def completed(self, function: Function) -> tuple[Entry, bool]:
@@ -69,7 +69,7 @@ class _Recall:
         entry = Entry(answers, self.shelf.digests(sorted(sources.consulted)))
         if watch and watch.reads is not None and (not known or known.fingerprint):
             reads: Reads = (unpack(known.grounds)[1] if known else {}) | watch.reads
-            entry = entry._replace(fingerprint=key, grounds=pack((places, reads)))
+            entry = entry._replace(fingerprint=key, grounds=pack((places, reads)), symbol=function.symbol)
             self.shelf.offer(entry)
         return entry, not function.unit.failure
 

@@ -4,7 +4,7 @@ import importlib.util
 import io
 import os
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from subfloor import version
 from subfloor.analysis.source.sources import Sources
 from subfloor.host import cache as files
 from subfloor.host.tools import identity
+from subfloor.model.grouping import grouped
 from subfloor.model.program import Function, Program, Unit
 
 _LIBRARIES = ("capstone", "iced_x86", "pydemumble")
@@ -23,6 +24,7 @@ class Entry(NamedTuple):
     sources: dict[str, str]  # A digest of each file of source that was looked for.
     fingerprint: str = ""  # Empty where the answers hold only for the very same file.
     grounds: bytes = b""  # The function's places and reads, packed.
+    symbol: str = ""
 
 
 class _Records(pickle.Unpickler):
@@ -99,19 +101,20 @@ class Shelf:
         return entry if entry and self._is_fresh(entry) else None
 
     @cached_property
-    def _by_fingerprint(self) -> dict[str, list[Entry]]:
-        found: dict[str, list[Entry]] = {}
-        for entry in self._entries.values():
-            found.setdefault(entry.fingerprint, []).append(entry)
-        return found
+    def _by_fingerprint(self) -> dict[tuple[str, str], list[Entry]]:
+        """Each with its symbol, and with none."""
+        entries = self._entries.values()
+        return grouped(((entry.fingerprint, symbol), entry) for entry in entries for symbol in (entry.symbol, ""))
 
-    def of_same_code(self, fingerprint: str) -> list[Entry]:
-        """The latest few. What they read is yet to be compared."""
-        return list(filter(self._is_fresh, self._by_fingerprint.get(fingerprint, [])[: -_BUILDS_KEPT - 1 : -1]))
+    def of_same_code(self, fingerprint: str, symbol: str) -> Iterator[Entry]:
+        """The latest few of that name, and then of any. What they read is yet to be compared."""
+        for name in (symbol, ""):
+            latest = self._by_fingerprint.get((fingerprint, name), [])[: -_BUILDS_KEPT - 1 : -1]
+            yield from filter(self._is_fresh, latest)
 
     def offer(self, entry: Entry) -> None:
         """For functions of the same code that come later in this run."""
-        self._by_fingerprint.setdefault(entry.fingerprint, []).append(entry)
+        self._by_fingerprint.setdefault((entry.fingerprint, ""), []).append(entry)
 
     def save(self, entries: Mapping[Function, Entry]) -> None:
         """Of two runs at once, the later one's is kept."""

@@ -23,7 +23,7 @@ _MAX_SLIPS = 5
 
 def about_convention(scope: Scope) -> Iterator[Finding]:
     """A breach is worth saying of any code; the rest only of what a person wrote."""
-    is_written, is_start = is_hand_written(scope.body, scope.build), "_start" in scope.function.symbols
+    is_written, is_start = is_hand_written(scope.body, scope.build), scope.function.name_traits.is_start
     abi, upper = ask(scope, "abi_ok"), ask(scope, "upper_clean")
     end = open_end(scope) if is_written and not abi.value else None
     if end and not is_start and scope.function.named:
@@ -62,7 +62,7 @@ def about_file(program: Program, sources: Sources) -> list[Finding]:
     if not isinstance(image, ElfObject) or (image.producer and not build):
         return []
     is_nasm = bool(build and build.compiler == "nasm")
-    start = next((f for f in (*unit.functions, *unit.labels) if "_start" in f.symbols), None)
+    start = next((f for f in (*unit.functions, *unit.labels) if f.name_traits.is_start), None)
     idioms = unit.convention.idioms
     found = list(_syntax(program, is_nasm)) if idioms.has_two_syntaxes else []
     if start and (end := open_end(scope := Scope(Body(start, sources), build))):
