@@ -231,6 +231,24 @@ def test_a_remedy_must_suit_every_instance(cli, write):
     assert "fission" not in str(fix(cli, "b.cpp")[1]["fixes"])
 
 
+def test_the_cause_is_that_of_the_instance_in_question(cli, write):
+    text = """int far(int); static int near(int x) { return x + 1; }
+template <int (*step)(int)> static void each(int *a, int n) {
+    constexpr auto same = step;
+    for (int i = 0; i < n; i++) a[i] = same(a[i]);
+}
+int other(int);
+void f(int *a, int n) { each<far>(a, n); }
+void g(int *a, int n) { each<other>(a, n); each<near>(a, n); }
+"""
+    write("a.cpp", text)
+    for name, callee in (("f", "far"), ("g", "other")):
+        assert (
+            f"It calls `{callee}`, which is defined elsewhere."
+            in fix(cli, "a.cpp", "-f", name)[1]["attempts"][0]["cause"]
+        )
+
+
 def test_a_flag_does_not_change_how_other_functions_round(cli, write):
     dot = SUM.replace("sum += x[i]; /* größe */", "sum += x[i] * x[i];")
     write("a.c", f"void up(int *a, int n) {{\nfor (int i = 0; i < n; i++) a[i] += 3;\n}}\n{dot}\n")

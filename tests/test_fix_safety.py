@@ -22,6 +22,7 @@ PRELUDE = """typedef unsigned long size_t; typedef int __attribute__((may_alias)
 struct s { int n, step; unsigned bits : 3, whole; int *p; }; struct pair { int x, y; };
 int *next(void); void keep(struct s *, int *); int g, lanes, other;
 static int twice(int x) { return x + x; } static int wide(char x) { return sizeof(x); }
+static int wrapped(void) { return *next(); }
 #define HIDDEN lanes
 """
 ARRAYS = "int *__restrict a, int *__restrict b, int *__restrict c, int n"
@@ -156,6 +157,19 @@ def test_a_new_name_captures_nothing_in_a_macro():
 def test_a_cause_says_only_what_the_source_shows(parameters, body, said, false):
     sentences = " ".join(cause.sentence for cause in causes(site(parameters, body).loop, SETTINGS, ()))
     assert said in sentences and false not in sentences
+
+
+@pytest.mark.parametrize(
+    ("called", "said"),
+    [
+        (["a function pointer"], "the indirect call `hook(i)`"),
+        (["next"], "It calls `next`, which is defined elsewhere"),
+    ],
+)
+def test_a_call_is_blamed_only_if_the_code_makes_it(called, said):
+    found = site("int *a, int (*hook)(int), int n", f"{EACH} a[i] = hook(i) + wrapped();")
+    first, *others = (cause.sentence for cause in causes(found.loop, SETTINGS, called))
+    assert said in first and not any("call" in sentence for sentence in others)
 
 
 FORTRAN = """module m

@@ -9,7 +9,7 @@ from subfloor.facts.registry import GLOB, Observed, fact
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import Unknown, suggestion
 from subfloor.model.instruction import Flow, Work
-from subfloor.model.names import Pattern, short_name
+from subfloor.model.names import THROUGH_POINTER, Pattern, short_name
 from subfloor.model.wording import listed, plural
 
 
@@ -65,7 +65,7 @@ def callee_name(scope: Scope, call: Call) -> str:
     if call.names:
         return short_name(call.names[0])
     targets = scope.body.code[call.at].targets
-    return (scope.function.unit.describe(targets[0]) or hex(targets[0])) if targets else "a function pointer"
+    return (scope.function.unit.describe(targets[0]) or hex(targets[0])) if targets else THROUGH_POINTER
 
 
 @fact(int, worse="higher")

@@ -53,11 +53,11 @@ def cause_at(build: Build, place: Location, symbol: str, called: Sequence[str]) 
         from subfloor.analysis.source.c.settings import settings_of
 
         with suppress(Unknown, SubfloorError, RecursionError):
-            instances = _parsed(build, path, text, symbols, stamps).loops_on(line)
+            instances = _parsed(build, path, text, symbols, stamps).loops_on(line, [symbol])
             return explanation(instances, settings_of(build), called).encode(errors="replace")
         return b""
 
-    key = cache.key("cause", text, str(line), *symbols, *build.command, *stamps, *called)
+    key = cache.key("cause", text, str(line), symbol, *build.command, *stamps, *called)
     return cache.remembered(key, found).decode()
 
 

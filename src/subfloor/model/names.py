@@ -24,6 +24,7 @@ _TOOLCHAIN_FILE = re.compile(
     r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|clang)/|/hip_include/"
     r"|/include/python3|/cython/[0-9a-f]{16}/"
 )
+THROUGH_POINTER = "a function pointer"  # In place of the name of a callee.
 
 
 @lru_cache(maxsize=1 << 16)

@@ -1,4 +1,8 @@
-"""The outline of C, C++, Rust and their kin."""
+"""The outline of C, C++, Rust and their kin.
+
+It goes by brackets and keywords, since it must read any header without its build: a grammar loses loops and whole
+functions around macros. What needs meaning is read by libclang, in `c/`.
+"""
 
 import re
 from bisect import bisect_right

@@ -1,7 +1,7 @@
 """What stands in the way of vectors, in the names of the source. Each sentence states only what the source shows."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from subfloor.analysis.source.c.accesses import HEAD, Access
@@ -13,10 +13,12 @@ from subfloor.analysis.source.c.scalars import Role, Scalar, extreme_of
 from subfloor.analysis.source.c.settings import Settings
 from subfloor.analysis.source.c.tree import Function, Kind, Node, Sort
 from subfloor.analysis.source.c.variables import Variables, named_in
+from subfloor.model.names import THROUGH_POINTER
 from subfloor.model.no_return import is_known_not_to_return
 
 _WIDEST = 16  # A dependence that spans this many trips leaves room for a vector.
 _FEWEST_TRIPS = 4
+_DEEPEST = 3  # Of inlined callees, whose own calls may remain.
 _LONG_DOUBLE = 16
 _ROUNDING = re.compile("(floor|ceil|trunc)f?")
 
@@ -31,11 +33,20 @@ def is_called(call: Node, called: Collection[str]) -> bool:
     return any(re.search(rf"(?<![^\W_]){re.escape(plain_name(call))}(?![^\W_f])", name) for name in called)
 
 
+def _with_inlined(calls: Sequence[Node], called: Collection[str], depth: int = _DEEPEST) -> Iterator[Node]:
+    for call in calls:
+        yield call
+        is_inlined = called and depth and not call.is_library and not is_called(call, called)
+        if is_inlined and call.definition and (callee := call.definition()):
+            yield from _with_inlined(callee.body.find(Kind.CALL), called, depth - 1)
+
+
 def _calls(loop: Loop, settings: Settings, called: Collection[str]) -> Iterator[Cause]:
-    for call in loop.calls:
+    for call in _with_inlined(loop.calls, called):
         callee = call.definition() if call.definition else None
-        if not call.definition and not call.is_library and called:
-            yield Cause(f"It makes the indirect call {loop.function.quoted(call)}.", True)
+        if not call.definition and not call.is_library:
+            if THROUGH_POINTER in called and call in loop.calls:  # The compiler may have found the callee.
+                yield Cause(f"It makes the indirect call {loop.function.quoted(call)}.", True)
         elif not is_called(call, called):
             continue
         elif is_square_root(call) and settings.sets_errno:

@@ -16,6 +16,7 @@ from subfloor.analysis.source.c.tree import Function, Node, Span, Variable
 from subfloor.arch import CPU_ARCHES
 from subfloor.host import process
 from subfloor.model.errors import Unknown
+from subfloor.model.names import unclone
 from subfloor.model.program import Build
 
 _KEEP_GOING = 0x200
@@ -173,27 +174,38 @@ class File:
                 found.setdefault(library.place(body.extent.start), []).append(cursor)
         return found
 
-    def _versions(self, definition: Definition) -> list[Function | None]:
+    def _versions(self, definition: Definition, symbols: Sequence[str]) -> list[Function | None]:
         template, body = definition.cursor, body_of(definition.cursor)
         used = self._instances.get(library.place(body.extent.start)) if is_template(template) and body else None
         instances = sorted(used or (), key=lambda cursor: cursor.get_usr())
+        keys = self._used_by(symbols) if symbols and len(instances) > 1 else ()
+        instances = [cursor for cursor in instances if cursor.get_usr() in keys] or instances
         return [self.define(cursor, template) for cursor in instances] or [self.define(template)]
 
-    def functions_at(self, offset: int) -> list[Function]:
-        """One for each instance of a template, and for each time that a header is included."""
+    def functions_at(self, offset: int, symbols: Sequence[str] = ()) -> list[Function]:
+        """One for each time that a header is included, and each instance of a template: all, or those of `symbols`."""
         found = []
         for inclusion, definition in enumerate(d for d in self.definitions if d.extent.start <= offset < d.extent.end):
-            for function in filter(None, self._versions(definition)):
+            for function in filter(None, self._versions(definition, symbols)):
                 function.inclusion = inclusion
                 found.append(function)
         return found
 
-    def loops_on(self, line: int) -> dict[Function, Node]:
-        """The outermost that starts there, in each instance of its function."""
+    def _used_by(self, symbols: Sequence[str]) -> set[str]:
+        wanted = set(map(unclone, symbols))
+        written = (c for c in self._written(self.unit.cursor) if kind_of(c) in FUNCTIONS and not is_template(c))
+        every = (*written, *(cursor for cursors in self._instances.values() for cursor in cursors))
+        roots = [cursor for cursor in every if cursor.is_definition() and cursor.mangled_name in wanted]
+        return {cursor.get_usr() for cursor in (*roots, *templates.reached(roots))}
+
+    def loops_on(self, line: int, symbols: Sequence[str]) -> dict[Function, Node]:
+        """The outermost that starts there, in each instance of its function that these symbols use."""
         start = sum(len(text) + 1 for text in self.text.split("\n")[: line - 1])
         end = start + len(self.text[start:].partition("\n")[0])
         around = (d.extent.start for d in self.definitions if d.extent.start <= end and start < d.extent.end)
-        loops = ((function, loop) for at in around for function in self.functions_at(at) for loop in function.loops)
+        loops = (
+            (function, loop) for at in around for function in self.functions_at(at, symbols) for loop in function.loops
+        )
         there = [(function, loop) for function, loop in loops if start <= loop.extent.start <= end]
         return {function: loop for function, loop in there if loop.extent == there[0][1].extent}
 
@@ -210,7 +222,7 @@ class File:
             except (RecursionError, OSError):
                 function = None
             if function:
-                function.is_exported = _is_exported(cursor)
+                function.key, function.is_exported = cursor.get_usr(), _is_exported(cursor)
                 function.fault = _NO_INSTANCE * is_template(cursor) or self._error_in(cursor) or function.fault
             if function and template is not None:
                 function.instance = templates.written_name(cursor.mangled_name)

@@ -8,7 +8,7 @@ from typing import Any
 from subfloor.analysis.source.c import library
 from subfloor.analysis.source.c.library import BINARY_OPERATORS, UNARY_OPERATORS, kind_of
 from subfloor.analysis.source.c.ranges import iterator_parts, range_parts
-from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, place_of, spellings
+from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, constant_function, place_of, spellings
 from subfloor.analysis.source.c.tree import VOID, Function, Kind, Node, Sort, Span, Storage, Type, Variable
 from subfloor.analysis.source.c.types import DATA, REFERENCES, SIZE, SIZE_T, convert, pointer_to, respelled
 
@@ -252,6 +252,9 @@ class Reader:
         for argument, part in zip(cursor.get_arguments(), node.parts, strict=True):
             if part.variable and kind_of(argument) != "UNEXPOSED_EXPR":  # Its value is not read: it is lent.
                 part.variable.is_lent = True
+        if children and (callee is None or kind_of(callee) not in FUNCTIONS):
+            callee = constant_function(children[0])
+            node.name = node.name if callee is None else callee.spelling
         if callee is None or kind_of(callee) not in FUNCTIONS:
             node.parts += [self._node(child) for child in children[:1]]
             return

@@ -33,6 +33,19 @@ def body_of(function: Any) -> Any:
     return next((child for child in function.get_children() if kind_of(child) == "COMPOUND_STMT"), None)
 
 
+def constant_function(cursor: Any) -> Any:
+    """The function that an expression names through constants and a template's parameters, if any."""
+    kind, children = kind_of(cursor), [child for child in cursor.get_children() if child.kind.is_expression()]
+    named = cursor.referenced if kind == "DECL_REF_EXPR" else None
+    if named is not None and kind_of(named) in FUNCTIONS:
+        return named
+    if named is not None and kind_of(named) == "VAR_DECL" and named.type.is_const_qualified():
+        first = None if named.type.is_volatile_qualified() else library.initializer(named)
+        return None if first is None else constant_function(first)
+    is_wrapper = kind in ("UNEXPOSED_EXPR", "PAREN_EXPR", "UNARY_OPERATOR", "DECL_REF_EXPR")
+    return constant_function(children[0]) if is_wrapper and len(children) == 1 else None
+
+
 def reached(roots: Iterable[Any]) -> Iterator[Any]:
     """The functions outside the system's headers that these use, however indirectly."""
     waiting, seen = list(roots), set[str]()

@@ -213,6 +213,7 @@ class Function:
     text: str  # Of its whole file.
     this: Variable | None = None
     namespaces: tuple[str, ...] = ()  # Around it, from the outermost.
+    key: str = ""  # Tells it from every other, in each version of its file.
     instance: str = ""  # Of a template: its name with the arguments.
     bindings: tuple[str, ...] = ()  # Then, declarations of the template's parameters.
     inclusion: int = 0  # Of a header that is included several times, counted from 0.

@@ -47,6 +47,7 @@ class CMender(Mender):
         self._files: dict[str, File] = {}
         self._function: Function | None = None
         self._loop: Node | None = None
+        self._judged: dict[Function, Node] = {}  # The loop in each instance that the goal is about.
         self._obstacle = "no loop of the source was found there"
         try:
             self._find_loop()
@@ -63,7 +64,8 @@ class CMender(Mender):
 
     def _find_loop(self) -> None:
         for mark in self.start.marks:
-            if found := self._file(self.start.text).loops_on(self.start.line_of(mark)):
+            if found := self._file(self.start.text).loops_on(self.start.line_of(mark), self.goal.symbols):
+                self._judged = found
                 self._function, self._loop = next(iter(found.items()))
                 inner = self._loop.innermost_loops  # The work of a nest is in those.
                 self.start = self.start._replace(marks=((inner[0] if len(inner) == 1 else self._loop).extent.start,))
@@ -71,8 +73,7 @@ class CMender(Mender):
     def cause(self, judgement: Judgement) -> str:
         if not (self._function and self._loop) or "vector" not in self.goal.expectation.text:
             return judgement.advice
-        start = self._loop.innermost_loops[0].extent.start
-        loops = {function: loop for function in self._functions_in(self.start) if (loop := _loop_at(function, start))}
+        loops = {function: loop.innermost_loops[0] for function, loop in self._judged.items()}
         return explanation(loops, settings_of(self.build), judgement.called) or judgement.advice
 
     @cached_property
@@ -186,7 +187,9 @@ class CMender(Mender):
         """Of several instances, the first that differs, or else the one that gains least."""
         found = []
         try:
-            for instance in list(self._originals)[: None if is_foreign else _MAX_INSTANCES]:
+            judged = {function.key for function in self._judged}
+            instances = sorted(self._originals, key=lambda number: self._originals[number][0].key not in judged)
+            for instance in instances[: None if is_foreign else _MAX_INSTANCES]:
                 found.append(self._compare(instance, draft, is_foreign))
                 if found[-1].difference:
                     return found[-1]
