@@ -8,9 +8,9 @@ from subfloor.analysis.solver import OverBudget
 from subfloor.analysis.values.known_bits import Bits, constant, either
 from subfloor.features.audit.calls import Library, Linker, Place, Root, Routine, leading_to
 from subfloor.features.audit.dependence import Reading
+from subfloor.features.audit.emulation import Emulator, Hit, Hooks
 from subfloor.features.audit.guards import Guards, asks
 from subfloor.features.audit.outside import HEAP
-from subfloor.features.audit.rehearsal import Rehearsal, Script, Sighting
 from subfloor.model.instruction import Form
 from subfloor.model.probes import Probes
 from subfloor.model.target import Target
@@ -18,12 +18,12 @@ from subfloor.model.target import Target
 _DETECTOR_BYTES = 1024
 
 
-class _Detector(Script):
+class _Detector(Hooks):
     def is_followed(self, library: Library, address: int) -> bool:
         return True
 
 
-class _Alone(Script):
+class _Alone(Hooks):
     trusts_constants = False
 
     def __init__(self, is_beyond: Callable[[Form], bool]) -> None:
@@ -82,36 +82,36 @@ class Directions:
         """Whether it may reach such code."""
         if routine.control.doubts or routine.library.unit.landing_pads(routine.function):
             return True
-        rehearsal = Rehearsal(self._linker, routine.library, chip, _Alone(self._is_beyond))
+        emulator = Emulator(self._linker, routine.library, chip, _Alone(self._is_beyond))
         for address, byte in self._plain_flags(routine.library, chip).items():
-            rehearsal.state.memory[address] = byte
+            emulator.state.memory[address] = byte
         try:
-            rehearsal.run(Root("", routine))
+            emulator.run(Root("", routine))
         except OverBudget:
             return True
-        return bool(rehearsal.sightings)
+        return bool(emulator.hits)
 
     def _plain_flags(self, library: Library, chip: Probes) -> dict[int, Bits]:
         """The bytes into which a small initialiser copies the CPU's answer, before it has run or after."""
         if (library, chip) not in self._flags:
-            rehearsal = Rehearsal(self._linker, library, chip, _Detector())
+            emulator = Emulator(self._linker, library, chip, _Detector())
             for root in self._linker.roots(library):
                 if root.routine.function.size <= _DETECTOR_BYTES and root.routine.census and asks(root.routine):
                     with suppress(OverBudget):
-                        rehearsal.run(root)
+                        emulator.run(root)
             self._flags[library, chip] = {
                 at: either(byte, constant(int.from_bytes(library.image.read(at, 1), "little"), 8))
-                for at, byte in rehearsal.state.memory.items()
+                for at, byte in emulator.state.memory.items()
                 if byte.is_marked and at < HEAP
             }
         return self._flags[library, chip]
 
     def let_through(
         self, library: Library, earlier: Sequence[Root], guards: Guards, routines: list[Routine], leading: set[Routine]
-    ) -> Iterator[Sighting]:
+    ) -> Iterator[Hit]:
         """What the baseline CPU lacks and yet reaches. Of all the `routines` that may run, `leading` lead to such code.
 
-        Much else looks at the CPU, such as an allocator. What it keeps is unknown, and it is rehearsed only once
+        Much else looks at the CPU, such as an allocator. What it keeps is unknown, and it is emulated only once
         that has been read on a walk that did not keep the CPU out.
         """
         writers = guards.writers()
@@ -119,31 +119,31 @@ class Directions:
         for chip in self._chips:
             while True:
                 withheld = {place for writer in writers.keys() - followed for place in writers[writer]}
-                script = _WholeLoad(self._is_beyond, guards, leading | leading_to(followed, routines), withheld)
-                rehearsal = Rehearsal(self._linker, library, chip, script)
+                hooks = _WholeLoad(self._is_beyond, guards, leading | leading_to(followed, routines), withheld)
+                emulator = Emulator(self._linker, library, chip, hooks)
                 try:
-                    self._load(rehearsal, earlier, script.wanted, leading)
+                    self._load(emulator, earlier, hooks.wanted, leading)
                 except OverBudget:
                     # With bytes withheld, what was seen so far may lie on a path that is not taken.
-                    yield from () if rehearsal.missed else rehearsal.sightings.values()
+                    yield from () if emulator.missed else emulator.hits.values()
                     yield from self._every_one(library, leading)
                     return
-                if not (rehearsal.sightings and rehearsal.missed):
+                if not (emulator.hits and emulator.missed):
                     break
-                followed.update(writer for writer, places in writers.items() if not places.isdisjoint(rehearsal.missed))
-            yield from rehearsal.sightings.values()
+                followed.update(writer for writer, places in writers.items() if not places.isdisjoint(emulator.missed))
+            yield from emulator.hits.values()
 
-    def _load(self, rehearsal: Rehearsal, earlier: Sequence[Root], wanted: set[Routine], leading: set[Routine]) -> None:
-        own = list(self._linker.roots(rehearsal.home))
+    def _load(self, emulator: Emulator, earlier: Sequence[Root], wanted: set[Routine], leading: set[Routine]) -> None:
+        own = list(self._linker.roots(emulator.home))
         while own and own[-1].routine not in leading:
             own.pop()
         for roots in (earlier, own):
-            rehearsal.sightings.clear()  # The other libraries have their own findings.
+            emulator.hits.clear()  # The other libraries have their own findings.
             for root in roots:
                 if root.routine in wanted and root.routine.census:
-                    rehearsal.run(root)
+                    emulator.run(root)
 
-    def _every_one(self, library: Library, routines: set[Routine]) -> Iterator[Sighting]:
+    def _every_one(self, library: Library, routines: set[Routine]) -> Iterator[Hit]:
         for routine in sorted((r for r in routines if r.census), key=lambda r: (r.library.path, r.function.entry)):
             for instruction in routine.library.unit.find(routine.function, self._is_beyond, 1):
-                yield Sighting(routine, instruction, (f"{routine.seen_from(library)}: {instruction.text}",), True)
+                yield Hit(routine, instruction, (f"{routine.seen_from(library)}: {instruction.text}",), True)

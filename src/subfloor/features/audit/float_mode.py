@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from subfloor.analysis.solver import OverBudget
 from subfloor.features.audit.calls import Library, Linker, Root, Routine, callees_first, leading_to
+from subfloor.features.audit.emulation import Emulator, Hooks
 from subfloor.features.audit.finding import AuditFinding
 from subfloor.features.audit.machine import MODE, State
-from subfloor.features.audit.rehearsal import Rehearsal, Script
 from subfloor.model.instruction import Form, Trait
 from subfloor.model.probes import Probes
 
 _ADVICE = "Link without -ffast-math, -Ofast and -mdaz-ftz, with which compilers add such start-up code."
 
 
-class _ToSetters(Script):
+class _ToSetters(Hooks):
     def __init__(self, wanted: set[Routine]) -> None:
         self._wanted = wanted
 
@@ -33,13 +33,13 @@ def float_mode(linker: Linker, library: Library) -> Iterator[AuditFinding]:
     chip.default_mode, chip.flush_bits = kind.default_mode, kind.flush_bits
 
     def after(run: Iterable[Root], wanted: set[Routine]) -> State | None:
-        rehearsal = Rehearsal(linker, library, chip, _ToSetters(wanted))
+        emulator = Emulator(linker, library, chip, _ToSetters(wanted))
         try:
             for root in run:
-                rehearsal.run(root)
+                emulator.run(root)
         except OverBudget:
             return None
-        return rehearsal.state
+        return emulator.state
 
     def is_unchanged(state: State | None) -> bool:
         return state is not None and not state.get(MODE).highest(64) & chip.flush_bits

@@ -25,8 +25,8 @@ _MAX_DEPTH = 40
 _HELPER_BYTES, _HELPER_DEPTH = 256, 4
 
 
-class Script:
-    """What a rehearsal looks for, and what it is told. As it stands, it stays within one function."""
+class Hooks:
+    """What an emulator looks for, and what it is told. As it stands, it stays within one function."""
 
     trusts_constants = True  # False where only the CPU's answer may rule a path out.
 
@@ -37,40 +37,40 @@ class Script:
         return False
 
     def is_followed(self, library: Library, address: int) -> bool:
-        """Whether every store to a variable is rehearsed, so that it holds its first value until one is met."""
+        """Whether every store to a variable is emulated, so that it holds its first value until one is met."""
         return False
 
     def withheld(self) -> Iterable[Place]:
-        """The bytes in which code that is not rehearsed may keep something that depends on the CPU."""
+        """The bytes in which code that is not emulated may keep something that depends on the CPU."""
         return ()
 
     def reading(self, routine: Routine, informed: frozenset[str]) -> Reading:
         return Reading((), {})
 
 
-class Sighting(NamedTuple):
+class Hit(NamedTuple):
     routine: Routine
     instruction: Instruction
     chain: tuple[str, ...]
     is_doubtful: bool
 
 
-class Rehearsal:
+class Emulator:
     """Raises `solver.OverBudget` when there is too much to follow."""
 
-    def __init__(self, linker: Linker, home: Library, chip: Probes, script: Script) -> None:
+    def __init__(self, linker: Linker, home: Library, chip: Probes, hooks: Hooks) -> None:
         self.linker = linker
         self.home = home
         self.chip = chip
-        self.script = script
+        self.hooks = hooks
         self.outside = Outside(chip)
         self.steps = 0
-        self.sightings: dict[tuple[Routine, int, bool], Sighting] = {}
+        self.hits: dict[tuple[Routine, int, bool], Hit] = {}
         self.open: list[Routine] = []
         self.label = ""
         self._libraries = [home, *linker.needs(home)]
         self._untouched: dict[int, Bits] = {}
-        self._withheld = {self.base(place.library) + place.address: place for place in script.withheld()}
+        self._withheld = {self.base(place.library) + place.address: place for place in hooks.withheld()}
         self.missed: set[Place] = set()  # Those of them that were read.
         self.state = State(self._first_value, self._withheld)
         self.state.registers[MODE] = constant(chip.default_mode, 64, True)
@@ -104,7 +104,7 @@ class Rehearsal:
         segment = image.segment_at(address)
         is_table = word in image.slots or (segment is None and word in image.pointers)
         is_fixed = segment is not None and (not segment.writable or segment.name.startswith(".got"))
-        if not (is_table or is_fixed or self.script.is_followed(library, address)) or word in image.resolved:
+        if not (is_table or is_fixed or self.hooks.is_followed(library, address)) or word in image.resolved:
             return UNKNOWN
         if word in image.pointers:
             return constant(self.base(library) + image.pointers[word]).field(8 * (address - word), 8)
@@ -163,15 +163,15 @@ class Rehearsal:
 class _Visit:
     """One call of one function."""
 
-    def __init__(self, rehearsal: Rehearsal, routine: Routine, informed: frozenset[str], helpers: int) -> None:
-        self.rehearsal = rehearsal
+    def __init__(self, emulator: Emulator, routine: Routine, informed: frozenset[str], helpers: int) -> None:
+        self.emulator = emulator
         self.routine = routine
         self.helpers = helpers
         self.control = routine.control
         self.convention = routine.library.unit.convention
-        self.base = rehearsal.base(routine.library)
+        self.base = emulator.base(routine.library)
         self.calls = {call.at: call for call in self.control.calls}
-        self.reading = rehearsal.script.reading(routine, informed)
+        self.reading = emulator.hooks.reading(routine, informed)
         self.unguarded = set(self.reading.unguarded)
         self.waiting: dict[Block, State] = {}
         self.at_headers: dict[Block, State] = {}
@@ -215,21 +215,21 @@ class _Visit:
         return state
 
     def _step(self, index: int, state: State) -> State | None:
-        rehearsal, instruction = self.rehearsal, self.control.code[index]
-        rehearsal.steps += 1
-        if rehearsal.steps > _MAX_STEPS:
+        emulator, instruction = self.emulator, self.control.code[index]
+        emulator.steps += 1
+        if emulator.steps > _MAX_STEPS:
             raise solver.OverBudget
-        if rehearsal.script.watches(instruction.form):
-            sighting = Sighting(self.routine, instruction, rehearsal.chain(instruction), state.is_doubtful)
-            rehearsal.sightings.setdefault((self.routine, index, state.is_doubtful), sighting)
+        if emulator.hooks.watches(instruction.form):
+            hit = Hit(self.routine, instruction, emulator.chain(instruction), state.is_doubtful)
+            emulator.hits.setdefault((self.routine, index, state.is_doubtful), hit)
         if instruction.flow is Flow.CALL and index in self.calls:
             return self._call(self.calls[index], state)
         if instruction.flow is Flow.NEXT:
-            state.step(instruction, self.base, rehearsal.chip)
+            state.step(instruction, self.base, emulator.chip)
         if Trait.SETS_FLOAT_MODE in instruction.form.traits:
-            mode, flush = state.get(MODE), rehearsal.chip.flush_bits
+            mode, flush = state.get(MODE), emulator.chip.flush_bits
             if mode.value & flush:
-                state.flushed_by = state.flushed_by or rehearsal.chain(instruction)
+                state.flushed_by = state.flushed_by or emulator.chain(instruction)
             elif mode.known & flush == flush:
                 state.flushed_by = ()
         return state
@@ -256,7 +256,7 @@ class _Visit:
             index = self.control.index_of.get((deciding.exact() or 0) - self.base) if self._trusts(deciding) else None
             taken = [following for following in taken if following.indices[0] == index] or taken
         if instruction.conditional:
-            state.step(instruction, self.base, self.rehearsal.chip)
+            state.step(instruction, self.base, self.emulator.chip)
         ways = [*(taken if jumps is not False else ()), *(straight if not jumps else ())]
         if jumps is None or len(ways) > 1:
             state.is_doubtful |= deciding.is_marked or block.last in self.reading.checks
@@ -269,23 +269,23 @@ class _Visit:
         yield from [(following, state.copy() if number else state) for number, following in enumerate(ways)]
 
     def _trusts(self, value: Bits) -> bool:
-        return value.is_marked or self.rehearsal.script.trusts_constants
+        return value.is_marked or self.emulator.hooks.trusts_constants
 
     def _return(self, state: State | None) -> None:
         self.returned = _merged(self.returned, state)
 
     def _call(self, call: Call, state: State) -> State | None:
-        rehearsal, convention, instruction = self.rehearsal, self.convention, self.control.code[call.at]
+        emulator, convention, instruction = self.emulator, self.convention, self.control.code[call.at]
         arguments = [state.get(name) for name in convention.arguments if name in convention.general_registers]
         callees, is_doubtful = self.routine.reached_by(call), state.is_doubtful
         if self.routine.calls_back(call):
             return self._once(arguments[0].exact(), callees, state)
         if resolver := self.routine.resolver_of(call):
-            known = rehearsal.choice_of(resolver, state)
+            known = emulator.choice_of(resolver, state)
             callees = [known] if known else callees
             state.is_doubtful |= not known
         elif self.routine.is_computed(call) and instruction.transfer:
-            known = rehearsal.routine_at(state.evaluate(instruction.transfer.value, self.base).exact())
+            known = emulator.routine_at(state.evaluate(instruction.transfer.value, self.base).exact())
             callees = [known] if known else callees
             state.is_doubtful |= not known and len(callees) > 1 and call.at not in self.unguarded
         if len(callees) == 1:
@@ -301,25 +301,25 @@ class _Visit:
         if state.load(flag, 1).exact(8) != 0xFF:
             state.store(flag, 1, constant(0xFF))
             for callee in callees:
-                if self._can_enter(callee) and self.rehearsal.script.enters(callee):
+                if self._can_enter(callee) and self.emulator.hooks.enters(callee):
                     state = self._entered(callee, state.copy(), frozenset(), self.helpers, False) or state
         self._clobber(state, constant(0))
         return state
 
     def _can_enter(self, callee: Routine) -> bool:
-        return bool(callee.census) and callee not in self.rehearsal.open and len(self.rehearsal.open) < _MAX_DEPTH
+        return bool(callee.census) and callee not in self.emulator.open and len(self.emulator.open) < _MAX_DEPTH
 
     def _into(self, callee: Routine | None, call: Call, state: State, arguments: Sequence[Bits]) -> State | None:
-        informed, script = self.reading.informed_calls.get(call.at, frozenset()), self.rehearsal.script
+        informed, hooks = self.reading.informed_calls.get(call.at, frozenset()), self.emulator.hooks
         if callee and self._can_enter(callee):
-            if informed or script.enters(callee):
+            if informed or hooks.enters(callee):
                 return self._entered(callee, state, informed, _HELPER_DEPTH, call.is_tail)
             # An accessor or a setter, above all in unoptimised code; or a leaf, across which gcc keeps any register.
             is_lent = any(given.is_marked or (given.exact() or 0) >= HEAP for given in arguments[:2])
             is_helper = is_lent or not callee.outline.destinations
-            if is_helper and self.helpers and script.trusts_constants and callee.function.size <= _HELPER_BYTES:
+            if is_helper and self.helpers and hooks.trusts_constants and callee.function.size <= _HELPER_BYTES:
                 return self._entered(callee, state, informed, self.helpers - 1, call.is_tail)
-        self._clobber(state, self.rehearsal.outside.call(state, call.names, arguments))
+        self._clobber(state, self.emulator.outside.call(state, call.names, arguments))
         return state
 
     def _entered(
@@ -329,7 +329,7 @@ class _Visit:
         pointer = state.get(name)
         if not is_tail and (top := pointer.exact()):
             state.registers[name] = constant(top - self.convention.return_address_bytes)
-        if after := self.rehearsal.enter(callee, state, informed, helpers):
+        if after := self.emulator.enter(callee, state, informed, helpers):
             after.registers[name] = pointer
         return after
 
