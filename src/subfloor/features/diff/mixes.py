@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from subfloor.facts.gpu import group_name
 from subfloor.facts.scope import Scope
 from subfloor.features.diff.changes import Change, Tone
 from subfloor.features.inspect.gpu_mix import Mix, mix_of
@@ -96,7 +97,7 @@ def mix_changes(left: Scope, right: Scope) -> list[Change]:
         unit, scales = "trip", (1.0, 1.0)
     weighed = [*((0.0, change) for change in _latency(left, right, old, new, scales)), *_changes(old, new, scales)]
     found = [change for _, change in sorted(weighed, key=lambda pair: -pair[0])]
-    heading = f"for each {unit} of a warp"
+    heading = f"for each {unit} of a {group_name(right)}"
     if old.bound and new.bound:
         before, after = old.cycles[old.bound] * scales[0], new.cycles[new.bound] * scales[1]
         heading += f", {_amount(after)} cycles bound by {new.bound}, was {_amount(before)} bound by {old.bound}"
