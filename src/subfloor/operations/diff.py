@@ -30,7 +30,8 @@ from subfloor.operations.options import Functions, Left, LoopLine, Right
 
 # Past this many functions, GPU code that is byte for byte the same is not disassembled just to see that it can be.
 _MAX_DISASSEMBLED = 200
-_ORDER = ("changed", "removed", "added", "unknown", "renamed", "same")
+_DIFFERENCES = ("changed", "removed", "added")
+_ORDER = (*_DIFFERENCES, "unknown", "renamed", "same")
 
 
 class DiffRequest(NamedTuple):
@@ -66,7 +67,7 @@ class DiffReport(NamedTuple):
 
     @property
     def status(self) -> int:
-        return 1 if any(self.counts[status] for status in _ORDER[:3]) else 3 if self.unread else 0
+        return 1 if any(self.counts[status] for status in _DIFFERENCES) else 3 if self.unread else 0
 
 
 class _Pair(NamedTuple):

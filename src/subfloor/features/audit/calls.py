@@ -1,7 +1,6 @@
 """The functions that loading a set of libraries can reach, across the libraries."""
 
 import os
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from subfloor.loading.native import NativeUnit
 from subfloor.model.debug import Debug
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Form, Instruction, Trait, show_address
+from subfloor.model.parts import Parts
 from subfloor.model.program import Function
 from subfloor.model.semantics import Op, Operation, Register, parts
 
@@ -55,9 +55,8 @@ class Library:
         return {symbol.name: symbol.address for symbol in self.variables if symbol.is_global}
 
     @cached_property
-    def _parts(self) -> list[tuple[int, int, Function]]:
-        found = ((part.start, part.stop, function) for function in self.unit.functions for part in function.parts)
-        return sorted(found, key=lambda part: part[:2])
+    def _parts(self) -> Parts:
+        return Parts(self.unit.functions)
 
     def fixed_pointer(self, slot: int) -> int | None:
         """One that the loader sets and nothing changes. Dispatch is by one that can change."""
@@ -65,8 +64,8 @@ class Library:
         return self.image.pointers.get(slot) if segment and not segment.writable else None
 
     def function_holding(self, address: int) -> Function | None:
-        position = bisect_right(self._parts, address, key=lambda part: part[0])
-        return self._parts[position - 1][2] if position and address < self._parts[position - 1][1] else None
+        part = self._parts.at_or_before(address)
+        return part.function if part and address < part.stop else None
 
 
 class Place(NamedTuple):

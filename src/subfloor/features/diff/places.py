@@ -11,6 +11,7 @@ from subfloor.features.diff.relocations import Patched, fixed_ranges, loader_pla
 from subfloor.formats.image import Image, Segment, Symbol
 from subfloor.model.instruction import Instruction
 from subfloor.model.names import short_name
+from subfloor.model.parts import Parts
 from subfloor.model.program import Function, Unit
 from subfloor.model.syntax import Syntax
 
@@ -82,7 +83,7 @@ class Places:
         self._object_starts = sorted(objects)
         self._object_names = {s.name: _NUMBERED.sub("", without_path_hash(s.name)) for s in self._objects}
         self._uses = Counter(self._object_names[symbol.name] for symbol in self._objects)
-        self._parts = sorted(((p.start, p.stop, f) for f in unit.functions for p in f.parts), key=lambda row: row[:2])
+        self._parts = Parts(unit.functions)
         self._externals = sorted(image.externals)
 
     def is_fixed_address(self, number: int) -> bool:
@@ -240,8 +241,7 @@ class Places:
         return symbol if symbol and address < symbol.address + max(symbol.size, 1) else None
 
     def _code(self, address: int) -> Reference | None:
-        position = bisect_right(self._parts, address, key=lambda row: row[0])
-        start, stop, function = self._parts[position - 1] if position else (0, 0, None)
+        start, stop, function = self._parts.at_or_before(address) or (0, 0, None)
         segment = self.image.segment_at(address)
         if address not in self._names or (segment and segment.stubs):
             slot = getattr(self.unit, "stub_slot", lambda _: None)(address)

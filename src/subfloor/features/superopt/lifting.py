@@ -258,4 +258,5 @@ def lift(code: Routine, start: Machine) -> Lifted:
             if raw.flow_control != FlowControl.UNCONDITIONAL_BRANCH:
                 lifter.run(raw, machine)
             arrive(successors(raw)[0], condition, machine)
-    return Lifted(arriving[None][1], lifter.steps, lifter.accesses, lifter.reads, lifter.step_at)
+    _, at_return = arriving[None]
+    return Lifted(at_return, lifter.steps, lifter.accesses, lifter.reads, lifter.step_at)

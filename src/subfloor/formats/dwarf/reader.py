@@ -125,9 +125,11 @@ class Dwarf:
         return self._subprograms[unit].get(address)
 
     def _unit_holding(self, address: int) -> CompileUnit | None:
-        position = bisect_right(self._spans, address, key=lambda span: span[0])
+        position = bisect_right(self._spans, address, key=lambda span: span.start)
         return (
-            self._unit_at(self._spans[position - 1][2]) if position and address < self._spans[position - 1][1] else None
+            self._unit_at(self._spans[position - 1].unit)
+            if position and address < self._spans[position - 1].stop
+            else None
         )
 
     def files(self, parts: Sequence[range]) -> set[str]:
