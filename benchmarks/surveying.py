@@ -16,6 +16,8 @@ from harness import SUBFLOOR, Command, judge, machine, measure, show
 from subfloor.model.errors import SubfloorError
 from subfloor.toolchains.project import commands
 
+_C_LINE, _RUST_LINE = b"\nint changed(void) { return 1; }\n", b"\n#[used] static CHANGED: u8 = 1;\n"
+
 
 def builds(project: Path, source: Path, scratch: Path) -> tuple[Command, Command]:
     """Of everything, on every core and with no linking if it is not Cargo's; and of one file."""
@@ -47,7 +49,7 @@ def main() -> int:
         timings = measure({"first survey": survey, "unchanged survey": survey, "build": whole}, 1, warm_up=False)
         measure({"after the build": survey}, 1, warm_up=False)
         try:
-            source.write_bytes(original + b"\n// changed\n")
+            source.write_bytes(original + (_RUST_LINE if source.suffix == ".rs" else _C_LINE))
             timings |= measure({"survey after a change": survey, "that file's compile": one}, 1, warm_up=False)
         finally:
             source.write_bytes(original)

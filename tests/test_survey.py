@@ -8,6 +8,7 @@ import random
 import shlex
 import time
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from browser import chromium  # noqa: F401
@@ -17,6 +18,7 @@ from subfloor import toolchains
 from subfloor.features.survey import choice
 from subfloor.host.tools import bundled_cuda
 from subfloor.toolchains import cc
+from subfloor.views.survey import function_of
 from subfloor.views.treemap import Box, tiles
 
 V3 = ("--", "-O3", "-march=x86-64-v3")
@@ -383,6 +385,18 @@ def test_formats_keep_text_as_text(cli, write, tmp_path):
     assert result["ruleId"] == "survey/scalar"
     assert "scalar" in cli("survey", name, "--format", "markdown").out
     assert_refused(cli("survey", name, "--html", name), "is an input")
+
+
+@pytest.mark.parametrize(
+    ("symbol", "shown"),
+    [
+        ("_ZNK9pocketfft6detail5cfftpIdE8pass_allILb0ENS0_5cmplxIdEEEEvPT0_d.isra.0", "cfftp<…>::pass_all<…>"),
+        ("_ZN5outer5inner3sumIfEEvv", "outer::inner::sum<float>"),
+        ("a_very_long_name_of_a_plain_c_function", "a_very_long_n…n_c_function"),
+    ],
+)
+def test_a_long_name_keeps_its_last_part(symbol, shown):
+    assert function_of(SimpleNamespace(symbol=symbol), 26) == shown
 
 
 def test_wrong_requests(cli, write, tmp_path):

@@ -20,16 +20,24 @@ _PLACE, _FUNCTION, _FINDING = 24, 26, 29
 _FIELDS = ("rank", "file", "line", "function", "target", "findings", "summary", "speedup", "share", "copies", "command")
 
 
+def _without_arguments(name: str) -> str:
+    while (fewer := re.sub(r"<[^<>]*>", "\0", name)) != name:
+        name = fewer
+    return re.sub(r"(?<=\w)\0", "<…>", name).replace("\0", "…")
+
+
 def function_of(found: Surveyed, width: int) -> str:
     """Rust's traits go first, then the outer namespaces, then the arguments of a template."""
     name = short_name(unclone(found.symbol))
     if len(name) > width:
         name = re.sub(r"^<([\w:]+)(?:<.*?>)?(?: as .*?)?>::", r"\1::", name)
-    while len(name) > width and (outer := re.match(r"\w+::(?=[\w{])", name)):
-        name = name[outer.end() :]
-    if len(name) > width:
-        name = re.sub(r"(?<=\w)<.*>$", "<…>", name)
-    return middle_cut(name if len(name) <= width else name.removesuffix("<…>"), width)
+    bare = _without_arguments(name)
+    for shorter in (name, bare, bare.replace("<…>", "")):
+        while len(shorter) > width and (outer := re.match(r"\w+(<…>)?::(?=[\w{])", shorter)):
+            shorter = shorter[outer.end() :]
+        if len(shorter) <= width:
+            break
+    return middle_cut(shorter, width)
 
 
 def place_of(found: Surveyed) -> str:
@@ -90,7 +98,9 @@ def _causes(shown: Sequence[Surveyed]) -> Iterator[str]:
 
 
 def _finding_rows(number: int, found: Surveyed, cause: str, is_timed: bool) -> Iterator[Row]:
-    first, whole = middle_cut(found.findings[0].summary, _FINDING), summary_of(found)
+    worst, whole = found.findings[0], summary_of(found)
+    fits = len(worst.summary) <= _FINDING
+    first = worst.summary if fits else worst.kind
     share = "" if not is_timed else f"{found.share:>7.1%}" if found.share is not None else " " * 7
     yield row(
         Span(f"{number:>3}  ", "faint"),
@@ -99,7 +109,7 @@ def _finding_rows(number: int, found: Surveyed, cause: str, is_timed: bool) -> I
         Span(f"{first:<{_FINDING}}", "warning"),
         f"{speedup_of(found):>6}{share}",
     )
-    if rest := whole.removeprefix(first).lstrip("; "):
+    if rest := whole.removeprefix(first * fits).lstrip("; "):
         lead = "also " * (len(found.findings) > 1 and rest != whole)
         yield row(" " * _INDENT, Span(middle_cut(lead + rest, _COLUMNS - _INDENT), "warning"))
     yield from (row(" " * _INDENT, line) for line in textwrap.wrap(cause, _COLUMNS - _INDENT))

@@ -183,7 +183,9 @@ class InnerLoop:
         """One for each element of an array of numbers. Other calls may well be the point of the loop."""
         calls = self._usual_calls
         if slow := into_interpreter(self._scope, calls):
-            yield Loss("call", f"{plural(len(slow), 'call')} into the interpreter a trip", 3)
+            # Without lines, any other may be one of Cython's own, as over keyword arguments.
+            if self._loop in self._body.origins.of or (self._is_counted and self.streams.all):
+                yield Loss("call", f"{plural(len(slow), 'interpreter call')} a trip", 3)
             return
         if not calls or not self._is_counted or not any(stream.loads and stream.step for stream in self.streams.all):
             return
