@@ -5,8 +5,9 @@ import shlex
 import pytest
 from support import ROOT, assert_holds, assert_refused
 
-from subfloor.features.lock.cost import growth
+from subfloor.features.lock.cost import changes_in_cost, growth
 from subfloor.features.lock.reader import read
+from subfloor.features.lock.records import LockedLoop
 from subfloor.features.lock.writer import write as written
 
 HASH = """
@@ -242,3 +243,28 @@ void mark(unsigned *p, long n, unsigned size) {
 def test_what_a_loop_calls_is_a_part_of_its_trip(after, old, new, cause):
     outcome = after(CALLEES, (old, new))
     assert outcome.status == bool(cause) and cause in outcome.out.splitlines()[0], outcome.out
+
+
+@pytest.mark.parametrize(
+    ("mix", "stores", "fails"), [("load:1 store:1", 1, False), ("load:2 store:1", 1, True), ("load:1 store:2", 2, True)]
+)
+def test_a_first_spill_passes_only_as_one_store_that_is_not_read_back(mix, stores, fails):
+    facts = {"instructions": 9, "branches": 2, "cost": 2.0, "elements": 1, "spill_bytes": 0}
+    before, now = LockedLoop("", False, facts, "load:1"), LockedLoop("", False, facts | {"spill_stores": stores}, mix)
+    assert [difference.fact for difference in changes_in_cost(before, now, {})] == ["spill_stores"] * fails
+
+
+def test_a_loop_that_is_gone_from_several_functions_is_one_cause(after, cli):
+    loop = "for (long i = 0; i < n; i++) x[i] *= 3;"
+    source = f"static inline void scale(float *x, long n) {{ {loop} }}\n"
+    source += "".join(f"void f{n}(float *x, long n) {{ scale(x, n + {n}); }}\n" for n in range(3))
+    outcome = after(source, (loop, "x[n] = 0;"), words=("--", "-O3"))
+    assert outcome.out.count("FAILS  the loop is still there") == 1 and "2 more places" in outcome.out, outcome.out
+    assert_holds(cli("lock", "--accept=k.c:2"))
+    assert_holds(cli("check", "--locked"))
+
+
+def test_accepting_a_loop_accepts_what_its_function_shows_of_it(after, cli):
+    assert after(HELPER, SCALAR, words=("--", "-O3")).status == 1
+    assert_holds(cli("lock", "--accept=k.c:3"))
+    assert_holds(cli("check", "--locked"))

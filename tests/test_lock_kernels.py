@@ -58,6 +58,9 @@ def test_memory_and_launch_facts_fail(failures, cli, tmp_path):
         ("add", "occupancy(1024) >= 1"),
         ("add", "no new atomic or fence"),
     }
+    causes = cli("check", "--locked", "--json").json["causes"]
+    assert_holds(cli("lock", *(f"--accept={cause['place']}" for cause in causes)))
+    assert_holds(cli("check", "--locked"))
 
 
 def test_the_block_decides_what_conflicts(failures, cli):

@@ -111,6 +111,7 @@ class _Reporter:
         self.report = LockedReport(os.path.relpath(path), [], [], [], [])
         self._path = path
         self._troubles: list[_Trouble] = []
+        self._places_of_lost: dict[str, str] = {}  # A loop that is gone has no line, so the first that it left serves.
 
     def check(self, entry: LockedInput, slack: Mapping[str, Slack]) -> None:
         report, done = self.report, len(self.report.results)
@@ -165,6 +166,10 @@ class _Reporter:
             (cited.file, cited.line) if cited and cited.line and is_one_instruction else (result.file, result.line)
         )
         place = f"{file}:{line}" if file else short_name(result.symbol) or result.input
+        held, now = trouble.finding.held, trouble.finding.now
+        loop = trouble.check.entry.functions[held.function].loops[held.loop] if held and held.loop is not None else None
+        if loop and loop.has_source and not (now and now.loop is not None):
+            place = self._places_of_lost.setdefault(loop.label, place)
         return place, result.verdict, difference.fact if difference else result.expectation
 
     def by_cause(self) -> dict[tuple[str, str, str], list[list[_Trouble]]]:

@@ -19,7 +19,7 @@ from subfloor.features.lock.records import Held, Holds, LockedFunction, LockedLo
 from subfloor.model.errors import SubfloorError
 
 _GAINS = ("vectorized", "vector_bits", "load_bits", "tensor_cores")
-_FOLLOWS = {"vector_bits": "vectorized", "spill_bytes": "spills", "calls": "callees", "launch_occupancy": "occupancy"}
+FOLLOWS = {"vector_bits": "vectorized", "spill_bytes": "spills", "calls": "callees", "launch_occupancy": "occupancy"}
 WIDTHS = ("vectorized", "vector_bits")
 # These move with register allocation and layout, and cost little by themselves.
 INCIDENTAL = frozenset(
@@ -156,7 +156,7 @@ class Thresholds:
         return [
             d
             for d in found
-            if kinds.get(_FOLLOWS.get(d.fact, "")) != d.kind and not (is_narrower and rule_of(d.fact).is_size)
+            if kinds.get(FOLLOWS.get(d.fact, "")) != d.kind and not (is_narrower and rule_of(d.fact).is_size)
         ]
 
     def _each(self, locked: Facts, now: Facts, scale: float | None) -> Iterator[Difference]:

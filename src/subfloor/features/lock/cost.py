@@ -161,9 +161,12 @@ def _of_spills(before: LockedLoop, now: LockedLoop, is_costlier: bool, slack: Sl
     """Spills come and go with register allocation. The first in an innermost loop counts, and any that cost much."""
     was, stores = int(number(before.facts, "spill_stores")), int(number(now.facts, "spill_stores"))
     limit = int(was + slack.of(was))
-    computed = sum(count for kind, count in added_work(before, now).items() if kind not in ("load", "store"))
+    added = added_work(before, now)
+    computed = sum(count for kind, count in added.items() if kind not in ("load", "store"))
     is_first = before.is_innermost and now.is_innermost and before.facts.get("spill_bytes") == 0
-    if stores > limit and (is_first or (is_costlier and stores - was > computed)):
+    # Nothing waits for a lone store whose value is wanted only after the loop.
+    is_idle = stores == 1 and not added["load"] and not is_costlier
+    if stores > limit and ((is_first and not is_idle) or (is_costlier and stores - was > computed)):
         yield Difference("spill_stores", "worse", was, stores, limit)
 
 

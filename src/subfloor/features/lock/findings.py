@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from subfloor.features.lock.comparing import Heat, Thresholds
+from subfloor.features.lock.comparing import WIDTHS, Heat, Thresholds
 from subfloor.features.lock.cost import Difference, members
 from subfloor.features.lock.matching import match_loops, must_stay
 from subfloor.features.lock.records import Key, LockedFunction, LockedLoop
@@ -130,8 +130,13 @@ class _Comparison:
         """What a loop and its function both show is reported once, at the loop."""
         of_loops = list(self.of_loops())
         told = {finding.difference for finding in of_loops if finding.difference}
+        has_lost_vectors = any(finding.kind == "fails" and not finding.difference for finding in of_loops)
+
+        def is_told(difference: Difference | None) -> bool:
+            return difference in told or bool(has_lost_vectors and difference and difference.fact in WIDTHS)
+
         whole = judged(self._blank, self._thresholds.of_function(self._old, self._new, heat), _is_known(self._old))
-        return [*(finding for finding in whole if finding.difference not in told), *of_loops]
+        return [*(finding for finding in whole if not is_told(finding.difference)), *of_loops]
 
 
 def compare(before: Side, now: Side, thresholds: Thresholds, heat: Heat = None) -> list[Finding]:
