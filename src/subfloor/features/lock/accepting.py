@@ -45,8 +45,8 @@ def accepted(check: Check, findings: Iterable[Finding]) -> LockedInput:
                 functions[held.function] = _along_with_its_loop(functions[held.function], today, difference)
         elif difference:
             function = functions[held.function]
-            today = check.records[now.function].facts if now else {}
-            facts = {**function.facts, **_with_followers([difference.fact], function, today)}
+            followers = _with_followers([difference.fact], function, check.records[now.function].facts) if now else {}
+            facts = {**function.facts, **followers}
             functions[held.function] = function._replace(facts={**facts, difference.fact: difference.now})
         elif key.name != NAMELESS:
             del functions[held.function]
