@@ -249,6 +249,19 @@ void g(int *a, int n) { each<other>(a, n); each<near>(a, n); }
         )
 
 
+def test_an_instance_for_a_function_is_run(cli, write):
+    text = """static float half(float x) { return x / 2; }
+template <float (*each)(float)> static float total(const float *x, int n) {
+    float t = 0;
+    for (int i = 0; i < n; i++) t += each(x[i]);
+    return t;
+}
+float f(const float *x, int n) { return total<half>(x, n); }
+"""
+    write("a.cpp", text)
+    assert [one["basis"] for one in fix(cli, "a.cpp", "--assume", "reorder-floats")[1]["fixes"]] == ["tested"]
+
+
 def test_a_flag_does_not_change_how_other_functions_round(cli, write):
     dot = SUM.replace("sum += x[i]; /* größe */", "sum += x[i] * x[i];")
     write("a.c", f"void up(int *a, int n) {{\nfor (int i = 0; i < n; i++) a[i] += 3;\n}}\n{dot}\n")

@@ -1,5 +1,6 @@
 """The instances of templates. libclang lists none, but each use leads to one."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from subfloor.analysis.source.c.library import kind_of
 from subfloor.model.names import demangle, split_name, unclone
 
 FUNCTIONS = ("FUNCTION_DECL", "CXX_METHOD", "CONSTRUCTOR", "DESTRUCTOR", "CONVERSION_FUNCTION", "FUNCTION_TEMPLATE")
+_ADDRESSES = ("POINTER", "LVALUEREFERENCE", "MEMBERPOINTER", "INVALID")  # libclang does not give such arguments.
 _USES = ("DECL_REF_EXPR", "MEMBER_REF_EXPR", "CALL_EXPR")
 
 
@@ -20,7 +22,8 @@ def is_template(cursor: Any) -> bool:
 
 def written_name(symbol: str) -> str:
     """By which code in the same file can call it."""
-    return split_name(demangle(unclone(symbol))).qualified.replace("(anonymous namespace)::", "")
+    name = split_name(demangle(unclone(symbol))).qualified.replace("(anonymous namespace)::", "")
+    return re.sub(r"(&[\w:]+)\([^()]*\)", r"\1", name)  # A function that is an argument has no parameters.
 
 
 def uses_of(symbols: Iterable[str]) -> str:
@@ -83,7 +86,7 @@ def bindings(instance: Any, template: Any) -> Iterator[str]:
         for number, parameter in enumerate(parameters):
             if kind_of(parameter) == "TEMPLATE_TYPE_PARAMETER" and parameter.spelling:
                 yield f"using {parameter.spelling} = {instance.get_template_argument_type(number).spelling};"
-            elif parameter.spelling:
+            elif parameter.spelling and kind_of(parameter.type.get_canonical()) not in _ADDRESSES:
                 own, value = parameter.type.spelling, instance.get_template_argument_value(number)
                 yield f"static constexpr {own} {parameter.spelling} = ({own}){value};"
         instance, template = instance.semantic_parent, template.semantic_parent
