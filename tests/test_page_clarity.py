@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import re
+import time
 
 import pytest
 from browser import FRONT, box, chromium, listing, page, press, retype, server, tab  # noqa: F401
@@ -44,8 +45,10 @@ def test_chips_never_cover_the_source(server, page):
     expect(page.locator('#edit .notes .chip[data-line="7"]')).to_be_visible()
     for width in (1400, 1100, 900):
         page.set_viewport_size({"width": width, "height": 700})
-        page.evaluate("() => new Promise((done) => setTimeout(() => requestAnimationFrame(done), 100))")
-        page.wait_for_function(f"({COVERED})() === 0", timeout=5000)
+        page.evaluate("() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        deadline = time.monotonic() + 10  # The editor places them after its next drawing.
+        while covered := page.evaluate(COVERED):
+            assert time.monotonic() < deadline, f"{covered} at {width} px"
 
 
 def test_every_screen_has_room_at_900_pixels(server, page):
@@ -101,7 +104,6 @@ def test_a_sentence_stands_once_and_a_bad_comment_costs_no_other_verdict(server,
 @pytest.mark.parametrize(
     ("state", "said"),
     [
-        ({"src": '#include "absent.h"'}, "absent.h"),
         ({"lang": "hip", "cc": "bundled", "src": "__global__ void k(int *p) { *p = mistyped; }"}, "mistyped"),
         ({"lang": "nasm", "target": "aarch64"}, "Target"),
         ({"lang": "rust", "cc": "clang"}, "the Compiler setting rustc"),

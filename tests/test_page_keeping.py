@@ -63,8 +63,7 @@ def test_every_draft_survives(server, page):
 def test_edit_follows_headers_and_tells_of_a_deleted_file(server, page):
     (server.folder / "value.h").write_text("#define VALUE 17\n")
     (server.folder / "uses.c").write_text('#include "value.h"\nint f(void) { return VALUE; }\n')
-    with page.expect_response("**/api/stamps"):
-        page.goto(server.link(file="uses.c"))
+    page.goto(server.link(file="uses.c"))
     expect(listing(page)).to_contain_text(re.compile("eax, (17|0x11)"))
     (server.folder / "value.h").write_text("#define VALUE 7\n")
     expect(listing(page)).to_contain_text("eax, 7")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import os
+import random
 import re
 
 import pytest
@@ -9,7 +10,10 @@ from browser import box, chromium, listing, page, press, retype, server  # noqa:
 from playwright.sync_api import expect
 from support import cuda, tool
 
+from subfloor.analysis.gpu.lanes.banks import _of_warp
+from subfloor.features.inspect.kernel_picture import lanes_by_bank
 from subfloor.host import landlock
+from subfloor.model.gpu import Banks
 
 TILE = """__global__ void turn(float *p) {
     __shared__ float tile[32][32];
@@ -125,6 +129,20 @@ def test_a_kernel_shows_its_launch_and_its_lanes_against_banks(server, page):
     press(page, "Fix turn…")
     page.get_by_role("button", name="Apply").click(timeout=120_000)
     expect(pane).to_contain_text("with no conflict")
+
+
+def test_the_picture_has_each_lane_in_its_banks_and_as_many_passes_as_the_fact():
+    dice = random.Random(1)
+    for _ in range(200):
+        size, served = dice.choice([(1, 32), (4, 32), (8, 16), (16, 8)])
+        addresses = {lane: size * dice.randrange(-40, 200) for lane in dice.sample(range(32), dice.randint(1, 32))}
+        rule = Banks(32, tuple(tuple(range(first, first + served)) for first in range(0, 32, served)))
+        worst = _of_warp(tuple(addresses.items()), size, rule, True)
+        banks = lanes_by_bank(worst, size)
+        assert tuple(map(len, banks)) == worst.depths
+        for lane in addresses.keys() & worst.lanes:
+            found = {bank for bank, passes in enumerate(banks) for lanes in passes if lane in lanes}
+            assert found == {(addresses[lane] + byte) // 4 % 32 for byte in range(size)}
 
 
 def test_a_built_kernel_is_read_under_the_launch_that_is_typed(server, page):

@@ -62,8 +62,10 @@ def _is_editable(row: Row, command: list[str], workspace: Workspace) -> bool:
 
 
 def _ranked(rank: int, row: Row, workspace: Workspace) -> Ranked:
-    label = function_of(row, _LABEL).rpartition("/")[2] or row.function  # Go's names start with a module's path.
-    said = short_name(row.symbol), label, family_of(row), summary_of(row), speedup_of(row)
+    name = short_name(row.symbol)
+    # Go's names start with a module's path.
+    label = name.rpartition("/")[2] if (row.file or "").endswith(".go") else function_of(row, _LABEL)
+    said = name, label, family_of(row), summary_of(row), speedup_of(row)
     command = [word.removeprefix(os.path.join(workspace.folder, "")) for word in row.command]
     return Ranked(row, rank, *said, shlex.join(command), _is_editable(row, command, workspace))
 

@@ -50,6 +50,7 @@ function launchOf({ block, is_assumed: isAssumed, basis, dynamic_shared: dynamic
 }
 
 export class KernelPane {
+  access = null; // The one that is drawn.
   #kernels = [];
   #chosen = { name: null, access: 0 };
 
@@ -90,6 +91,7 @@ export class KernelPane {
     if (!kernel) return fill(this.body);
     const { name, picture } = kernel;
     const chosen = (name === this.#chosen.name && picture.accesses[this.#chosen.access]) || picture.accesses[0];
+    this.access = chosen;
     const onchange = () => {
       this.#choose({ name, access: accesses.selectedIndex });
       this.body.querySelector("select").focus();

@@ -9,6 +9,7 @@ const CONTROL = option(Object.keys(CONTROLS));
 const VALUE = "(?: ((?:[\\w+-]|\\.(?=\\w))*\\d(?:[\\w+-]|\\.(?=\\w))*|bundled|gcc|gfortran|clang|nvcc|hipcc|nasm|rustc)(?![\\w+-]))?";
 
 const REWRITES = [
+  [/\[[#.]+(?:\|[#.]+)*(?:\|etc)?\](?=\.)/g, "`$&`"], // A picture of sectors needs letters of one width.
   [/; --block sets it/g, ""],
   [/ ?To try remedies: subfloor fix .*/g, ""],
   [/If it never does, fix can be told with --assume ([a-z-]+)/g, "If it never does, Fix can assume $1"],

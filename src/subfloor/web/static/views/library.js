@@ -98,7 +98,7 @@ export async function mount(section, choices) {
   const detail = h("div.down", about);
   const kernels = new KernelPane(detail, {
     onLaunch: (changes) => (set(changes), table.forget(), refused.clear(), (banner.hidden = true), narrow(), showDetail()),
-    onAccess: ({ addresses }) => listing.highlight((line) => addresses.includes(line.address), true),
+    onAccess: showAccess,
   });
   const listing = new Listing(detail);
   const audit = mountAudit(() => table);
@@ -230,6 +230,10 @@ export async function mount(section, choices) {
     isFilling = false;
   }
 
+  function showAccess({ addresses }) {
+    listing.highlight((line) => addresses.includes(line.address), true);
+  }
+
   function showFunction({ function: report, kernel }, origin) {
     const kind = table.gpus.includes(report.target) ? "GPU" : "CPU";
     const known = choices.facts.filter(({ name, processor }) => name in report.facts && (processor ?? kind) === kind);
@@ -249,6 +253,7 @@ export async function mount(section, choices) {
     listing.highlight(null);
     listing.show([report], { withSource: true });
     listing.element.scrollTop = about.scrollTop = 0;
+    if (about.hidden && kernels.access) showAccess(kernels.access);
   }
 
   const showDetailSoon = debounced(showDetail, 40);
