@@ -16,6 +16,7 @@ from subfloor.model.no_return import is_known_not_to_return
 
 _LENGTHS = (0, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 257, 1000, 4099)
 _TIMED_LENGTHS = (4096, 192, 32, 8)
+_OUTER_LENGTHS = (2, 8)  # A tiled nest may run only for whole tiles.
 _SHIFTS = (0, 1, -1, 3, -3, 7, -7, 15)
 _MAX_ELEMENTS = 1 << 16
 _MAX_OVERLAPS, _MAX_CONSTANTS = 96, 64
@@ -54,6 +55,7 @@ class Scenario(NamedTuple):
     setting: Setting = Setting.LOOSE
     overlap: Overlap = Overlap()
     is_wild: bool = False  # Lengths differ from each other, and offsets may be negative.
+    outer: int = 2  # When a deep nest is timed, the length of its outer loops.
 
 
 def _may_alias(one: Type, other: Type) -> bool:
@@ -115,8 +117,9 @@ class Plan:
         """Longer ones first. Branches are timed both where they are easy to predict and where they are not."""
         kinds = [Data.NEAR_ONE, Data.MIXED] if self._branches else [Data.NEAR_ONE]
         kinds += [Data.ZERO] * self.may_end_early
-        for length in _TIMED_LENGTHS[self._depth > 1 :]:
-            yield [Scenario(length, data, Setting.TIMED) for data in kinds]
+        for outer in _OUTER_LENGTHS[: 1 + (self._depth > 2)]:
+            for length in _TIMED_LENGTHS[self._depth > 1 :]:
+                yield [Scenario(length, data, Setting.TIMED, outer=outer) for data in kinds]
 
     def _value(self, cell: Cell, scenario: Scenario, chance: random.Random) -> int:
         length, is_timed = scenario.length, scenario.setting is Setting.TIMED
@@ -125,7 +128,7 @@ class Plan:
         if cell.purpose is Purpose.LENGTH:
             is_outer = self._depth > 2 and cell.name.rpartition(".")[2] not in self._layout.purposes.inner
             if is_timed and is_outer and self._layout.purposes.inner:
-                return 2
+                return scenario.outer
             return (
                 chance.choice((length, length, length // 2, length + 1, chance.randint(0, 5)))
                 if scenario.is_wild

@@ -192,4 +192,4 @@ class Harness:
         if lines[-1].word == "stopped" or sum(line.numbers[0] > 1 for line in agreed) < _FEWEST_CALLS:
             raise Unknown("the original does not get through its loop on made-up inputs")
         speedup = self._speedup(plan, after)
-        return Comparison(len(agreed), speedup, note="" if speedup else "it does not survive being repeated")
+        return Comparison(len(agreed), speedup, note="" if speedup else "no long input keeps the loop running")
