@@ -181,7 +181,7 @@ def survey(request: SurveyRequest) -> SurveyReport:
         measured.notes.extend(_heat_notes(measured.samples, heat.copies[len(copies) :], sum(shares.values())))
         copies = heat.copies
     folded = ranked(copies, project.root, shares)
-    details = details_of(folded[: request.top][: request.listings or request.top or SHOWN], bool(request.listings))
+    details = details_of(folded[: request.top], request.top or SHOWN, request.listings)
     rows = [_row(row, details.get(number, Details())) for number, row in enumerate(folded[: request.top])]
     return SurveyReport(
         given.path,

@@ -78,13 +78,15 @@ def _excerpts(rows: Sequence[Folded]) -> list[Excerpt | None]:
     return [found.get(number) for number in range(len(rows))]
 
 
-def details_of(rows: Sequence[Folded], has_excerpts: bool) -> dict[int, Details]:
-    """By the position of each row that has a finding."""
-    groups = list(grouped((row.worst.part, n) for n, row in enumerate(rows) if row.worst.site.losses).values())
+def details_of(rows: Sequence[Folded], causes: int, excerpts: int) -> dict[int, Details]:
+    """By the position of each row that has a finding. So many of the first get each kind of detail."""
+    first = enumerate(rows[: max(causes, excerpts)])
+    groups = list(grouped((row.worst.part, number) for number, row in first if row.worst.site.losses).values())
 
     def of_one_part(numbers: list[int]) -> list[Details]:
-        own = [rows[number] for number in numbers]
-        return list(map(Details, map(_cause, own), _excerpts(own) if has_excerpts else [None] * len(own)))
+        listed = [number for number in numbers if number < excerpts]
+        found = dict(zip(listed, _excerpts([rows[n] for n in listed]), strict=True)) if listed else {}
+        return [Details(_cause(rows[number]) if number < causes else "", found.get(number)) for number in numbers]
 
     found = each(
         of_one_part,
