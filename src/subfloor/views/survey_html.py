@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import textwrap
 from collections.abc import Iterator
 
 from subfloor.features.survey.details import Excerpt
@@ -36,7 +37,7 @@ summary:hover, details[open] > summary { background: var(--panel) }
 .inside { padding: .3rem .4rem .8rem 3.7rem }
 .beside { display: grid; grid-template-columns: 3fr 2fr; gap: .7rem }
 pre { margin: .3rem 0; padding: .5rem; max-height: 24rem; overflow: auto; background: var(--panel); tab-size: 4 }
-pre i { display: inline-block; width: 3.2em; color: var(--faint); font-style: normal; user-select: none }
+pre i { display: inline-block; width: 4.2em; color: var(--faint); font-style: normal; user-select: none }
 """
 _SCRIPT = """
 const rows = document.getElementById("rows");
@@ -69,14 +70,13 @@ def _map(report: SurveyReport) -> Iterator[str]:
     for family, kinds in FAMILIES.items():
         if counts := [f"{kind} {report.kinds[kind]:,}" for kind in kinds if kind in report.kinds]:
             yield f'<span><span class="key {family}"></span>{", ".join(counts)}</span>'
-    area = "share of the samples" if is_timed(report) else "instructions in loops and kernels"
+    area = "share of the samples" if is_timed(report) else "instructions, with the first rows enlarged"
     yield f'<span><span class="key none"></span>no finding</span> <span>Area: {area}.</span></p>'
 
 
 def _beside(excerpt: Excerpt) -> Iterator[str]:
-    source = [
-        f"<i>{number}</i>{text(line.expandtabs(4))}" for number, line in enumerate(excerpt.source, excerpt.first_line)
-    ]
+    lines = textwrap.dedent("\n".join(excerpt.source).expandtabs(4)).split("\n") if excerpt.source else []
+    source = [f"<i>{number}</i>{text(line)}" for number, line in enumerate(lines, excerpt.first_line)]
     listing = [f"<i>{line or ''}</i>{text(instruction)}" for line, instruction in excerpt.listing]
     yield '<div class="beside">'
     yield from ('<pre class="mono">' + "\n".join(lines) + "</pre>" for lines in (source, listing) if lines)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from subfloor.model.grouping import grouped
-from subfloor.operations.survey import Row, SurveyReport
+from subfloor.operations.survey import SHOWN, Row, SurveyReport
 from subfloor.views.treemap import Box, tiles
 
 FAMILIES = {
@@ -17,6 +17,7 @@ FAMILIES = {
 _FAMILY_OF = {kind: family for family, kinds in FAMILIES.items() for kind in kinds}
 _MAP = Box(0, 0, 1100, 340)
 _MAX_FILES, _MAX_TILES, _LABEL = 80, 60, 16
+_LEAST_AREA = 0.012  # Of each of the first rows.
 
 
 class Tile(NamedTuple):
@@ -44,7 +45,7 @@ def _file_tiles(rows: dict[int, Row], sizes: dict[int, float], ranks: Sequence[i
     rest = sum(sizes[rank] for rank in set(ranks) - set(shown))
     parts = sorted([(sizes[rank], rank) for rank in shown] + [(rest, 0)] * (len(shown) < len(ranks)), reverse=True)
     for (_, rank), tile in zip(parts, tiles([size for size, _ in parts], box), strict=True):
-        label = str(rank) * (min(tile.width / 2, tile.height) > _LABEL)
+        label = str(rank) * (min(tile.width / (1 + len(str(rank))) * 2, tile.height) > _LABEL)
         yield Tile(family_of(rows[rank]), _shares(tile), label, rank) if rank else Tile("none", _shares(tile))
 
 
@@ -52,6 +53,9 @@ def map_of(report: SurveyReport, most_rows: int) -> Iterator[Tile]:
     """Area is the share of the samples, or else instructions. Only the first `most_rows` get tiles of their own."""
     rows, timed = dict(enumerate(report.rows, 1)), is_timed(report)
     sizes = {rank: (row.share or 0) if timed else row.facts.get("instructions") or 1 for rank, row in rows.items()}
+    if not timed:  # The loops that matter most are often the smallest.
+        least = sum(sizes.values()) * _LEAST_AREA
+        sizes |= {rank: max(sizes[rank], least / max(rank / SHOWN, 1) ** 2) for rank in rows if rows[rank].findings}
     files = grouped((row.file or row.library or row.target, rank) for rank, row in rows.items() if sizes[rank])
     totals = {name: sum(sizes[rank] for rank in ranks) for name, ranks in files.items()}
     names = sorted(totals, key=totals.__getitem__, reverse=True)[:_MAX_FILES]
