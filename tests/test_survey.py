@@ -186,7 +186,7 @@ def test_copies_fold_and_a_broken_file_is_listed(cli, write, project):
     (unread,) = json.loads(outcome.out)["unread"]
     assert unread["where"] == "src/broken.c" and "broken.c:2:10: error: 'missing' undeclared" in unread["reason"]
     header = next(row["command"] for row in rows(outcome) if row["copies"] == 2)
-    assert "not vectorized" in cli(*header[1:], cwd=home).out
+    assert "include/sum.h:3  main" in cli(*header[1:], cwd=home).out
     text = cli("survey", "build/compile_commands.json", "--top", "1", cwd=home).out.splitlines()
     assert text[-1].startswith("1 more with a finding") and max(map(len, text[:5])) <= 100
 
