@@ -346,7 +346,7 @@ def test_memory_traffic_of_the_newest_copies(cli, write, run, tmp_path, monkeypa
     outcome = cli("survey", "a.fatbin", "--json")
     assert {(row["function"], row["target"], row["findings"][0]["summary"]) for row in rows(outcome)} == {
         ("apart", "sm_90", "1 uncoalesced access"),
-        ("rows", "sm_90", "run-time stride in 1 access"),
+        ("rows", "sm_90", "run-time stride, 1 access"),
         ("banks", "sm_90", "32-way bank conflicts"),
     }
     assert "3 other copies were left out" in json.loads(outcome.out)["notes"][0]

@@ -56,7 +56,7 @@ def _trips(loop: Loop | None) -> int:
 def _about_waste(costs: Sequence[Cost]) -> str:
     """A stride that is known only at run time may turn out to be small."""
     if all(isinstance(cost.shown, Sectors) and cost.shown.is_strided for cost in costs):
-        return f"run-time stride in {plural(len(costs), 'access', 'accesses')}"
+        return f"run-time stride, {plural(len(costs), 'access', 'accesses')}"
     return plural(len(costs), "uncoalesced access", "uncoalesced accesses")
 
 
