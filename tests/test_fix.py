@@ -249,6 +249,23 @@ void g(int *a, int n) { each<other>(a, n); each<near>(a, n); }
         )
 
 
+@pytest.mark.parametrize(
+    ("body", "is_blamed"),
+    [
+        ("t = in[k]; t.r *= 2;", False),
+        ("t.r = in[k].r;", False),
+        ("t.r *= in[k].r;", True),
+        ("if (k & 4) t = in[k];", True),
+    ],
+)
+def test_a_structure_is_a_cause_only_if_it_carries_a_value(cli, write, body, is_blamed):
+    head = "typedef struct { float r, i; } pair;\nvoid f(pair *out, pair *in, int *at, int n) {\n    pair t = {1, 1};\n"
+    write("a.c", f"{head}    for (int k = 0; k < n; k++) {{ {body} out[at[k]].r = t.r; }}\n}}\n")
+    said = cli("check", "a.c", "-e", "vectorized", "--cc", "gcc", "--", "-O3")
+    assert said.status == 1
+    assert ("`t" in said.out) == is_blamed
+
+
 def test_an_instance_for_a_function_is_run(cli, write):
     text = """static float half(float x) { return x / 2; }
 template <float (*each)(float)> static float total(const float *x, int n) {

@@ -137,6 +137,24 @@ def _is_followed(loop: Loop, access: Access) -> bool:
     return not any(node in loop.accesses.unknown and not node.type.is_volatile for node in access.node.walk())
 
 
+def _is_temporary(loop: Loop, access: Access) -> bool:
+    """A member of a local structure that no trip reads before it sets it. Compilers keep that in a register."""
+    base, own = access.address.base, access.address.base.variable
+    if not own or not loop.variables.is_own(own) or own in loop.variables.escaped:
+        return False
+    same = [other for other in loop.touched if other.address.base == base]
+    if not all(isinstance(step, str) for other in same for step in other.address.steps[1:]):
+        return False
+    if any(node.variable is own for node in loop.node.body.find(Kind.DECLARE)):
+        return True
+    stores = [other for other in same if other.is_store and not other.is_conditional]
+
+    def covers(store: Access, load: Access) -> bool:
+        return store.order < load.order and load.address.steps[: len(store.address.steps)] == store.address.steps
+
+    return all(any(covers(store, load) for store in stores) for load in same if not load.is_store)
+
+
 def _dependences(loop: Loop) -> Iterator[Cause]:
     quoted = loop.function.quoted
     for found in loop.reloads[:1]:
@@ -145,6 +163,7 @@ def _dependences(loop: Loop) -> Iterator[Cause]:
         yield Cause(f"{quoted(load.node)} is read again after each store, since {quoted(store.node)} {can}.", True)
     backward = [d for d in loop.carried if d.is_backward and d not in loop.reloads and abs(d.distance or 0) < _WIDEST]
     backward = [d for d in backward if _is_followed(loop, d.first) and _is_followed(loop, d.second)]
+    backward = [d for d in backward if not _is_temporary(loop, d.first)]
     moving = {scalar.variable for scalar in loop.having(Role.CARRIED)}
     # Those that move a value come first.
     for found in sorted(backward, key=lambda d: (d.distance is None, not d.source.is_store, d.sink.is_store)):

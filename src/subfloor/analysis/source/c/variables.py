@@ -26,6 +26,13 @@ def named_in(node: Node) -> list[Variable]:
     return list(dict.fromkeys(found.variable for found in node.find(Kind.NAME) if found.variable))
 
 
+def _is_copied(record: Node) -> bool:
+    """Whether a whole structure is one side of a plain assignment that is a statement of its own."""
+    user = record.parent
+    is_assigned = user and user.kind is Kind.ASSIGN and user.parent and user.parent.kind is Kind.BLOCK
+    return bool(is_assigned) and record.type.sort is Sort.RECORD
+
+
 class Variables:
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -41,7 +48,8 @@ class Variables:
                 whole = whole.parent
             user = whole.parent
             is_bound = user and user.kind is Kind.DECLARE and user.variable and user.variable.is_reference
-            is_taken = is_bound or not whole.type.is_scalar or (user and user.kind is Kind.ADDRESS)
+            is_value = whole.type.is_scalar or _is_copied(whole)
+            is_taken = is_bound or not is_value or (user and user.kind is Kind.ADDRESS)
             is_hidden = any(outer.kind is Kind.OPAQUE for outer in node.ancestors())
             if node.variable and (is_taken or is_hidden or node.variable.is_lent):
                 found.add(node.variable)
