@@ -103,7 +103,8 @@ def chromium():
 @pytest.fixture
 def page(chromium):
     faults = []
-    with chromium.new_context(viewport={"width": 1366, "height": 768}) as context:
+    # Without a GPU, the bar that moves during each wait costs more than most of what is waited for.
+    with chromium.new_context(viewport={"width": 1366, "height": 768}, reduced_motion="reduce") as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack or error.message))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))

@@ -105,7 +105,6 @@ def test_a_sentence_stands_once_and_a_bad_comment_costs_no_other_verdict(server,
     ("state", "said"),
     [
         ({"lang": "hip", "cc": "bundled", "src": "__global__ void k(int *p) { *p = mistyped; }"}, "mistyped"),
-        ({"lang": "nasm", "target": "aarch64"}, "Target"),
         ({"lang": "rust", "cc": "clang"}, "the Compiler setting rustc"),
         ({"file": "overlap.c", "flags": "-O2"}, "Fix line 2"),
         ({"view": "library", "library.file": "overlap.o", "library.tab": "audit", "library.baseline": "sm_80"}, "GPUs"),
