@@ -37,7 +37,7 @@ function aboutAccess(access, group, chooser) {
   if (access.doubt) return h("div.accesses", chooser, `Its banks are not known, because ${access.doubt}.`);
   const passes = `${number(access.needed)} ${access.needed === 1 ? "pass" : "passes"}`;
   const lead = isConflict(access) ? `A ${group} needs ${passes} where ${access.fewest} would do.` : `A ${group} needs ${passes}, with no conflict.`;
-  const part = access.fewest > 1 ? " These are the lanes that are served together at the worst." : "";
+  const part = access.fewest > 1 ? " Lanes are served in groups, and this is the worst." : "";
   const key = `A column is a bank, from the first lane’s on. Lanes that are stacked wait for each other.${part}`;
   return [h("div.accesses", chooser, h("span", lead)), access.banks.length > 0 && [banksOf(access), h("p.faint", key)]];
 }
