@@ -132,9 +132,9 @@ export async function mount(section, choices) {
     const read = `${plural(report.functions, "function")} in ${plural(report.files, "file")}`;
     fill(totals, h("span.clip.spacer", [read, ...report.compilers].join(" · ")));
     const keys = Object.entries(FAMILIES).map(([family, words]) => h("span", key(family), words));
-    fill(legend, keys, h("span.spacer"), h("span.clip", `Area is ${report.is_timed ? "time" : "instructions"}. Gains are estimates.`));
+    fill(legend, keys, h("span.spacer"), h("span.clip", `Area is ${report.is_timed ? "time" : "instructions, with the first rows enlarged"}.`));
     const found = `${number(report.found)} of ${number(report.total)} loops and kernels may gain${cut}`;
-    fill(header, h("span"), h("span.about.clip", found), report.is_timed && h("span", "time"), h("span", "gain"));
+    fill(header, h("span"), h("span.about.clip", found), report.is_timed && h("span", "time"), h("span", { title: "An estimate" }, "~ gain"));
     fill(map, report.tiles.map(drawTile)).hidden = legend.hidden = !report.tiles.length;
     fill(notes, notesOf(report)).hidden = !notes.children.length;
     fill(detail, h("p.empty", "No loop or kernel that was read has a finding."));
