@@ -9,7 +9,7 @@ import pytest
 
 from subfloor.analysis.control import recovery
 from subfloor.facts import sweep
-from subfloor.facts.sweep.shelf import unpack
+from subfloor.facts.sweep.cache import unpack
 from subfloor.host import parallel
 from subfloor.loading.nvidia import CubinUnit
 from subfloor.model.program import Function, Input

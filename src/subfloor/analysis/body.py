@@ -230,7 +230,7 @@ class Body:
         found: dict[Hashable, list[Loop]] = {}
         for group in self.groups:
             if group.origin:
-                found.setdefault(group.origin[:3], []).extend(group.loops)
+                found.setdefault(group.origin.written, []).extend(group.loops)
         return found
 
     def main_loop(self, loops: Sequence[Loop]) -> Loop:

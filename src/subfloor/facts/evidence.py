@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
-from subfloor.facts.scope import Scope
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
@@ -58,15 +57,6 @@ def own_frame(body: Body, frames: Frames) -> Location | None:
         return None
     frame = next(frame for frame in located if frame.file == located[-1].file)
     return frame._replace(file=body.sources.real(frame.file))
-
-
-def in_own_header(scope: Scope) -> Location | None:
-    """Where a loop is written, if that is a header under the working folder. Its scope has only where it was called."""
-    groups = scope.body.groups if scope.line and scope.main else ()
-    origin = next((group.origin for group in groups if scope.main in group.loops), None)
-    if not (origin and scope.line) or origin.file == scope.line.file or shown_path(origin.file) == origin.file:
-        return None
-    return Location(origin.file, origin.line)
 
 
 def readable(body: Body, instruction: Instruction) -> str:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.source.sources import Sources
+from subfloor.facts.identical_code import IdenticalCode
 from subfloor.facts.scope import Scope
 from subfloor.facts.source_loops import SourceLoops
-from subfloor.facts.twins import Twins
 from subfloor.loading import is_package
 from subfloor.model.errors import SubfloorError, Unknown, nearest
 from subfloor.model.names import Pattern, is_split_off, short_name, unclone
@@ -28,7 +28,7 @@ class Selector:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.sources = Sources(program.build)
-        self._twins = Twins(program)
+        self._identical = IdenticalCode(program)
         self._resolvers: set[Function] = set()
         self._latest: Body | None = None  # Questions about one function tend to come together.
         self._latest_loops: SourceLoops | None = None
@@ -262,7 +262,7 @@ class Selector:
             outline = self.sources.outline(file)
             if outline and (written := outline.outermost_on(number)):
                 for loop in written:
-                    scopes += self._twins.copies(loops, file, outline, loop) or loops.copies(file, outline, loop)
+                    scopes += self._identical.copies(loops, file, outline, loop) or loops.copies(file, outline, loop)
             elif file in loops.positions:
                 made = loops.made_for(file, number)
                 if not made and self.sources.lines(file) is None:

@@ -77,7 +77,7 @@ class SourceLoops:
         places = [Location(origin.file, origin.line) if origin else Location("", 0), *callers]
         # A loop inside a library's header is shown where the user's own file calls it.
         line = next((place for place in places if place.file == self.home), places[0])
-        every = self.body.loops_by_source[origin[:3]] if origin and len(groups) == 1 else []
+        every = self.body.loops_by_source[origin.written] if origin and len(groups) == 1 else []
         return Scope(self.body, self._build, line=line, loops=every or [n for g in groups for n in g.loops], main=main)
 
     def copies(self, file: str, outline: Outline, loop: SourceLoop) -> list[Scope]:

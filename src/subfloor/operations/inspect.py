@@ -173,14 +173,14 @@ def _moved(described: _Described, scope: Scope, move: "Move") -> _Described:
     return _Described(report._replace(findings=mover.findings(report.findings), loops=loops), "")
 
 
-def _recalled(selector: Selector, functions: Sequence[Function], request: InspectRequest) -> list[_Described]:
+def _memoized(selector: Selector, functions: Sequence[Function], request: InspectRequest) -> list[_Described]:
+    from subfloor.facts.sweep.memoization import Topic, memoized
     from subfloor.facts.sweep.questions import topics_for
-    from subfloor.facts.sweep.recall import Topic, recall
 
     name = repr(("inspect", request.syntax, request.explain, os.path.realpath(os.curdir)))
     topic = Topic(name, lambda scope: _described(scope, _loops(selector, scope), request), _moved)
     facts = topics_for(Question(fact, ()) for fact in FACTS.values() if fact.argument is None)
-    return [described for (described,) in recall(selector, functions, [topic], facts)]
+    return [described for (described,) in memoized(selector, functions, [topic], facts)]
 
 
 def _is_whole_library(functions: Sequence[Function]) -> bool:
@@ -204,6 +204,6 @@ def inspect(request: InspectRequest) -> InspectReport:
         read = [scope.function for scope in found]
         described = [_described(scope, loops, request) for scope, loops in studied]
     else:
-        read, described = functions, _recalled(selector, functions, request)
+        read, described = functions, _memoized(selector, functions, request)
     unread += [not_decoded(f, reason) for f, (_, reason) in zip(read, described, strict=True) if reason]
     return report._replace(functions=[_named(found.report, f) for f, found in zip(read, described, strict=True)])

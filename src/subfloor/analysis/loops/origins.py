@@ -1,7 +1,7 @@
 """Which source loop each machine loop came from."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,6 +19,11 @@ class Origin(NamedTuple):
     line: int
     loop: SourceLoop | None  # None when no keyword is in sight: a macro, a recursion, a file that is not here.
     callers: Frames  # Tells apart the places where one loop was inlined.
+
+    @property
+    def written(self) -> Hashable:
+        """The same for each place where it was inlined."""
+        return self.file, self.line, self.loop
 
 
 class Lines:
@@ -46,7 +51,7 @@ class Lines:
         return self._around[frames]
 
     def is_inside(self, index: int, origin: Origin) -> bool:
-        return any(other[:3] == origin[:3] for other, _ in self.around(index))
+        return any(other.written == origin.written for other, _ in self.around(index))
 
     def is_outside(self, index: int, origin: Origin) -> bool:
         """Code with no line in that file is neither: a loop's body may be included from another."""
@@ -128,7 +133,7 @@ class Origins:
             lines.is_outside(block.last, origin)
             or (len(block.successors) > 2 and not lines.is_inside(block.last, origin))
             for block in forks
-        ) and any(other[:3] == origin[:3] for inner in loop.descendants() for other in self._controls(inner))
+        ) and any(other.written == origin.written for inner in loop.descendants() for other in self._controls(inner))
 
     def _find(self, loop: Loop) -> Origin | None:
         tests = self._tests(loop)
@@ -136,22 +141,22 @@ class Origins:
         votes = Counter(origin for index in located for origin in dict(self.around(index)))
         controls = self._controls(loop)
         likely = {*controls, *(origin for origin, count in votes.items() if count >= 0.7 * len(located))}
-        passed = {origin[:3] for origin in likely if len(loop.blocks) > 1 and self._passes_through(loop, origin)}
-        controls = [origin for origin in controls if origin[:3] not in passed]
-        taken = {self.of[outer][:3] for outer in loop.ancestors() if outer in self._by_control}
-        fresh = [origin for origin in controls if origin[:3] not in taken] or controls
+        passed = {origin.written for origin in likely if len(loop.blocks) > 1 and self._passes_through(loop, origin)}
+        controls = [origin for origin in controls if origin.written not in passed]
+        taken = {self.of[outer].written for outer in loop.ancestors() if outer in self._by_control}
+        fresh = [origin for origin in controls if origin.written not in taken] or controls
         if fresh:
             self._by_control.add(loop)
             chosen = max(fresh, key=lambda origin: votes[origin])
             # Line tables and inline ranges disagree at the edges, so the call site is settled by vote.
-            return max((origin for origin in votes if origin[:3] == chosen[:3]), key=votes.__getitem__)
+            return max((origin for origin in votes if origin.written == chosen.written), key=votes.__getitem__)
         enclosing = [
-            origin for origin, count in votes.items() if count >= 0.7 * len(located) and origin[:3] not in passed
+            origin for origin, count in votes.items() if count >= 0.7 * len(located) and origin.written not in passed
         ]
         innermost = max(enclosing, key=lambda o: (len(o.callers), o.loop), default=None)
-        if innermost and innermost[:3] not in taken:
+        if innermost and innermost.written not in taken:
             return self._surviving(innermost, loop, located, taken)
-        own = [i for i in (*tests, *located) if passed.isdisjoint(origin[:3] for origin, _ in self.around(i))]
+        own = [i for i in (*tests, *located) if passed.isdisjoint(origin.written for origin, _ in self.around(i))]
         frames = next((self._frames(index) for index in (*own, *tests, *located) if self._has_line(index)), ())
         frames = tuple(frame for frame in frames if frame.line)
         if not frames:
@@ -164,11 +169,11 @@ class Origins:
     def _surviving(self, origin: Origin, loop: Loop, located: list[int], taken: Collection[object]) -> Origin:
         """With only the body's lines to go by, one machine loop may be any of the source loops around them."""
         chain = next([o for o, _ in self.around(i)] for i in located if any(o == origin for o, _ in self.around(i)))
-        taken = {*taken, *(self.of[outer][:3] for outer in loop.ancestors() if outer in self.of)}
-        free = list(takewhile(lambda other: other[:3] not in taken, chain[chain.index(origin) :])) or [origin]
+        taken = {*taken, *(self.of[outer].written for outer in loop.ancestors() if outer in self.of)}
+        free = list(takewhile(lambda other: other.written not in taken, chain[chain.index(origin) :])) or [origin]
         open_ended = [other for other in free if other.loop and not other.loop.is_counted]
         if len(free) > 1 and not open_ended:
-            self.unsure.update(other[:3] for other in free)
+            self.unsure.update(other.written for other in free)
         return open_ended[0] if open_ended else origin
 
     def _has_line(self, index: int) -> bool:
@@ -195,13 +200,13 @@ class Origins:
         if outer and outer.loop and self._stands_for(loop, outer):
             return outer
         if outer and outer.loop and not outer.loop.is_counted:
-            self.unsure.add(outer[:3])
+            self.unsure.add(outer.written)
         return None
 
     def _stands_for(self, loop: Loop, outer: Origin) -> bool:
         """In a triangular nest, the inner loop's first test may end the outer one. A single source loop that became
         two cycles differs: the inner cycle moves its counter on, so the outer one has none that is steady."""
-        if any(self.of[around][:3] == outer[:3] for around in loop.ancestors() if around in self.of):
+        if any(self.of[around].written == outer.written for around in loop.ancestors() if around in self.of):
             return False
         streams = Streams(self._values, loop)
         return any(map(streams.is_counted, streams.exits))

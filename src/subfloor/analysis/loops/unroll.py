@@ -233,7 +233,7 @@ class Unrolling:
 
     def _is_inner(self, loop: Loop, index: int) -> bool:
         origin = self._origins.of.get(loop)
-        return origin is not None and origin[:3] in [other[:3] for other, _ in self._origins.around(index)[1:]]
+        return origin is not None and origin.written in [other.written for other, _ in self._origins.around(index)[1:]]
 
     def _has_twin_nest(self, loop: Loop) -> bool:
         """Copies that share one inner loop, as after unroll-and-jam, leave another of it for the trips left over."""

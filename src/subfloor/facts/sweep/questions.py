@@ -8,8 +8,8 @@ from subfloor.facts.expression import Question
 from subfloor.facts.registry import Observed, Value
 from subfloor.facts.scope import Scope, once
 from subfloor.facts.selection import Selector
+from subfloor.facts.sweep.memoization import Topic, memoized, require_no_address
 from subfloor.facts.sweep.places import Move
-from subfloor.facts.sweep.recall import Topic, recall, require_no_address
 from subfloor.model.instruction import Instruction
 from subfloor.model.program import Function
 
@@ -62,7 +62,7 @@ class Answers:
 
     def __init__(self, selector: Selector, functions: Sequence[Function], questions: Sequence[Question]) -> None:
         self._selector, self._questions = selector, questions
-        self._kept = dict(zip(functions, recall(selector, functions, topics_for(questions)), strict=True))
+        self._kept = dict(zip(functions, memoized(selector, functions, topics_for(questions)), strict=True))
 
     def scope(self, function: Function, is_cited: bool = False) -> Scope:
         """One that knows them already, but for those that have more to say once the code is decoded to be cited."""

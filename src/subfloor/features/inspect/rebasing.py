@@ -6,8 +6,8 @@ from typing import NoReturn
 from subfloor.facts.evidence import Cited, readable
 from subfloor.facts.finding import Finding
 from subfloor.facts.scope import Scope
+from subfloor.facts.sweep.memoization import require_no_address
 from subfloor.facts.sweep.places import Move, Moved
-from subfloor.facts.sweep.recall import require_no_address
 from subfloor.features.inspect.loop_timing import Timing
 from subfloor.model.instruction import Instruction, show_address
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from subfloor.facts.selection import Selector
 from subfloor.facts.sweep import sweep
+from subfloor.facts.sweep.memoization import Topic, memoized, require_no_address
 from subfloor.facts.sweep.places import Places
-from subfloor.facts.sweep.recall import Topic, recall, require_no_address
 from subfloor.features.lock.naming import key_of, steady_symbol
 from subfloor.features.lock.readings import FunctionReading
 from subfloor.features.lock.records import Key, LockedFunction
@@ -57,7 +57,7 @@ class Present:
         selector, nobody = self.selector, Key("", "", "")
         if missing := [function for function in dict.fromkeys(functions) if function not in self._records]:
             topic = Topic("lock", lambda s: FunctionReading(selector, s.function).as_function(nobody), _unmoved)
-            found = zip(missing, recall(selector, missing, [topic]), self.codes(missing), strict=True)
+            found = zip(missing, memoized(selector, missing, [topic]), self.codes(missing), strict=True)
             for function, (record,), code in found:
                 self._records[function] = record._replace(key=key_of(selector.program, function), code=code)
         return [self._records[function] for function in functions]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.sweep.memoization import Topic, memoized, require_no_address
 from subfloor.facts.sweep.places import Move, Moved
-from subfloor.facts.sweep.recall import Topic, recall, require_no_address
 from subfloor.features.inspect.summary import not_decoded
 from subfloor.features.survey.choice import is_carried, library_of
 from subfloor.features.survey.parts import Part
@@ -49,7 +49,7 @@ def copies_in(part: Part, program: Program, functions: Sequence[Function], reads
     selector, build = Selector(program), program.build and program.build._replace(remarks=(), warnings=())
     topic = Topic(f"survey {reads_all}", partial(survey_function, selector, reads_all), _moved)
     found = Found([], list(program.unread), len(functions))
-    for function, (surveyed,) in zip(functions, recall(selector, functions, [topic]), strict=True):
+    for function, (surveyed,) in zip(functions, memoized(selector, functions, [topic]), strict=True):
         if surveyed.unread:
             found.unread.append(not_decoded(function, surveyed.unread))
         if surveyed.sites:

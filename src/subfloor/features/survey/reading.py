@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from subfloor.facts.sweep.shelf import analysis_version, pack, unpack
+from subfloor.facts.sweep.cache import analysis_version, pack, unpack
 from subfloor.features.survey.choice import Choice, worth_reading
 from subfloor.features.survey.copies import Found, copies_in
 from subfloor.features.survey.parts import Part

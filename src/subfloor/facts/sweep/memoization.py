@@ -8,9 +8,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.facts.sweep import is_large, sweep
+from subfloor.facts.sweep.cache import Entry, FactCache, pack, unpack
 from subfloor.facts.sweep.places import Move, Moved, Places, fingerprint
 from subfloor.facts.sweep.reads import Reads, asked_again, watching
-from subfloor.facts.sweep.shelf import Entry, Shelf, pack, unpack
 from subfloor.model.program import Function
 
 Answer = TypeVar("Answer")
@@ -29,16 +29,16 @@ def require_no_address(*sentences: str) -> None:
         raise Moved
 
 
-class _Recall:
+class _Memo:
     def __init__(self, selector: Selector, topics: Sequence[Topic[Any]]) -> None:
         self._selector, self._topics = selector, {topic.name: topic for topic in topics}
-        self.shelf = Shelf(selector.program, selector.sources)
+        self.cache = FactCache(selector.program, selector.sources)
 
     def is_complete(self, entry: Entry | None) -> bool:
         return entry is not None and self._topics.keys() <= entry.answers.keys()
 
     def _carried_over(self, function: Function, key: str, places: Places) -> Entry | None:
-        for entry in self.shelf.of_same_code(key, function.symbol):
+        for entry in self.cache.of_same_code(key, function.symbol):
             old, before = unpack(entry.grounds)
             move = Move(old, places)
             if (reads := asked_again(before, function, places, move)) is None:
@@ -56,7 +56,7 @@ class _Recall:
     def completed(self, function: Function) -> tuple[Entry, bool]:
         """And whether it may be remembered."""
         key, places = fingerprint(function) or ("", None)
-        known = self.shelf.of_same_file(function) or (places and self._carried_over(function, key, places))
+        known = self.cache.of_same_file(function) or (places and self._carried_over(function, key, places))
         if known and self.is_complete(known):
             return known, True
         answers = dict(known.answers) if known else {}
@@ -66,15 +66,15 @@ class _Recall:
         with watching(function, places) if places else nullcontext() as watch:
             scope = self._selector.scope(function)
             answers |= {name: pack(topic.compute(scope)) for name, topic in self._topics.items() if name not in answers}
-        entry = Entry(answers, self.shelf.digests(sorted(sources.consulted)))
+        entry = Entry(answers, self.cache.digests(sorted(sources.consulted)))
         if watch and watch.reads is not None and (not known or known.fingerprint):
             reads: Reads = (unpack(known.grounds)[1] if known else {}) | watch.reads
             entry = entry._replace(fingerprint=key, grounds=pack((places, reads)), symbol=function.symbol)
-            self.shelf.offer(entry)
+            self.cache.offer(entry)
         return entry, not function.unit.failure
 
 
-def recall(
+def memoized(
     selector: Selector,
     functions: Sequence[Function],
     topics: Sequence[Topic[Any]],
@@ -88,13 +88,13 @@ def recall(
 
     if not is_large(functions):
         return sweep(afresh, functions)
-    memory = _Recall(selector, [*topics, *in_passing])
+    memory = _Memo(selector, [*topics, *in_passing])
     # What a name stands for can depend on how it was selected.
-    entries = {f: memory.shelf.of_same_file(f) for f in functions if not selector.is_refused(f)}
+    entries = {f: memory.cache.of_same_file(f) for f in functions if not selector.is_refused(f)}
     missing = [function for function, entry in entries.items() if not memory.is_complete(entry)]
     fresh = dict(zip(missing, sweep(memory.completed, missing), strict=True))
     if fresh:
-        memory.shelf.save({function: entry for function, (entry, is_kept) in fresh.items() if is_kept})
+        memory.cache.save({function: entry for function, (entry, is_kept) in fresh.items() if is_kept})
     entries |= {function: entry for function, (entry, _) in fresh.items()}
     return [
         [unpack(entry.answers[topic.name]) for topic in topics]

@@ -16,7 +16,7 @@ _MAX_TRIED = 16
 _UNSURE = "Not known, because its function was merged with an equal one, and has no lines that tell its loops apart."
 
 
-class Twins:
+class IdenticalCode:
     def __init__(self, program: Program) -> None:
         self._program = program
 

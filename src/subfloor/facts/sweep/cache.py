@@ -61,7 +61,7 @@ def analysis_version() -> str:
     return files.key(*map(identity, sorted([*own, *others])))
 
 
-class Shelf:
+class FactCache:
     """It goes by the input's name alone, so that the next build finds it."""
 
     def __init__(self, program: Program, sources: Sources) -> None:
