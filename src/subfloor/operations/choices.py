@@ -21,7 +21,7 @@ from subfloor.version import __version__
 _CPUS = (*(name for arch in CPU_ARCHES for name in arch.examples), "native")
 _NVIDIA, _AMD = (tuple(name for name in gpu_names() if name.startswith(prefix)) for prefix in ("sm_", "gfx"))
 _TARGETS = {"cuda": _NVIDIA, "ptx": _NVIDIA, "hip": _AMD, "triton": _NVIDIA + _AMD, "nasm": ()}
-_TARGETS["go"] = (*(name for name in _CPUS if name.startswith("x86-64")), "aarch64", "riscv64")
+_TARGETS["go"] = tuple(name for arch in CPU_ARCHES for name in sorted({arch.name, *arch.examples}) if arch.name in name)
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 
 
