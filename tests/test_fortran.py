@@ -151,3 +151,11 @@ def test_a_program_goes_by_its_name(cli, write):
     loop = "do i = 1, 1000\n  x(i) = x(i) * x(i)\nend do"
     write("p.f90", f"program Square\nreal :: x(1000)\ncall random_number(x)\n{loop}\nprint *, x\nend program\n")
     assert verdicts(cli("check", "p.f90", "--line", 4, "-e", "vectorized", "--json")) == [("square", "holds")]
+
+
+def test_a_total_that_has_the_line_of_its_start_stays_in_its_loop(cli, write):
+    write("s.f90", "real function s(n, x)\nreal x(n)\ns = 0\ndo i = 1, n\n  s = s + x(i)\nend do\nend\n")
+    said = cli(
+        "check", "s.f90", "--line", 4, "-e", "loops == 1 and unroll == 4", "--target", "x86-64", "--json", "--", "-O3"
+    )
+    assert verdicts(said) == [("s_", "holds")]

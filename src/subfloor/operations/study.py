@@ -47,6 +47,7 @@ class Study(NamedTuple):
     unread: Sequence[Unread] = ()
     included: Sequence[str] = ()  # The other files that the compiler read.
     kernels: Sequence[KernelPicture | None] = ()  # For each function.
+    has_two_syntaxes: bool = True
 
 
 def portable_listing(selector: Selector, function: Function) -> list[Line]:
@@ -122,4 +123,5 @@ def study(request: StudyRequest) -> Study:
         program.unread,
         [read for read in (program.build.read if program.build else ()) if read != path],
         [view.kernel for view in views],
+        all(function.unit.convention.idioms.has_two_syntaxes for function in shown),
     )

@@ -98,7 +98,7 @@ class Origins:
         self._lines = lines
         self._frames = lines.frames
         self._sources = lines.sources
-        self.around = lines.around
+        self.around, self.is_outside = lines.around, lines.is_outside
         self.of: dict[Loop, Origin] = {}
         self.unsure: set[object] = set()  # Source loops that a machine loop credited to another may belong to.
         self._by_control: set[Loop] = set()
@@ -140,7 +140,11 @@ class Origins:
         located = [i for i in loop.indices if self._values.code[i].form.work is not Work.PADDING and self._has_line(i)]
         votes = Counter(origin for index in located for origin in dict(self.around(index)))
         controls = self._controls(loop)
-        likely = {*controls, *(origin for origin, count in votes.items() if count >= 0.7 * len(located))}
+        # gcc may give the steps of a total the line that first set it, but the tests stay in the loop's own lines.
+        voted = [origin for origin, count in votes.items() if count >= 0.7 * len(located)]
+        if not voted and len(loop.blocks) == 1:
+            voted = [origin for origin in votes if all(self._lines.is_inside(test, origin) for test in tests)]
+        likely = {*controls, *voted}
         passed = {origin.written for origin in likely if len(loop.blocks) > 1 and self._passes_through(loop, origin)}
         controls = [origin for origin in controls if origin.written not in passed]
         taken = {self.of[outer].written for outer in loop.ancestors() if outer in self._by_control}
@@ -150,9 +154,7 @@ class Origins:
             chosen = max(fresh, key=lambda origin: votes[origin])
             # Line tables and inline ranges disagree at the edges, so the call site is settled by vote.
             return max((origin for origin in votes if origin.written == chosen.written), key=votes.__getitem__)
-        enclosing = [
-            origin for origin, count in votes.items() if count >= 0.7 * len(located) and origin.written not in passed
-        ]
+        enclosing = [origin for origin in voted if origin.written not in passed]
         innermost = max(enclosing, key=lambda o: (len(o.callers), o.loop), default=None)
         if innermost and innermost.written not in taken:
             return self._surviving(innermost, loop, located, taken)

@@ -5,7 +5,7 @@ repetition must also show in the source lines, fit the loop's remainder, and lea
 """
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from math import gcd
 from typing import NamedTuple
@@ -193,7 +193,8 @@ class Unrolling:
                 raise Unknown("the loop has no counter or steady address to measure a trip by, and no line information")
             return fitting[-1]
         own = [index for index in trip.kinds if not self._is_inner(loop, index)]
-        places = Counter((self._place(i), kind) for i in own if self._place(i).line for kind in trip.kinds[i])
+        place_of = self._places(loop, own)
+        places = Counter((place_of[i], kind) for i in own if place_of[i].line for kind in trip.kinds[i])
         if not places:
             return self._by_leftovers(loop, fitting)
         vague = Counter({(place.line, kind): count for (place, kind), count in places.items() if not place.column})
@@ -220,6 +221,17 @@ class Unrolling:
         if is_packed:
             raise Unknown("its body repeats, but nothing handles the trips that unrolling would leave over")
         return 1
+
+    def _places(self, loop: Loop, indices: Sequence[int]) -> dict[int, Place]:
+        """gcc may give some steps of a total the line that first set it. They belong with the others of their kind."""
+        origin, kinds = self._origins.of[loop], self._trip(loop).kinds
+        found = {index: self._place(index) for index in indices}
+        strays = {at for at in indices if self._is_gcc and origin.loop and self._origins.is_outside(at, origin)}
+        inside = grouped((tuple(kinds[index]), found[index]) for index in indices if strays and index not in strays)
+        for index in strays:
+            if len(alike := set(inside.get(tuple(kinds[index]), ()))) == 1:
+                found[index] = alike.pop()
+        return found
 
     def _by_leftovers(self, loop: Loop, fitting: list[int]) -> int:
         """All its work is an inner loop's, unrolled. Trips that are left over need whole bodies of that, too."""

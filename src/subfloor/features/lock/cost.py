@@ -151,8 +151,9 @@ def added_work(before: LockedLoop, now: LockedLoop) -> Counter[str]:
 
 
 def _margin(before: LockedLoop, now: LockedLoop) -> Slack:
-    """The estimate is at its surest where a trip has one way round, and does all that it did and more."""
-    is_straight = before.facts.get("branches") == now.facts.get("branches") == 1
+    """The estimate is at its surest where a trip has one way round, and does all that it did and more.
+    On a GPU, further instructions may well buy fewer waits."""
+    is_straight = before.facts.get("branches") == now.facts.get("branches") == 1 and "vector_loads" not in before.facts
     is_as_long = scale_of(before.facts, now.facts) == Scale(1, 1)
     return _SURE_MARGIN if is_straight and is_as_long and before.work < now.work else MARGIN
 

@@ -150,13 +150,11 @@ export function syntaxControl(onChange) {
 
 export const chosenSyntax = () => (state.get("syntax") === "att" ? "att" : "intel");
 
-const FAMILIES = { sass: "NVIDIA", amdgpu: "AMD", riscv64: "RISC-V", aarch64: "AArch64" };
-
 /** Under the names of their instruction sets. */
 export function setTargets(select, { families }, targets, value) {
   setOptions(select, [["", "default"], ...targets], value);
   const known = [...select.options].filter((option) => Object.hasOwn(families, option.value));
-  const familyOf = ({ value: name }) => FAMILIES[families[name]] ?? families[name];
+  const familyOf = ({ value: name }) => families[name];
   for (const [label, options] of Map.groupBy(known, familyOf)) select.append(h("optgroup", { label }, options));
   select.value = value;
 }

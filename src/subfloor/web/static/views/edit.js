@@ -191,7 +191,7 @@ export function mount(section, choices) {
     const target = answer.functions[0]?.target ?? "";
     ptxPane.hidden = !answer.ptx.some((lines) => lines.length);
     listingTitle.textContent = target.startsWith("sm_") ? "SASS" : "Listing";
-    syntax.select.hidden = /^(sm_|gfx|compute_|aarch64|arm|neoverse|cortex|apple|rv|riscv|sifive|spacemit)/.test(target);
+    syntax.select.hidden = !answer.has_two_syntaxes;
     ptx.show(ptxPane.hidden ? [] : portable, options);
     listing.show(answer.functions, options);
     editor.setBands(options.bands);
