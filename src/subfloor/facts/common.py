@@ -13,7 +13,7 @@ from subfloor.model.names import THROUGH_POINTER, Pattern, short_name
 from subfloor.model.wording import listed, plural
 
 
-@fact(int, worse="higher")
+@fact(int, worse="higher", is_tally=True)
 def instructions(scope: Scope) -> Observed:
     """Machine instructions, with `ret`, without padding."""
     total, _ = scope.having(lambda form: form.work is not Work.PADDING)

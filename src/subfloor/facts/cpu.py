@@ -214,7 +214,7 @@ def features_needed(scope: Scope) -> set[str]:
     return {feature for part in (scope, *scope.pieces) for form in _demands(part)[0] for feature in form.features}
 
 
-@fact(bool, on="CPU", argument=Argument("avx2", feature_named))
+@fact(bool, on="CPU", argument=Argument("avx2", feature_named), is_tally=True)
 def needs(scope: Scope, feature: str) -> Observed:
     """Some instruction, as encoded, needs that CPU feature (`xmm16` needs AVX-512). Features have gcc's names."""
     name, (sure, unsure) = feature_named(feature), _demands(scope)
@@ -250,7 +250,7 @@ def _cpu(name: str) -> None:
         raise SubfloorError(f"runs_on knows no extension named {extension}.{close}")
 
 
-@fact(bool, on="CPU", argument=Argument("x86-64-v3", _cpu), join=in_all)
+@fact(bool, on="CPU", argument=Argument("x86-64-v3", _cpu), join=in_all, is_tally=True)
 def runs_on(scope: Scope, cpu: str) -> Observed:
     """Every instruction exists on that level or CPU. CPUs have gcc's names."""
     target, arch = parse_target(cpu), scope.function.target.arch

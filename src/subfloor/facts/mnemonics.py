@@ -41,7 +41,7 @@ def _mistake(scope: Scope, glob: str) -> str:
     return _never_matches(glob, mnemonics) if mnemonics else ""
 
 
-@fact(int, argument=GLOB)
+@fact(int, argument=GLOB, is_tally=True)
 def count(scope: Scope, glob: str) -> Observed:
     """Instructions whose mnemonic matches, in any letter case. x86 mnemonics are Intel's, and a prefix can be
     named (`lock*`); SASS and PTX ones include
@@ -64,7 +64,7 @@ def count(scope: Scope, glob: str) -> Observed:
     return Observed(0, f"{scope.subject} has no instruction matching {glob}.")
 
 
-@fact(bool, argument=GLOB)
+@fact(bool, argument=GLOB, is_tally=True)
 def uses(scope: Scope, glob: str) -> Observed:
     """At least one instruction's mnemonic matches, as for `count`."""
     counted = count(scope, glob)

@@ -78,6 +78,7 @@ class Fact(NamedTuple):
     join: Join
     # The same value of a whole function without decoding it, and so without evidence. None where that takes decoding.
     glance: Callable[[Scope], Observed | None] | None = None
+    is_tally: bool = False  # It only counts opcodes, which on a CPU is quicker than to remember the count.
 
     @property
     def usage(self) -> str:
@@ -155,6 +156,7 @@ def fact(
     argument: Argument | None = None,
     join: Join | None = None,
     glance: Callable[[Scope], Observed | None] | None = None,
+    is_tally: bool = False,
 ) -> Callable[[_Compute], _Compute]:
     """Register a fact under its function's name. The docstring is its help text and its row in the manual.
 
@@ -164,7 +166,9 @@ def fact(
     def register(compute: _Compute) -> _Compute:
         meaning = " ".join((compute.__doc__ or "").split())
         joined = join or (in_any if kind is bool else total)
-        FACTS[compute.__name__] = Fact(compute.__name__, kind, on, worse, argument, meaning, compute, joined, glance)
+        FACTS[compute.__name__] = Fact(
+            compute.__name__, kind, on, worse, argument, meaning, compute, joined, glance, is_tally
+        )
         return compute
 
     return register

@@ -53,7 +53,8 @@ def demangle_exactly(symbol: str) -> str:
 
 def unclone(symbol: str) -> str:
     """The symbol of the source function that a clone was made from."""
-    return symbol if symbol.startswith("_ZN") and ".." in symbol else _CLONE.sub("", symbol)
+    is_plain = ("." not in symbol and "$" not in symbol) or (symbol.startswith("_ZN") and ".." in symbol)
+    return symbol if is_plain else _CLONE.sub("", symbol)
 
 
 class Name(NamedTuple):
