@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -30,8 +31,9 @@ class Lines:
     """The source loops that each instruction is written in."""
 
     def __init__(self, frames: Callable[[int], Frames], sources: Sources) -> None:
-        self.frames = frames
+        self.frames = cache(frames)
         self.sources = sources
+        self._written: dict[int, list[Hashable]] = {}
         self._around: dict[Frames, list[tuple[Origin, bool]]] = {}
 
     def around(self, index: int) -> list[tuple[Origin, bool]]:
@@ -51,7 +53,9 @@ class Lines:
         return self._around[frames]
 
     def is_inside(self, index: int, origin: Origin) -> bool:
-        return any(other.written == origin.written for other, _ in self.around(index))
+        if index not in self._written:
+            self._written[index] = [other.written for other, _ in self.around(index)]
+        return origin.written in self._written[index]
 
     def is_outside(self, index: int, origin: Origin) -> bool:
         """Code with no line in that file is neither: a loop's body may be included from another."""
@@ -62,7 +66,9 @@ class Lines:
         )
 
     def is_mostly_outside(self, indices: Sequence[int], origin: Origin) -> bool:
-        return sum(self.is_outside(i, origin) for i in indices) > sum(self.is_inside(i, origin) for i in indices)
+        others = [index for index in indices if not self.is_inside(index, origin)]
+        inside = len(indices) - len(others)
+        return len(others) > inside and sum(self.is_outside(index, origin) for index in others) > inside
 
     def separate(self, graph: Graph, code: Sequence[Instruction]) -> None:
         """A loop that comes first in the body of an endless one shares its header."""

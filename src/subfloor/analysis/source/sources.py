@@ -1,6 +1,7 @@
 """The source files that debug information names, read when they are first needed."""
 
 import os
+from functools import lru_cache
 
 from subfloor.analysis.source.braces import BracedOutline
 from subfloor.analysis.source.macros import Macros
@@ -13,6 +14,7 @@ _ASSEMBLY = (".s", ".asm", ".nasm", ".ptx")
 _PYTHON = (".py", ".pyx", ".pxd", ".pxi")
 
 
+@lru_cache(maxsize=64)  # The files of a project share their headers.
 def _outline(path: str, text: str) -> Outline:
     ending = os.path.splitext(path)[1].lower()
     if ending in fortran.SUFFIXES:
