@@ -161,7 +161,9 @@ def cost(prepare: Callable[[int], Words], size: int, rounds: int) -> tuple[float
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.mkdir(".git")  # No lock or configuration is looked for above.
-        words = [str(word) for word in (SUBFLOOR, *prepare(size))]
+        command, *rest = prepare(size)
+        # With one job, since a large input alone would be shared out, and threads of one core slow each other.
+        words = [str(word) for word in (SUBFLOOR, command, "-j", 1, *rest)]
         seconds, megabytes = zip(*(once(words, f"cache{n}") for n in range(rounds)), strict=True)
         os.chdir(os.sep)
     return min(seconds), min(megabytes)
