@@ -653,3 +653,9 @@ def test_an_arm_table_is_not_read_on_into_the_next(cli, write, prefix):
 def test_a_label_that_is_jumped_to_through_a_register_is_code(cli, write):
     write("f.asm", "default rel\nglobal f\nf: lea r8, [.second]\njmp r8\n.second: mov ebx, 1\n.last: ret\n")
     assert "rbx is not restored" in cli("check", "f.asm", "-e", "abi_ok").out
+
+
+def test_an_access_through_a_stack_pointer_that_is_not_known_may_fault(cli, write):
+    body = "mov x9, sp; ldr x10, [x0]; mov sp, x10; str x1, [sp]; mov sp, x9; ret"
+    source = write("a.s", f".globl f; .type f, %function\nf: {body}\n.size f, .-f\n")
+    assert cli("check", source, "--target", "aarch64", "-e", "abi_ok").status == 3

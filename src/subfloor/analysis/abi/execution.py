@@ -65,9 +65,11 @@ def execute(instruction: Instruction, state: State) -> bool:
 def moves_the_unknown(instruction: Instruction, state: State) -> bool:
     """Whether it neither reads nor overwrites what is known, and makes no constant or aligned number."""
     form, reads, known = instruction.form, instruction.reads, state.registers
-    if form.work is _COMPARE and instruction.writes == _ONLY_FLAGS:
-        return not state.convention.checks_stack_alignment or state.convention.stack_pointer not in reads
-    if form.work is _PADDING:
+    if state.convention.checks_stack_alignment and state.convention.stack_pointer in reads:
+        stack = state.stack
+        if not stack or stack.kind is not Kind.STACK or stack.align < 16 or stack.offset % 16:
+            return False
+    if form.work is _PADDING or (form.work is _COMPARE and instruction.writes == _ONLY_FLAGS):
         return True
     is_plain = form.vector_bits or form.floating or (form.work in _KEEP_NO_ALIGNMENT and not form.stands_for)
     if not (is_plain and reads) or state.strays:
@@ -85,9 +87,8 @@ def _misses_the_known(instruction: Instruction, access: Access, state: State) ->
     stack, is_moved = known.get(pointer), access.register or instruction.form.vector_bits or instruction.form.floating
     if not (stack and is_moved) or state.is_code or len(known.keys() & instruction.reads) > 1:
         return False
-    is_sound = not state.convention.checks_stack_alignment or (stack.align >= 16 and not stack.offset % 16)
     cell = stack.base, stack.offset + access.offset
-    return is_sound and stack.kind is Kind.STACK and not state.overlapping(cell, access.size)
+    return stack.kind is Kind.STACK and not state.overlapping(cell, access.size)
 
 
 def _says_nothing(value: Value | None) -> bool:
