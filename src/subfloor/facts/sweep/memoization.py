@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from subfloor.facts.scope import Scope
@@ -74,6 +75,18 @@ class _Memo:
         return entry, not function.unit.failure
 
 
+def _computed(selector: Selector, topics: Sequence[Topic[Any]], function: Function) -> list[Any]:
+    scope = selector.scope(function)
+    return [topic.compute(scope) for topic in topics]
+
+
+def afresh(
+    selector: Selector, functions: Sequence[Function], topics: Sequence[Topic[Any]], is_light: bool = False
+) -> list[list[Any]]:
+    """Each function's answers, with none remembered."""
+    return sweep(partial(_computed, selector, topics), functions, is_light)
+
+
 def memoized(
     selector: Selector,
     functions: Sequence[Function],
@@ -81,13 +94,8 @@ def memoized(
     in_passing: Sequence[Topic[Any]] = (),
 ) -> list[list[Any]]:
     """Each function's answers. Those `in_passing` cost little once these are known, and are kept for later."""
-
-    def afresh(function: Function) -> list[Any]:
-        scope = selector.scope(function)
-        return [topic.compute(scope) for topic in topics]
-
     if not is_large(functions):
-        return sweep(afresh, functions)
+        return afresh(selector, functions, topics)
     memory = _Memo(selector, [*topics, *in_passing])
     # What a name stands for can depend on how it was selected.
     entries = {f: memory.cache.of_same_file(f) for f in functions if not selector.is_refused(f)}
@@ -99,6 +107,6 @@ def memoized(
     return [
         [unpack(entry.answers[topic.name]) for topic in topics]
         if (entry := entries.get(function))
-        else afresh(function)
+        else _computed(selector, topics, function)
         for function in functions
     ]

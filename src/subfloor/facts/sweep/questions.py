@@ -8,8 +8,7 @@ from subfloor.facts.expression import Question
 from subfloor.facts.registry import Observed, Value
 from subfloor.facts.scope import Scope, once
 from subfloor.facts.selection import Selector
-from subfloor.facts.sweep import sweep
-from subfloor.facts.sweep.memoization import Topic, memoized, require_no_address
+from subfloor.facts.sweep.memoization import Topic, afresh, memoized, require_no_address
 from subfloor.facts.sweep.places import Move
 from subfloor.model.instruction import Instruction
 from subfloor.model.program import Function
@@ -64,14 +63,10 @@ class Answers:
     def __init__(self, selector: Selector, functions: Sequence[Function], questions: Sequence[Question]) -> None:
         self._selector, self._questions = selector, questions
         if all(question.fact.is_tally for question in questions) and not any(f.target.is_gpu for f in functions):
-            found = sweep(self._afresh, functions, is_light=True)
+            found = afresh(selector, functions, topics_for(questions), is_light=True)
         else:
             found = memoized(selector, functions, topics_for(questions))
         self._kept = dict(zip(functions, found, strict=True))
-
-    def _afresh(self, function: Function) -> list[Kept]:
-        scope = self._selector.scope(function)
-        return [_kept(question, scope) for question in self._questions]
 
     def scope(self, function: Function, is_cited: bool = False) -> Scope:
         """One that knows them already, but for those that have more to say once the code is decoded to be cited."""

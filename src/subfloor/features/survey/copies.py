@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
-from subfloor.facts.sweep import sweep
-from subfloor.facts.sweep.memoization import Topic, memoized, require_no_address
+from subfloor.facts.sweep.memoization import Topic, afresh, memoized, require_no_address
 from subfloor.facts.sweep.places import Move, Moved
 from subfloor.features.inspect.summary import not_decoded
 from subfloor.features.survey.choice import is_carried, library_of
@@ -50,11 +49,9 @@ def copies_in(part: Part, program: Program, functions: Sequence[Function], reads
     selector, build = Selector(program), program.build and program.build._replace(remarks=(), warnings=())
     topic = Topic(f"survey {reads_all}", partial(survey_function, selector, reads_all), _moved)
     found = Found([], list(program.unread), len(functions))
-    if part.command:  # It is remembered as a whole, and an edit changes the lines of all its functions.
-        answers = sweep(lambda function: topic.compute(selector.scope(function)), functions)
-    else:
-        answers = [surveyed for (surveyed,) in memoized(selector, functions, [topic])]
-    for function, surveyed in zip(functions, answers, strict=True):
+    # A project's file is remembered as a whole, and an edit changes the lines of all its functions.
+    answers = (afresh if part.command else memoized)(selector, functions, [topic])
+    for function, (surveyed,) in zip(functions, answers, strict=True):
         if surveyed.unread:
             found.unread.append(not_decoded(function, surveyed.unread))
         if surveyed.sites:
