@@ -103,12 +103,12 @@ def test_the_c_library_is_one_step_and_loses_no_output(lab, text):
     [
         ("mov eax, [rbx]", 1, "A pointer is null"),
         ("_start: nop\nret", 2, "Nothing called _start"),
-        ("call f\ncall g\nf: ret\ng: push 5\nret", 5, "Every push needs its pop"),
-        ("mov ecx, 9000\nl: dec ecx\njnz l\npush 7\nret", 5, "Every push needs its pop"),
+        ("call f\ncall g\nf: ret\ng: push 5\nret", 5, "which is no return address"),
+        ("mov ecx, 9000\nl: dec ecx\njnz l\npush 7\nret", 5, "which is no return address"),
         ("mov rax, 1 << 60\npush rax\nret", 3, "no return address"),
         ("mov rax, 1 << 60\njmp rax", 2, "no address"),
         ("section .data\nx dd 1\nsection .text\njmp x", 4, "x, which is data"),
-        ("mov edx, 9\nmov ecx, 3\ndiv ecx", 3, "Zero edx first"),
+        ("mov edx, 9\nmov ecx, 3\ndiv ecx", 3, "edx is the upper half of the dividend, and is not zero"),
         ("mov r9, 1 << 32\nidiv r9d", 2, "divides by zero"),
         ("mov ebx, 1\ndiv bh", 2, "divides by zero"),
         ("mov eax, 1 << 31\ncdq\nmov esi, -1\nidiv esi", 4, "most negative"),
@@ -185,7 +185,7 @@ def test_a_misaligned_stack_is_pointed_out_under_qemu(lab):
 
 
 def test_a_missing_dollar_is_named(lab):
-    assert "write $5" in lab("mov 5, %rax\n", name="p.s")["ending"]["message"]
+    assert "the number itself is $5" in lab("mov 5, %rax\n", name="p.s")["ending"]["message"]
 
 
 def test_a_crash_in_another_thread_says_so(lab):

@@ -262,7 +262,7 @@ def mixes_sse(scope: Scope) -> Observed:
             return None
         register = convention.spell(wide.name, wide.bits)
         message = f"{event.at.mnemonic} is in the legacy SSE encoding, and the upper half of {register} is in use"
-        advice = "That mix may be slow. It does not arise with the VEX encoding, or after vzeroupper."
+        advice = "That mix may be slow, since the legacy encoding has to keep that half."
         return Breach(message, advice, event.mixes_with, is_sure=not event.doubt)
 
     walk = _walk(scope)

@@ -58,11 +58,11 @@ def mixed_syntax(text: str, is_nasm: bool, is_intel: bool = False) -> list[Mixed
         elif word.startswith("."):
             continue
         elif is_intel and is_bare and _ATT.search(operands):
-            advice = "Drop % and $, put the destination first, and write memory as [base + offset]."
+            advice = "That has no % or $, puts the destination first, and writes memory as [base + offset]."
             message = f"has AT&T operands, but {'NASM reads' if is_nasm else 'this part is in'} Intel syntax"
             found.append(MixedSyntax(number, lines[number - 1].strip(), message, advice))
         elif not is_intel and (seen := _INTEL.search(operands)) and seen[0].strip(" ,[]+-*").lower() not in defined:
-            advice = "Write %register and $number with the destination last, or add `.intel_syntax noprefix`."
+            advice = "That has %register and $number, with the destination last, until `.intel_syntax noprefix`."
             message = "has Intel operands, but this part is in AT&T syntax"
             found.append(MixedSyntax(number, lines[number - 1].strip(), message, advice))
     return found
@@ -87,7 +87,7 @@ def hint(
     for number, line in suspects(bare(text, is_nasm, dialect)):
         if found := _LOOKALIKE.search(line):
             name = unicodedata.name(found[0]).lower()
-            return f"\nLine {number} has a character that is not ASCII ({name}), as pasted text may. Type it again."
+            return f"\nLine {number} has a character that is not ASCII ({name}), as pasted text may."
     for family, signs in _FAMILIES.items():
         if any(re.search(signs, line, re.IGNORECASE) for _, line in suspects(text)):
             return f"\nThis looks like code for the {family} CPU family. subfloor reads {listed(map(str, CPU_ARCHES))}."

@@ -140,7 +140,7 @@ def build(job: Job) -> Built:
         notes += ("Link-time optimisation was turned off, since it leaves no code to read. Check the linked file too.",)
     if is_assembly and arch.assembly.has_intel_syntax and _is_intel_without_saying(job):
         flags += ("-masm=intel",) if compiler.is_clang else ("-Wa,-msyntax=intel,-mnaked-reg",)
-        notes += ("It was read as Intel syntax. Add `.intel_syntax noprefix` so that other tools do too.",)
+        notes += ("It was read as Intel syntax, though it has no `.intel_syntax noprefix`, which other tools need.",)
 
     plumbing = ["-fdiagnostics-color=never", *([] if "-x" in flags else ["-x", job.language])]
     if compiler.is_bundled:

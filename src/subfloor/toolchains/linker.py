@@ -19,10 +19,7 @@ _MAX_MESSAGE_LINES = 12
 class UndefinedError(CompileError):
     def __init__(self, symbols: Sequence[str]) -> None:
         names = ", ".join(map(demangle, symbols[:_MAX_MESSAGE_LINES])) + ", ..." * (len(symbols) > _MAX_MESSAGE_LINES)
-        super().__init__(
-            f"Nothing defines {names}. Check the spelling, make it global where it is defined, "
-            "or give the file or library that has it."
-        )
+        super().__init__(f"Nothing defines {names} as a global symbol. If another file or library does, give that too.")
         self.symbols = symbols
 
 
@@ -41,7 +38,7 @@ def _link(command: Sequence[str], output: str) -> None:
             raise UndefinedError(list(missing))
         lines = ["It does not link. The linker said:", *said.splitlines()[:_MAX_MESSAGE_LINES]]
         if re.search(r"R_AARCH64_(LDST\d+_ABS_LO12|LD_PREL_LO19)", said):
-            lines.append("A load or store by name needs aligned data. Put `.balign 8` (16 for a vector) before it.")
+            lines.append("A load or store by name needs aligned data. Only `.balign` aligns it.")
         raise CompileError("\n".join(lines))
 
 

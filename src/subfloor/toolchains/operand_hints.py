@@ -12,11 +12,10 @@ _REGISTER = rf"\b(?:{'|'.join(_SIZES.values())})\b"
 _SAME_SIZE = rf"(?:mov|add|sub|imul|and|or|xor|cmp|test|xchg)\s+({_REGISTER})\s*,\s*({_REGISTER})$"
 _HABITS = {
     rf"^//|(?:{_REGISTER}|\[\])\s*//": "has //, but a comment starts with a semicolon",
-    rf"^{_REGISTER}\s*[-+*/]?=": "assigns with =. Write the instruction, then its operands: `mov rax, rbx`",
+    rf"^{_REGISTER}\s*[-+*/]?=": "assigns with =, but a line is an instruction and its operands: `mov rax, rbx`",
     r"^(?:mul|i?div)\s[^,]+,": "gives two operands to an instruction that takes one and works on rax. "
-    "To multiply any two registers, use `imul`",
-    rf"{_REGISTER}\s*[-+*/]|[-+*/][\s(]*{_REGISTER}": "does arithmetic inside an operand. "
-    "Work that value out in a register first, one instruction to each step",
+    "Only `imul` has a form with two",
+    rf"{_REGISTER}\s*[-+*/]|[-+*/][\s(]*{_REGISTER}": "does arithmetic inside an operand, which only an address may",
     rf"^\w+\s+{_REGISTER}\s+[\w\[]": "needs a comma between its operands",
 }
 
@@ -28,5 +27,5 @@ def operand_hint(statement: str) -> str:
     if pair := re.match(_SAME_SIZE, text):
         left, right = (next(bits for bits in _SIZES if re.fullmatch(_SIZES[bits], name)) for name in pair.groups())
         if left != right:
-            return f"mixes {pair[1]}, of {left} bits, with {pair[2]}, of {right}. Use registers of one size"
+            return f"mixes {pair[1]}, of {left} bits, with {pair[2]}, of {right}, but its operands have one size"
     return next((advice for sign, advice in _HABITS.items() if re.search(sign, text)), "")

@@ -13,12 +13,11 @@ from subfloor.host.progress import counted
 from subfloor.model.target import Target
 from subfloor.model.wording import listed, plural
 
-_ADVICE = (
-    "Build the code that runs at load for the baseline. Static objects and inline functions in a file that is built "
-    "with wider flags run, or are linked in, whatever the CPU."
+_UNCHECKED = (
+    "Static objects and inline functions in a file that is built with wider flags run, or are linked in, "
+    "whatever the CPU."
 )
-_CHECK_ADVICE = "Make the check ask for each feature that the code behind it uses, and see which way it goes."
-_CONFIRM = "Load it on that CPU, or under qemu with -cpu."
+_CONFIRM = "Loading it on that CPU, or under qemu with -cpu, would show."
 _UNFIT = ("isa-note", "load-features", "load-unread", "load-unsettled")
 
 
@@ -89,7 +88,7 @@ def _leak(library: Library, leaks: Sequence[Hazard], floor: Target, level: Level
         level,
         library.path,
         message + f" {enough} has it." * bool(enough),
-        _CHECK_ADVICE if leaks[0].is_checked else _ADVICE,
+        "" if leaks[0].is_checked else _UNCHECKED,
         leaks[0].chain,
         missing,
     )

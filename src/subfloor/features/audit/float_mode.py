@@ -10,7 +10,7 @@ from subfloor.features.audit.machine import MODE, State
 from subfloor.model.instruction import Form, Trait
 from subfloor.model.probes import Probes
 
-_ADVICE = "Link without -ffast-math, -Ofast and -mdaz-ftz, with which compilers add such start-up code."
+_ORIGIN = "Compilers add such start-up code to what is linked with -ffast-math, -Ofast or -mdaz-ftz."
 
 
 class _ToSetters(Hooks):
@@ -51,7 +51,7 @@ def float_mode(linker: Linker, library: Library) -> Iterator[AuditFinding]:
     state = after((root for root in roots if root.routine in wanted), wanted)
     if state and state.flushed_by:
         message = "Loading it turns on flush-to-zero, so subnormal numbers become 0 in all the code of that thread."
-        yield AuditFinding("float-mode", "fails", library.path, message, _ADVICE, state.flushed_by)
+        yield AuditFinding("float-mode", "fails", library.path, message, _ORIGIN, state.flushed_by)
     elif not is_unchanged(state):
         message = "Loading it sets the floating-point mode, and whether that turns on flush-to-zero is not known."
         yield AuditFinding("float-mode", "unknown", library.path, message, chain=(setters[0].seen_from(library),))

@@ -133,9 +133,7 @@ def coverage(files: Sequence[GpuCode], gpu: Target) -> Iterator[AuditFinding]:
     message += f" There is code for {', '.join(map(str, present))}." if present else ""
     message += f" {unread[0].where} was not read, and may have it." if unread else ""
     message += "".join(provisos[-1:])
-    yield AuditFinding(
-        "gpu-coverage", level, None, message, f"Build for {gpu} too, or drop it from the promise.", names=(gpu.name,)
-    )
+    yield AuditFinding("gpu-coverage", level, None, message, names=(gpu.name,))
 
 
 def kernel_coverage(files: Sequence[GpuCode], gpu: Target) -> Iterator[AuditFinding]:
@@ -152,8 +150,7 @@ def kernel_coverage(files: Sequence[GpuCode], gpu: Target) -> Iterator[AuditFind
         every = file.all_kernels(gpu) | _kernels_in(p for p in file.portable if p.target.same_vendor(gpu))
         if lacking := sorted(every - covered):
             level: Level = "unknown" if may_hide_code or any(_provisos(file.targets, gpu)) else "fails"
-            advice = f"Build each of them for {gpu} too."
-            yield AuditFinding("gpu-kernels", level, file.path, _lacks(gpu, lacking, every), advice, (), tuple(lacking))
+            yield AuditFinding("gpu-kernels", level, file.path, _lacks(gpu, lacking, every), names=tuple(lacking))
     for file, part in unread[:1]:
         message = f"{part.where} was not read, and may have kernels that {gpu} lacks."
         yield AuditFinding("gpu-kernels", "unknown", file.path, message)

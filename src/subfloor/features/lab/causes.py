@@ -7,7 +7,7 @@ from subfloor.features.lab.machines.base import Fault
 from subfloor.model.instruction import Flow, Work
 from subfloor.model.wording import listed
 
-BREAKPOINT = "It reached a breakpoint instruction. Remove it; `subfloor trace` shows every step."
+BREAKPOINT = "It reached a breakpoint instruction. `subfloor trace` shows every step without one."
 
 
 def signal_name(number: int) -> str:
@@ -17,7 +17,7 @@ def signal_name(number: int) -> str:
 def misaligned_call(pointer: int) -> str:
     return (
         f"It crashed inside the library function, and the stack was {pointer % 16} bytes off a 16-byte boundary at "
-        f"the call. Lower it by {pointer % 16} before the call, and raise it again after."
+        "the call. The convention has it on one there."
     )
 
 

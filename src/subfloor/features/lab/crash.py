@@ -11,7 +11,7 @@ from subfloor.model.instruction import Flow, Instruction
 from subfloor.model.wording import listed, plural
 
 _NULL_PAGE, _NEAR, _STACK_SEARCH, _DEEP = 1 << 16, 1 << 16, 1 << 14, 1 << 19
-_RAN_DATA = "It ran into data, and took the bytes for instructions. Exit or jump before them, or move them to .data."
+_RAN_DATA = "It ran into data, and took the bytes for instructions."
 
 
 class Cause(NamedTuple):
@@ -54,10 +54,7 @@ def diagnose(session: Session) -> Cause:
     call, pointer = caller_of_library(session)
     if call and call.flow is Flow.RETURN:
         return _wild_jump(session)
-    text = (
-        "It crashed inside the library function that this calls. Check the arguments: "
-        "a pointer may be wrong, a string may lack its final 0."
-    )
+    text = "It crashed inside the library function that this calls."
     if stop.number == signal.SIGABRT:
         text = "The library function that this calls aborted the program."
     elif call and call.flow is Flow.CALL and pointer and pointer % 16 and stop.address is None:
@@ -89,8 +86,7 @@ def _wild_jump(session: Session) -> Cause:
         return Cause(jump, _bad_return(session, counter, top - (0 if machine.link else 8)), counter)
     name = executable.name_of(counter)
     place = f"{name}, which is data and cannot be run" if name else f"{counter:#x}, where there is no code"
-    advice = " Code belongs in the section .text." if name else " Check the register or table that holds the target."
-    return Cause(jump, f"It jumped to {place}.{advice}", counter)
+    return Cause(jump, f"It jumped to {place}.", counter)
 
 
 def _bad_return(session: Session, target: int, top: int) -> str:
@@ -100,16 +96,10 @@ def _bad_return(session: Session, target: int, top: int) -> str:
         and top == session.initial[machine.stack_pointer]
         and (not machine.link or not target)
     ):
-        return f"Nothing called _start, so there is nowhere to return to. End with {machine.exit_example}."
+        return f"Nothing called _start, so there is nowhere to return to. Programs end with {machine.exit_example}."
     if machine.link:
-        return (
-            f"It returned to {target:#x}, where there is no code. Save {machine.link} at entry, "
-            "and restore it from the same place."
-        )
-    return (
-        f"It took {target:#x} from the stack, which is no return address. "
-        "Every push needs its pop before ret, and nothing may write over the return address."
-    )
+        return f"It returned to {target:#x}, where there is no code: {machine.link} did not hold the return address."
+    return f"It took {target:#x} from the stack, which is no return address."
 
 
 def _is_overflow(session: Session, address: int | None) -> bool:
@@ -121,10 +111,7 @@ def _is_overflow(session: Session, address: int | None) -> bool:
 def _overflow(session: Session) -> str:
     pointer = session.machine.stack_pointer
     depth = (session.initial[pointer] - session.registers[pointer]) / (1 << 20)
-    return (
-        f"The stack overflowed, {depth:.0f} MiB deep. Look for recursion without an end, "
-        "or a loop that pushes more than it pops."
-    )
+    return f"The stack overflowed, {depth:.0f} MiB deep."
 
 
 def _in_own_code(session: Session, instruction: Instruction) -> Cause:
@@ -150,7 +137,7 @@ def _memory_fault(session: Session, fault: Fault) -> Cause:
             target = session.word_at(registers[pointer])
             return Cause(instruction, _bad_return(session, target, registers[pointer]), target)
         if instruction.flow is not Flow.NEXT and not any(not session.debuggee.read(at, 1) for _, at in reached):
-            return Cause(instruction, "It jumps to something that is no address. Check what holds the target.")
+            return Cause(instruction, "It jumps to something that is no address.")
     if (reported is None or fault.signal == signal.SIGBUS) and (found := causes.misalignment(fault)):
         return Cause(instruction, *found)
     if reported is not None and reached:
@@ -164,7 +151,8 @@ def _memory_fault(session: Session, fault: Fault) -> Cause:
         return Cause(instruction, "It reached memory that it may not use.")
     verb = "writes" if (faulty.stores if faulty else instruction.flow is Flow.CALL) else "reads"
     if session.executable.syntax == "att" and faulty and not faulty.terms and address < _NULL_PAGE and verb == "reads":
-        return Cause(instruction, f"It reads address {address:#x}. For the number itself, write ${address}.", address)
+        said = f"It reads address {address:#x}. In AT&T syntax, the number itself is ${address}."
+        return Cause(instruction, said, address)
     held = listed(f"{name} is {registers[name]:#x}" for name, _ in (faulty.terms if faulty else ()))
     return Cause(instruction, f"It {verb} {_place(session, address, verb)}{f' Here {held}.' if held else ''}", address)
 
@@ -174,17 +162,11 @@ def _place(session: Session, address: int, verb: str) -> str:
     section, label = executable.section_at(address), executable.label_before(address)
     if section and not section.flags & elf.SHF_WRITE and verb == "writes":
         name = executable.name_of(address) or hex(address)
-        return f"{name}, which is in the read-only section {section.name}. Put what changes in .data or .bss."
+        return f"{name}, which is in the read-only section {section.name}."
     if address < _NULL_PAGE:
         return f"address {address:#x}, where there is no memory. A pointer is null, or a number is used as an address."
     if label and 0 <= (past := address - label.address - label.size) < 16 * _NEAR:
-        return (
-            f"{address:#x}, {plural(past, 'byte')} past the end of {label.name}. Check the index, "
-            "and where the loop ends."
-        )
+        return f"{address:#x}, {plural(past, 'byte')} past the end of {label.name}."
     if 0 <= address - session.initial[session.machine.stack_pointer] < 16 * _NEAR:
-        return f"{address:#x}, above the top of the stack. It may pop more than it pushed."
-    return (
-        f"{address:#x}, where it has no memory. A value may be used in place of its address, "
-        "or a pointer was cut to 32 bits."
-    )
+        return f"{address:#x}, above the top of the stack."
+    return f"{address:#x}, where it has no memory."

@@ -71,8 +71,7 @@ def _overrun(session: Session, recorder: Recorder, limits: Limits) -> Ending:
         jump = min(back, key=lambda i: i.address - i.targets[0])
         first, last = (executable.location(address) for address in (jump.targets[0], jump.address))
         lines = f" of lines {first.line} to {last.line}" if first and last else ""
-        check = "Check its condition, and what changes it." if jump.conditional else "Check the way out of it."
-        message += f" It was in the loop{lines}, which may never end. {check}"
+        message += f" It was in the loop{lines}, which may never end."
     elif waiting:
         message += " It was waiting in this system call."
     elif at.flow is Flow.RETURN and session.machine.link:
@@ -84,7 +83,7 @@ def notes_on(session: Session, steps: Sequence[Step]) -> Iterator[str]:
     executable = session.executable
     for label in executable.labels:
         if label.name == "main" and executable.linked.shape == "fragment" and label.address != executable.linked.start:
-            yield "main is not global, so it began at the first instruction. Add `global main` (GNU: `.globl main`)."
+            yield "main is not global (`global main`; GNU: `.globl main`), so it began at the first instruction."
     pointer = session.machine.stack_pointer
     top = session.initial[pointer]
     for step in steps:
@@ -93,12 +92,12 @@ def notes_on(session: Session, steps: Sequence[Step]) -> Iterator[str]:
             yield f"Line {step.line} uses sp while it is no multiple of 16. qemu allows that, but an Arm CPU crashes."
         top = int(step.changed[pointer], 16) if pointer in step.changed else top
         if (data := executable.data_in_code.get(int(step.address, 16))) and session.stop.kind != "signal":
-            yield f"It ran {data.name}, which is declared as data, as instructions. Data belongs in the section .data."
+            yield f"It ran {data.name}, which is declared as data, as instructions."
         if step.syscall and step.syscall.error:
             yield f"The system call on line {step.line} failed: {step.syscall}."
         if step.syscall and step.instruction.startswith("int"):
-            yield "`int 0x80` is the 32-bit way into the kernel, and cuts pointers to 32 bits. Use `syscall`."
+            yield "`int 0x80` is the 32-bit way into the kernel, and cuts pointers to 32 bits. `syscall` does not."
     if session.has_run_off and session.executable.linked.shape == "program":
-        yield f"On its own it would crash there, since it never exits. End it with {session.machine.exit_example}."
+        yield f"On its own it would crash there, since it never exits ({session.machine.exit_example})."
     elif session.has_run_off and session.executable.linked.shape == "main":
-        yield "On its own it would crash there. End main with `ret`."
+        yield "On its own it would crash there, since main never reaches a `ret`."

@@ -87,7 +87,7 @@ def link(inputs: Sequence[Input], folder: str) -> Linked:
     if shape == "fragment" and not sizes[0]:
         raise SubfloorError(
             f"{inputs[0].path} has no instructions in .text, and no _start or main. "
-            "After data, switch back with `section .text` (GNU: `.text`)."
+            "Code starts at `section .text` (GNU: `.text`)."
         )
 
     path, objects = os.path.join(folder, "program"), []
@@ -97,7 +97,7 @@ def link(inputs: Sequence[Input], folder: str) -> Linked:
         objects.append(save(folder, f"end{number}.o", end_marker(f"{_END}{number}", machine.arch)))
     is_compiled = any(toolchains.language_of(given.path) in ("c", "c++") for given in inputs)
     if shape == "fragment" and is_compiled:
-        raise SubfloorError("There is no main. Add one, or use `subfloor call` to run one function.")
+        raise SubfloorError("There is no main. `subfloor call` runs one function.")
     has_libc = shape == "main" or bool(flags) or any(_is_imported(symbol, defined) for symbol in symbols)
     if has_libc:
         objects.append(save(folder, "unbuffer.c", _UNBUFFER_SOURCE))

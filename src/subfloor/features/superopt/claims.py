@@ -24,7 +24,7 @@ def require_defined(function: Read, signature: Signature, memory: Footprint) -> 
             f"What {function.function.short_name} computes is undefined{f' for {given}' if given else ''}: "
             "it depends on a "
             "register that holds no argument, or on a result that the CPU leaves open, as that of bsr for 0. "
-            "Define that case, or correct the types with --prototype."
+            "If the types are wrong, give --prototype."
         )
 
 

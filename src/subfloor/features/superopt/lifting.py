@@ -138,7 +138,9 @@ class _Lifter:
                 register = raw.op_register(number)
                 if not iced.RegisterExt.is_gpr(register):
                     _refuse(
-                        self._name, raw, "uses a vector or floating-point register (-mgeneral-regs-only avoids that)"
+                        self._name,
+                        raw,
+                        "uses a vector or floating-point register (gcc and clang use none under -mgeneral-regs-only)",
                     )
                 yield _Shown(_register(register), "r", 8 * iced.RegisterExt.size(register))
             elif kind == OpKind.MEMORY:

@@ -59,8 +59,7 @@ def _require_no_addresses(code: Routine, unit: NativeUnit) -> None:
     for fixed in fixed_addresses(unit.image) if isinstance(unit.image, ElfObject) else ():
         if any(fixed.address in span for span in spans):
             raise SubfloorError(
-                f"{code.name} uses the address of {fixed.symbol or 'a global'}, which only the linker knows. "
-                "Pass it as an argument."
+                f"{code.name} uses the address of {fixed.symbol or 'a global'}, which only the linker knows."
             )
 
 

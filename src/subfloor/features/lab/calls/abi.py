@@ -79,11 +79,10 @@ def garbage(machine: Machine, prototype: Prototype, seed: int) -> tuple[Sequence
         start = place.offset + place.defined
         if data := source[start : place.offset + place.size]:
             text = f"the bits of {place.register or 'its stack slot'} above '{p}', which a caller may leave as garbage"
-            text += "" if p.is_float else ". Use the narrow register, or extend it first"
             above += [Garbage(start, data, text), Garbage(start, bytes(255 - byte for byte in data), text)]
     for register in (*machine.numbered, *machine.vector):
         if register != machine.stack_pointer and all(place.register != register for place in taken):
-            text = f"what {register} held before the call, which is no argument. Set it first, or correct the prototype"
+            text = f"what {register} held before the call, which is no argument in this prototype"
             start = offset_of(machine, register)
             others.append(Garbage(start, source[start : start + (8 if register in machine.numbered else 16)], text))
     return above, others

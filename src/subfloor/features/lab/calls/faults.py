@@ -145,7 +145,7 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Layout], limits:
     code = _Code(process)
     if any(name.startswith(END) and at == pc for name, at in process.image.addresses.items()):
         last = code.at(pc, is_return=True)
-        return Problem("crash", "It ran off the end of its code. Add a ret.", site=last and last[1])
+        return Problem("crash", "It ran off the end of its code, with no ret.", site=last and last[1])
     instruction, site = code.at(pc - machine.past_breakpoint * (number == signal.SIGTRAP)) or (None, None)
     if instruction and verb == "reached" and instruction.accesses:
         verb = "wrote" if any(access.stores for access in instruction.accesses) else "read"
@@ -162,7 +162,7 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Layout], limits:
     if overran:
         problem = overran
         if is_return and links and links[0] <= pc and code.caller(links):
-            advice = f" A call overwrites {machine.link}, so save it, or the return may go round for ever."
+            advice = f" It may be returning to the same place for ever: a call overwrites {machine.link}."
             problem = problem._replace(message=problem.message + advice)
     elif fault and (text := causes.refusal(fault)):
         problem = Problem("crash", text)
@@ -177,7 +177,7 @@ def diagnose(process: Process, stop: Stopped, arrays: dict[int, Layout], limits:
         )
         if depth and is_return:
             message = f"It returned with rsp {abs(depth)} bytes too {'low' if depth > 0 else 'high'}."
-        problem = Problem("crash", f"{message} Check that pushes and pops match.")
+        problem = Problem("crash", message)
     elif is_fault and reason != _NO_ADDRESS and (layout := arrays.get(slot_at(address))):
         array = layout.nearest(address)
         problem = stray_access(array, address - array.address, verb)
@@ -193,14 +193,14 @@ def _cause(number: int, reason: int, address: int, verb: str, instruction: Instr
         return f"It was stopped by {causes.signal_name(number)}."
     if reason == _NO_ADDRESS or number == signal.SIGBUS:
         if not instruction:
-            return "An address was invalid or misaligned. Check the arguments of the call."
+            return "An address was invalid or misaligned."
         if not instruction.accesses:
             return "It ran a privileged instruction, or jumped to an invalid address."
-        return "An address was invalid: is it in a register that was never set?"
+        return "An address was invalid."
     if slot_at(address) == STACK_SLOT:
         is_below = address < slot_address(STACK_SLOT)
         return "The stack overflowed." if is_below else f"It {verb} far above its own stack frame."
     if reason == 2 and verb == "wrote":
-        return f"It wrote at the address {address:#x}, which is read-only. Put what changes in .data or .bss."
+        return f"It wrote at the address {address:#x}, which is read-only."
     hint = ", a null pointer or a small number" if address < 0x10000 else ""
-    return f"It {verb} at the address {address:#x}{hint}. Check that the prototype matches the code."
+    return f"It {verb} at the address {address:#x}{hint}."

@@ -154,7 +154,7 @@ def _symbol(module: _Module, name: str, prototype: Prototype) -> ElfSymbol:
     if found:
         return code[found[0]]
     if any(symbol.name == name for symbol in defined):
-        raise SubfloorError(f"{name} is data, not code. In assembly, put it in the section .text.")
+        raise SubfloorError(f"{name} is data, not code: it lies in a section that cannot be run.")
     hint = suggestion(name, map(short_name, code)) or " A template or an overloaded inline function needs a wrapper."
     raise SubfloorError(f"{file.where} has no function {name}.{hint}")
 

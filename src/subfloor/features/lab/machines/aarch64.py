@@ -42,8 +42,9 @@ class AArch64(Machine):
         return address + (extended - index) * factor & WORD
 
     def refusal(self, fault: Fault) -> str | None:
-        is_privileged = fault.instruction.mnemonic in ("hlt", "mrs", "msr")
-        return f"Only the kernel may run this instruction. To stop, use {self.exit_example}." if is_privileged else None
+        if fault.instruction.mnemonic in ("hlt", "mrs", "msr"):
+            return f"Only the kernel may run this instruction. Programs end with {self.exit_example}."
+        return None
 
     def misalignment(self, fault: Fault, access: Access, at: int) -> str | None:
         is_stack = access.terms[:1] == ((self.stack_pointer, 1),)

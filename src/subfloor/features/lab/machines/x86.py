@@ -82,17 +82,16 @@ class X64(Machine):
 
     def refusal(self, fault: Fault) -> str | None:
         if _PRIVILEGED.fullmatch(fault.instruction.mnemonic) or re.search(r"\b[cd]r\d\b", fault.instruction.text):
-            return f"Only the kernel may run this instruction. To stop, use {self.exit_example}."
+            return f"Only the kernel may run this instruction. Programs end with {self.exit_example}."
         if fault.instruction.mnemonic == "int":
-            return "This interrupt is for DOS, the BIOS or 32-bit programs. Use `syscall`, with the 64-bit numbers."
+            return "This interrupt is for DOS, the BIOS or 32-bit programs. 64-bit Linux is called with `syscall`."
         is_division = fault.signal == signal.SIGFPE and fault.instruction.mnemonic in ("div", "idiv")
         return _division(fault) if is_division else None
 
     def misalignment(self, fault: Fault, access: Access, at: int) -> str | None:
         if _ALIGNED.fullmatch(fault.instruction.mnemonic) and access.size >= 16 and at % access.size and not at >> 47:
             return (
-                f"It needs an address that is a multiple of {access.size}, and {at:#x} is {at % access.size} past "
-                "one. Align the data, or use an unaligned move such as movups."
+                f"It needs an address that is a multiple of {access.size}, and {at:#x} is {at % access.size} past one."
             )
         return None
 
@@ -105,7 +104,7 @@ class X64(Machine):
         if control != 0x37F:
             yield f"The x87 control word went from 0x37f to {control:#x}. The caller relies on it."
         if tags:
-            yield "The x87 stack was not left empty. Pop what was loaded, or add emms after MMX code."
+            yield "The x87 stack was not left empty. MMX code fills it too, until emms."
 
     def vector_in(self, state: bytes, name: str) -> bytes:
         def part(component: int, size: int, position: int) -> bytes:
@@ -190,7 +189,7 @@ def _division(fault: Fault) -> str:
     name = fault.instruction.mnemonic
     divisor, size = _divisor(fault)
     upper, extension = _UPPER_HALVES[size]
-    fix = f"Zero {upper} first." if name == "div" else f"Extend the sign first, with {extension}."
+    held = "not zero" if name == "div" else f"not the sign of the lower half, as {extension} makes it"
     if divisor is None:
         return f"It divides by zero, or the quotient does not fit, since {upper} is the upper half of the dividend."
     if not divisor:
@@ -198,4 +197,4 @@ def _division(fault: Fault) -> str:
     lower = signed(fault.registers["rax"], 8 * size)
     if name == "idiv" and signed(divisor, 8 * size) == -1 and lower == -(1 << 8 * size - 1):
         return "The quotient does not fit: the most negative number is divided by -1."
-    return f"The quotient does not fit, since {upper} is the upper half of the dividend. {fix}"
+    return f"The quotient does not fit, since {upper} is the upper half of the dividend, and is {held}."
