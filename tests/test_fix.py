@@ -8,8 +8,10 @@ import pytest
 from random_loops import judge
 
 from subfloor.features.fix.c.harness.running import Harness
+from subfloor.features.fix.mender import EarlyExit
 from subfloor.features.fix.patches import applied
 from subfloor.features.fix.source_file import SourceFile
+from subfloor.host import deadline, process
 from subfloor.model.errors import SubfloorError
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="The verdicts are those of x86-64.")
@@ -33,11 +35,19 @@ CLAMP = """void clamp(float *a, const float *b, int n) {
         if (a[i] < 0) a[i] = b[i] * 2;
 }
 """
+FIND = """int find(const int *a, int n, int key) {
+    int i;
+    for (i = 0; i < n; i++)
+        if (a[i] == key) break;
+    return i;
+}
+"""
 
 
 @pytest.fixture(autouse=True)
 def untimed(monkeypatch):
     monkeypatch.setattr(Harness, "_speedup", lambda *_: 2.0)
+    monkeypatch.setattr(Harness, "_early", lambda *_: None)
 
 
 def fix(cli, *words, flags=("-O3",)):
@@ -84,6 +94,44 @@ def test_a_patch_that_measures_slower_is_refused(cli, write, monkeypatch):
     status, report = fix(cli, "a.c", "--assume", "reorder-floats")
     assert (status, report["fixes"]) == (1, [])
     assert "It is slower: 0.99 times the speed." in [refused["reason"] for refused in report["refused"]]
+
+
+def test_a_search_is_compared_and_timed_wherever_it_ends(cli, write, monkeypatch):
+    def slow(harness, plan, after):
+        ended.extend(line.numbers[0] for line in harness._timed(plan, plan.early_timings(), after))
+        return EarlyExit(5, 0.5)
+
+    write("a.c", FIND)
+    asked, ended = ("a.c", "--assume", "readable"), []
+    status, report = fix(cli, *asked)
+    assert (status, report["fixes"][0]["remedy"], report["fixes"][0]["basis"]) == (0, "look ahead", "tested")
+    write("right.diff", report["patch"])
+    write("wrong.diff", report["patch"].replace("if (ends) break;", "if (ends && block > 512) break;"))
+    assert "Its results differ" in fix(cli, *asked, "--try", "wrong.diff")[1]["refused"][0]["reason"]
+    monkeypatch.setattr(Harness, "_early", slow)
+    status, report = fix(cli, *asked, "--try", "right.diff")
+    assert report["refused"][0]["reason"] == "It is slower where the loop ends after 5 trips: 0.50 times the speed."
+    assert (status, min(ended) <= 12, max(ended) > 128) == (1, True, True)
+
+
+@pytest.mark.parametrize(("words", "status"), [((), 1), (("--try-flag=-ffast-math",), 3)])
+def test_a_trial_that_is_cut_short_neither_passes_nor_is_refused(cli, write, monkeypatch, words, status):
+    def endless(*_):
+        with deadline.within(0.05):
+            process.run(["sleep", "600"])
+
+    monkeypatch.setattr(Harness, "_play", endless)
+    write("a.c", SUM)
+    found, report = fix(cli, "a.c", "--assume", "reorder-floats", *words)
+    attempt = report["attempts"][0]
+    assert (found, report["fixes"], attempt["is_cut_short"], bool(attempt["stopped"])) == (status, [], True, True)
+    assert all(refused["reason"].startswith("`vectorized` fails") for refused in report["refused"])
+
+
+def test_the_budget_stops_the_projects_tests(cli, write):
+    write("a.c", SUM)
+    status, report = fix(cli, "a.c", "--assume", "reorder-floats", "--test", "sleep 600", "--seconds", "1")
+    assert (status, report["fixes"], report["attempts"][0]["is_cut_short"]) == (1, [], True)
 
 
 def test_files_that_are_not_ours_to_replace(cli, write):

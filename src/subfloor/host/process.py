@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from subfloor.host import deadline
 from subfloor.host.files import save, scratch_folder
 from subfloor.host.system import end_with_children
 from subfloor.model.errors import SubfloorError
@@ -31,6 +32,7 @@ def run(
     seconds: int = TIME_LIMIT,
 ) -> Finished:
     """Run a tool to its end, without a shell. `meanwhile` is work to do while waiting."""
+    left = deadline.seconds_left()
     try:
         child = subprocess.Popen(
             command,
@@ -46,11 +48,14 @@ def run(
     try:
         if meanwhile:
             meanwhile()
-        output, errors = child.communicate(timeout=seconds)
+        output, errors = child.communicate(timeout=min(seconds, deadline.seconds_left()))
     except BaseException as error:
         # A compiler driver has children of its own.
         end_with_children(child.pid)
-        child.communicate()
+        with child:  # Its pipes are not read to their end, since what escaped the kill may hold them open.
+            pass
+        if isinstance(error, subprocess.TimeoutExpired) and left <= seconds:
+            raise deadline.OutOfTime from None
         if isinstance(error, subprocess.TimeoutExpired):
             raise TimedOut(f"{command[0]} was stopped after {seconds} s. Give it a smaller input.") from None
         raise

@@ -13,15 +13,16 @@ from subfloor.facts.selection import Selector
 from subfloor.features.check.launched import launched
 from subfloor.features.fix import goals, patches
 from subfloor.features.fix.draft import Assumption, Change, Draft
-from subfloor.features.fix.mender import Mender
+from subfloor.features.fix.mender import EarlyExit, Mender
 from subfloor.features.fix.menders import mender_for
 from subfloor.features.fix.own_tests import OwnTests
 from subfloor.features.fix.search import Outcome, Search
 from subfloor.features.fix.source_file import SourceFile, edits_between
 from subfloor.features.fix.trial import Basis, Tried, trial
-from subfloor.features.fix.workshop import Goal, Workshop
+from subfloor.features.fix.workshop import Goal, Judgement, Workshop
+from subfloor.host import deadline
 from subfloor.host.files import scratch_folder
-from subfloor.host.progress import counted
+from subfloor.host.progress import counted, stage
 from subfloor.loading import is_built, load
 from subfloor.model.errors import SubfloorError
 from subfloor.model.launch import parse_call
@@ -31,6 +32,7 @@ from subfloor.operations.fields import Option
 from subfloor.operations.options import DURATION, Functions, LoopLine
 
 SECONDS = 120
+_REWRITTEN = "A fix above rewrote it. Apply that, and ask again."
 
 
 class FixRequest(NamedTuple):
@@ -76,6 +78,7 @@ class Fix(NamedTuple):
     assumes: tuple[Assumption, ...]
     basis: Basis
     speedup: float | None
+    early: EarlyExit | None
     calls: int  # On which both versions agreed.
     passed_own_tests: bool
     note: str  # Why it was not run or timed.
@@ -101,6 +104,7 @@ class Attempt(NamedTuple):
     file: str
     is_cut_short: bool = False
     was_tried: bool = True
+    stopped: str = ""  # The remedy that was on trial when the time ran out.
 
 
 class FixReport(NamedTuple):
@@ -235,25 +239,30 @@ class _Session:
                 cause=f"One run patches one file. Ask for this one with {again}.", was_tried=False
             )
         for goal in subject.goals if is_here and verdict.verdict != "holds" else ():
-            started, mender = time.monotonic(), self._mender(goal)
-            if self.fixes and goal.line and not mender.start.marks:
-                attempt = attempt._replace(
-                    verdict="unknown", cause="A fix above rewrote it. Apply that, and ask again."
-                )
-                break
-            if self.fixes and (verdict := self._shop.judge(mender.shortened(mender.start), goal)).verdict == "holds":
-                attempt = attempt._replace(verdict="holds", summary=f"With the fixes above: {verdict.summary}")
-                break
-            verdict = verdict._replace(failing=mender.start.marks)
-            attempt = attempt._replace(cause=attempt.cause or mender.cause(verdict))
-            search = Search(mender, frozenset(self._request.assume), self._tests, started + self._request.seconds)
-            outcome = search.run(verdict)
-            self._record(goal, outcome, started)
-            attempt = attempt._replace(is_cut_short=outcome.is_cut_short)
-            if outcome.fix:
-                attempt = attempt._replace(verdict="holds", is_fixed=True, cause=mender.cause(verdict))
+            try:
+                with deadline.within(self._request.seconds):
+                    attempt = self._mend(goal, attempt, verdict)
+            except deadline.OutOfTime:
+                attempt = attempt._replace(is_cut_short=True)
+            if attempt.verdict == "holds" or attempt.cause == _REWRITTEN:
                 break
         self.attempts.append(attempt)
+
+    def _mend(self, goal: Goal, attempt: Attempt, verdict: Judgement) -> Attempt:
+        started, mender = time.monotonic(), self._mender(goal)
+        if self.fixes and goal.line and not mender.start.marks:
+            return attempt._replace(verdict="unknown", cause=_REWRITTEN)
+        if self.fixes and (verdict := self._shop.judge(mender.shortened(mender.start), goal)).verdict == "holds":
+            return attempt._replace(verdict="holds", summary=f"With the fixes above: {verdict.summary}")
+        verdict = verdict._replace(failing=mender.start.marks)
+        cause = mender.cause(verdict)
+        outcome = Search(mender, frozenset(self._request.assume), self._tests).run(verdict)
+        self._record(goal, outcome, started)
+        if outcome.fix:
+            return attempt._replace(verdict="holds", is_fixed=True, cause=cause, is_cut_short=False, stopped="")
+        if outcome.is_cut_short:
+            attempt = attempt._replace(is_cut_short=True, stopped=outcome.stopped)
+        return attempt._replace(cause=attempt.cause or cause)
 
     def judge(self, subjects: Sequence[goals.Subject], patch: str) -> None:
         started, text = time.monotonic(), self._source.text
@@ -266,15 +275,18 @@ class _Session:
         if len({mender.goal.function if subject.line is None else subject.line for subject, mender in failing}) > 1:
             raise SubfloorError("The patch may be meant for several loops. Name one with -f or --line.")
         subject, mender = failing[0]
-        tried = trial(mender, mender.adopted(mender.start.after(change)), self._tests, is_foreign=True)
-        verdict: Verdict = "unknown" if tried.is_unsettled else "fails" if tried.refusal else "holds"
         cause = "" if subject.judgement.verdict == "holds" else mender.cause(subject.judgement)
         summary = subject.judgement.summary
-        self.attempts.append(
-            Attempt(subject.function, subject.line, verdict, not tried.refusal, summary, cause, self._source.path)
-        )
-        outcome = Outcome(None, [tried], None, False) if tried.refusal else Outcome(tried, [], None, False)
-        self._record(mender.goal, outcome, started)
+        attempt = Attempt(subject.function, subject.line, "unknown", False, summary, cause, self._source.path)
+        try:
+            with deadline.within(self._request.seconds), stage("Trying the patch, which runs it"):
+                tried = trial(mender, mender.adopted(mender.start.after(change)), self._tests, is_foreign=True)
+        except deadline.OutOfTime:
+            self.attempts.append(attempt._replace(is_cut_short=True, stopped=change.remedy))
+            return
+        verdict: Verdict = "unknown" if tried.is_unsettled else "fails" if tried.refusal else "holds"
+        self.attempts.append(attempt._replace(verdict=verdict, is_fixed=not tried.refusal))
+        self._record(mender.goal, Outcome(None, [tried], None) if tried.refusal else Outcome(tried, [], None), started)
 
     def _record(self, goal: Goal, outcome: Outcome, started: float) -> None:
         self.refused += [Refused(goal.function, goal.line, one.draft.remedy, one.refusal) for one in outcome.refused]
@@ -301,6 +313,7 @@ class _Session:
             tuple(sorted(draft.assumes)),
             tried.basis,
             comparison.speedup and round(comparison.speedup, 3),
+            comparison.early and comparison.early._replace(speedup=round(comparison.early.speedup, 3)),
             comparison.calls,
             tried.passed_own_tests,
             comparison.note,

@@ -29,6 +29,8 @@ def _evidence(fix: Fix) -> str:
     said += ["The project's tests pass."] * fix.passed_own_tests
     if fix.speedup:
         said.append(f"{fix.speedup:.2f} times the speed.")
+    if fix.early:
+        said.append(f"At worst {fix.early.speedup:.2f} where it ends early, after {plural(fix.early.trips, 'trip')}.")
     if fix.note:
         said.append(f"Not {'timed' if fix.calls else 'run in the harness'}, since {fix.note}.")
     return " ".join([f"Basis: {fix.basis}.", *said])
@@ -64,9 +66,8 @@ def _attempt_rows(report: FixReport, attempt: Attempt) -> Iterator[Row]:
         refused = list(filter(is_own, report.refused))
         yield from _refusal_rows(refused)
         if attempt.is_cut_short:
-            yield prose(
-                2, f"The {report.seconds:g} s ran out before every remedy was tried. Raise --seconds.", "warning"
-            )
+            when = f"during the trial of {attempt.stopped}" if attempt.stopped else "before every remedy was tried"
+            yield prose(2, f"The {report.seconds:g} s ran out {when}. Raise --seconds.", "warning")
         elif not refused and attempt.was_tried:
             yield prose(2, "No remedy applies. `fix --try PATCH` judges one of your own.", "faint")
 

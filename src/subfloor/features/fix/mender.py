@@ -8,6 +8,11 @@ from subfloor.features.fix.workshop import Goal, Judgement, Workshop
 from subfloor.model.program import Build
 
 
+class EarlyExit(NamedTuple):
+    trips: int
+    speedup: float
+
+
 class Comparison(NamedTuple):
     """Of a draft with the original, by running both."""
 
@@ -16,6 +21,7 @@ class Comparison(NamedTuple):
     difference: str = ""  # What the draft did otherwise.
     note: str = ""
     excuse: Assumption | None = None  # With this assumed, the difference would be none.
+    early: EarlyExit | None = None  # The worst that was timed, of a loop that can end before its bound.
 
 
 class Mender:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 
 from subfloor.features.fix.source_file import SourceFile
-from subfloor.host import process
+from subfloor.host import deadline, process
 from subfloor.host.progress import stage
 from subfloor.model.errors import SubfloorError
 
@@ -20,6 +20,7 @@ class OwnTests:
         self._command, self._source, self._scratch = command, source, scratch
         self._folder = os.path.join(scratch, "project")
         self._name = os.path.relpath(os.path.realpath(source.path), os.path.realpath(os.curdir))
+        self._is_ready = False  # The copy is whole, the command is known to test it, and no run of it was cut short.
         if not command.strip():
             raise SubfloorError("--test is empty. Give the command that builds and runs the tests.")
         if self._name.startswith(os.pardir + os.sep):
@@ -34,6 +35,7 @@ class OwnTests:
 
         def left_out(folder: str, names: list[str]) -> list[str]:
             nonlocal total
+            deadline.seconds_left()
             paths = {name: os.path.join(os.path.realpath(folder), name) for name in names}
             total += sum(os.lstat(path).st_size for path in paths.values())
             if total > _MAX_BYTES:
@@ -43,6 +45,7 @@ class OwnTests:
             is_odd = {n for n, p in paths.items() if not (os.path.isfile(p) or os.path.isdir(p) or os.path.islink(p))}
             return [name for name, path in paths.items() if name in (".git", *is_odd) or path == self._scratch]
 
+        shutil.rmtree(self._folder, ignore_errors=True)
         shutil.copytree(os.curdir, self._folder, symlinks=True, ignore=left_out)
 
     def _run(self, text: str, flags: Sequence[str]) -> str:
@@ -61,7 +64,8 @@ class OwnTests:
         return f"status {done.status}{last and ': ' + last}" if done.status else ""
 
     def failure(self, text: str, flags: Sequence[str]) -> str:
-        if not os.path.isdir(self._folder):
+        was_ready, self._is_ready = self._is_ready, False
+        if not was_ready:
             self._copy()
             if failure := self._run(self._source.text, ()):
                 raise SubfloorError(
@@ -72,4 +76,6 @@ class OwnTests:
                     f"The tests pass even when the copy of {self._name} cannot compile, so they test no patch. "
                     "Give --test a command that builds it afresh, by relative paths."
                 )
-        return self._run(text, flags)
+        failure = self._run(text, flags)
+        self._is_ready = True
+        return failure

@@ -1,7 +1,6 @@
 """Remedies and their combinations, the smallest patch first, until one passes its trial."""
 
 import heapq
-import time
 from itertools import count
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from subfloor.features.fix.own_tests import OwnTests
 from subfloor.features.fix.source_file import changed_lines
 from subfloor.features.fix.trial import Tried, trial
 from subfloor.features.fix.workshop import Judgement
+from subfloor.host import deadline
 from subfloor.host.progress import stage
 
 _MAX_REWRITES = 3
@@ -27,7 +27,8 @@ class Outcome(NamedTuple):
     fix: Tried | None
     refused: list[Tried]
     locked: Tried | None  # It passed, but assumes more than was allowed.
-    is_cut_short: bool
+    is_cut_short: bool = False
+    stopped: str = ""  # The remedy whose trial had no time to end, so that it neither passed nor was refused.
 
 
 def _gains_nothing(tried: Tried) -> bool:
@@ -36,17 +37,21 @@ def _gains_nothing(tried: Tried) -> bool:
 
 
 class Search:
-    def __init__(self, mender: Mender, allowed: frozenset[Assumption], tests: OwnTests | None, deadline: float) -> None:
-        self._mender, self._allowed, self._tests, self._deadline = mender, allowed, tests, deadline
+    def __init__(self, mender: Mender, allowed: frozenset[Assumption], tests: OwnTests | None) -> None:
+        self._mender, self._allowed, self._tests = mender, allowed, tests
         self._waiting: list[tuple[int, int, int, Draft]] = []
         self._seen: set[tuple[str, frozenset[str]]] = set()
         self._order = count()
+        self._refused: list[Tried] = []
+        self._best: Tried | None = None
+        self._on_trial: Draft | None = None
 
     def _extend(self, draft: Draft, judgement: Judgement) -> None:
         rewrites = sum(not change.is_hint for change in draft.changes)
         may_rewrite = rewrites == len(draft.changes) < _MAX_REWRITES
         wanted = draft.changes[-1].leads_to if draft.changes else ()
         for change in self._mender.changes(draft, judgement):
+            deadline.seconds_left()
             if wanted and change.remedy not in wanted:
                 continue
             after = draft.after(change)
@@ -78,19 +83,32 @@ class Search:
 
     def run(self, judgement: Judgement) -> Outcome:
         """`judgement` is that of the start."""
-        self._extend(self._mender.start, judgement)
-        refused: list[Tried] = []
-        best, left, lacking = None, _MAX_TRIALS, 0
-        while self._waiting and time.monotonic() < self._deadline:
-            needs, _, _, draft = heapq.heappop(self._waiting)
+        try:
+            self._extend(self._mender.start, judgement)
+            return self._search()
+        except deadline.OutOfTime:
+            stopped = self._on_trial.remedy if self._on_trial and not self._best else ""
+            return Outcome(self._best, self._refused, None, not self._best, stopped)
+
+    def _try(self, draft: Draft, tests: OwnTests | None) -> Tried:
+        deadline.seconds_left()
+        self._on_trial = draft
+        with stage(f"Trying {draft.remedy} on {self._mender.goal.function}, which runs it"):
+            tried = trial(self._mender, draft, tests)
+        self._on_trial = None
+        return tried
+
+    def _search(self) -> Outcome:
+        refused, left, lacking = self._refused, _MAX_TRIALS, 0
+        while self._waiting:
+            (needs, _, _, draft), best = heapq.heappop(self._waiting), self._best
             if best and (needs or not left) and not _gains_nothing(best):
                 break
             left, lacking = _MAX_TRIALS // 2 if needs > lacking else left, needs
             if not left:
                 continue
             left -= 1
-            with stage(f"Trying {draft.remedy} on {self._mender.goal.function}, which runs it"):
-                tried = trial(self._mender, draft, None if needs else self._tests)
+            tried = self._try(draft, None if needs else self._tests)
             if tried.refusal:
                 refused.append(tried)
                 self._follow_up(tried)
@@ -98,9 +116,9 @@ class Search:
                 continue
             elif needs:
                 refused += [best._replace(refusal="It gains nothing.")] if best else []
-                return Outcome(None, refused, tried, False)
+                return Outcome(None, refused, tried)
             elif (tried.comparison.speedup or _FASTER) >= _FASTER:
-                return Outcome(tried, refused, None, False)
+                return Outcome(tried, refused, None)
             elif not best or (tried.comparison.speedup or 0) * _NOISE > (best.comparison.speedup or 0):
-                best, left = tried, min(left, _SECOND_OPINIONS)
-        return Outcome(best, refused, None, not best and bool(self._waiting))
+                self._best, left = tried, min(left, _SECOND_OPINIONS)
+        return Outcome(self._best, refused, None)

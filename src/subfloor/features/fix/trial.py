@@ -7,10 +7,14 @@ from subfloor.features.fix.draft import Draft
 from subfloor.features.fix.mender import Comparison, Mender
 from subfloor.features.fix.own_tests import OwnTests
 from subfloor.features.fix.workshop import Judgement
+from subfloor.host.process import TimedOut
 from subfloor.model.errors import SubfloorError
+from subfloor.model.wording import plural
 
 SLOWER = 1.0
 """A patch that measures below this is refused."""
+SLOWER_AT_ONCE = 0.9
+"""The same for an early exit, which at best costs what it did. Merely moving so short a run changes it by a tenth."""
 
 _TARGET = re.compile(r"\b(?:__)?target(?:_clones|_feature)?(?:__)?\s*\(|\bGCC\s+target\b")
 
@@ -60,10 +64,15 @@ def trial(mender: Mender, draft: Draft, tests: OwnTests | None, is_foreign: bool
             return tried._replace(refusal=comparison.difference)
         if comparison.speedup is not None and comparison.speedup < SLOWER:
             return tried._replace(refusal=f"It is slower: {min(comparison.speedup, 0.99):.2f} times the speed.")
+        if (early := comparison.early) and early.speedup < SLOWER_AT_ONCE:
+            where = f"where the loop ends after {plural(early.trips, 'trip')}"
+            return tried._replace(refusal=f"It is slower {where}: {early.speedup:.2f} times the speed.")
         if short.text != draft.text and (whole := mender.shop.judge(draft, goal)).verdict != "holds":
             return Tried(draft, whole, f"`{goal.expectation.text}` does not hold with it in the whole file.")
         if effect := mender.side_effect(draft):
             return tried._replace(refusal=effect.difference, comparison=effect)
+    except TimedOut:
+        return Tried(draft, None, "Its build did not end.", is_unsettled=True)
     except SubfloorError as error:
         return Tried(draft, None, f"It does not compile: {_first_error(error)}")
     if tests and (failure := tests.failure(draft.text, draft.flags)):

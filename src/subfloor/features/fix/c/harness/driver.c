@@ -37,8 +37,13 @@ typedef struct {
 } Cell;
 
 static struct {
-    long seed, data, room, limit, kind, alias, onto, shift;
+    long seed, data, room, limit, kind, exit_at, alias, onto, shift;
 } scenario;
+
+// The kinds of data for single values, and for elements before and from `scenario.exit_at`.
+static struct {
+    long single, early, late;
+} kinds;
 
 static Block blocks[MAX_BLOCKS];
 static Cell cells[MAX_CELLS];
@@ -70,10 +75,10 @@ static uint64_t mix(uint64_t x) {
     return x ^ x >> 31;
 }
 
-static double real(uint64_t random) {
+static double real(uint64_t random, long kind) {
     static const double odd[] = {0.0, -0.0, INFINITY, -INFINITY, NAN, 1e-40, 0.0, -0.0};
     double unit = (double)(random >> 11) * 0x1p-53;
-    switch (scenario.data) {
+    switch (kind) {
     case POSITIVE: return 0.5 + 1.5 * unit;
     case NEGATIVE: return -0.5 - 1.5 * unit;
     case NEAR_ONE: return 1 + (unit - 0.5) / 64;
@@ -90,13 +95,13 @@ static double real(uint64_t random) {
     }
 }
 
-static int64_t integer(uint64_t random, const Cell *cell, long position) {
+static int64_t integer(uint64_t random, long kind, const Cell *cell, long position) {
     uint64_t top = (uint64_t)1 << (8 * (cell->size < 8 ? cell->size : 8) - 1);
     if (cell->role == GIVEN)
         return cell->value;
     if (cell->role == INDEX) // Just behind its own place is where an overlapping store has been.
         return scenario.seed % 2 ? random % scenario.limit : labs(position - (long)(random % 4)) % scenario.limit;
-    switch (scenario.data) {
+    switch (kind) {
     case POSITIVE:
     case NEAR_ONE: return 1 + random % 100;
     case NEGATIVE: return -1 - (int64_t)(random % 100);
@@ -131,17 +136,19 @@ static char *pointer(const Cell *cell, long position) {
 
 static void fill(const Cell *cell) {
     uint64_t seed = mix(scenario.seed * MAX_CELLS + (cell - cells));
+    int is_single = blocks[cell->block].is_state && cell->count == 1;
     EACH_VALUE(cell, at, position) {
         uint64_t random = mix(seed + position);
+        long kind = is_single ? kinds.single : position < scenario.exit_at ? kinds.early : kinds.late;
         if (cell->sort == POINTER) {
             char *value = pointer(cell, position);
             memcpy(at, &value, sizeof value);
         } else if (cell->sort == FLOAT) {
-            double wide = real(random);
+            double wide = real(random, kind);
             float narrow = (float)wide;
             memcpy(at, cell->size == 4 ? (void *)&narrow : &wide, cell->size);
         } else {
-            int64_t value = cell->sort == BOOL ? (int64_t)(random & 1) : integer(random, cell, position);
+            int64_t value = cell->sort == BOOL ? (int64_t)(random & 1) : integer(random, kind, cell, position);
             memcpy(at, &value, cell->size < 8 ? cell->size : 8);
         }
     }
@@ -364,10 +371,32 @@ static void give_room(long room) {
     }
 }
 
+// Looks for data on which a loop that can end early does so after about as many trips as the scenario asks.
+static int plant_exit(void) {
+    static const long tame_first[] = {NEAR_ONE, ZERO, NEGATIVE, POSITIVE, FEW, MIXED, FULL};
+    long count = is_tolerant ? 5 : 7;
+    for (long pair = 0; pair < count * count; pair++) {
+        kinds.single = tame_first[pair / count], kinds.early = tame_first[(pair + scenario.seed) % count];
+        for (long late = 0; late < count; late++) {
+            kinds.late = tame_first[(late + scenario.seed) % count];
+            if (!survives())
+                continue;
+            if (2 * *trips <= (unsigned long)scenario.exit_at)
+                break;
+            if (*trips <= 2 * (unsigned long)scenario.exit_at + 4)
+                return 1;
+        }
+    }
+    return 0;
+}
+
 static void play(void) {
     int is_valid = 0;
+    kinds.single = kinds.early = kinds.late = scenario.data;
     for (long room = scenario.room; !is_valid && room <= 16 * scenario.room; room *= 16)
         give_room(room), is_valid = survives();
+    if (is_valid && scenario.exit_at)
+        is_valid = plant_exit();
     if (is_valid && (scenario.kind == TIGHT_END || scenario.kind == TIGHT_START)) {
         for (Block *block = blocks; block < blocks + block_count; block++)
             if (block->kind == ARENA && !block->has_rows && !block->is_state)
@@ -446,7 +475,7 @@ static void confine(void) {
 
 int main(int argc, char **argv) {
     FILE *plan = argc == 2 + BUILDS ? fopen(argv[1], "r") : NULL;
-    long row[8];
+    long row[sizeof scenario / sizeof(long)];
     if (!plan)
         _exit(2);
     page = sysconf(_SC_PAGESIZE);
@@ -454,7 +483,7 @@ int main(int argc, char **argv) {
     read_layout(plan);
     for (int build = 0; build < BUILDS; build++)
         open_build(build, argv[2 + build]);
-    while (read_numbers(plan, row, 8)) {
+    while (read_numbers(plan, row, sizeof row / sizeof *row)) {
         memcpy(&scenario, row, sizeof row);
         for (long c = 0; c < cell_count; c++)
             read_numbers(plan, &cells[c].value, 1);

@@ -17,6 +17,8 @@ from subfloor.model.no_return import is_known_not_to_return
 _LENGTHS = (0, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 257, 1000, 4099)
 _TIMED_LENGTHS = (4096, 192, 32, 8)
 _OUTER_LENGTHS = (2, 8)  # A tiled nest may run only for whole tiles.
+_EXITS = (1, 7, 31, 32, 33, 100, 255, 256, 257, 287, 288, 700, 999)
+_TIMED_EXITS = (4, 12, 36, 260)  # Each just past where a block of trips may end.
 _SHIFTS = (0, 1, -1, 3, -3, 7, -7, 15)
 _MAX_ELEMENTS = 1 << 16
 _MAX_OVERLAPS, _MAX_CONSTANTS = 96, 64
@@ -56,6 +58,7 @@ class Scenario(NamedTuple):
     overlap: Overlap = Overlap()
     is_wild: bool = False  # Lengths differ from each other, and offsets may be negative.
     outer: int = 2  # When a deep nest is timed, the length of its outer loops.
+    exit_at: int = 0  # The driver chooses the data, so that the loop ends early after about so many trips.
 
 
 def _may_alias(one: Type, other: Type) -> bool:
@@ -104,6 +107,7 @@ class Plan:
             tight = (Setting.TIGHT_END, Setting.TIGHT_START)
             found += [Scenario(n, next(kinds), side) for side in tight for n in (0, 1, 7, 33, 40) if n <= self._longest]
         found += [Scenario(n, Data.ZERO) for n in lengths[-6:] if self.may_end_early]
+        found += self._exits()
         one_sided = [Data.ZERO, Data.NEAR_ONE] + [Data.NEGATIVE] * (not self._is_tolerant)
         found += [Scenario(min(33, self._longest), data, Setting.READ_ONLY) for data in one_sided]
         if "no-overlap" not in self._assumes:
@@ -113,13 +117,28 @@ class Plan:
             found += [Scenario(length, next(kinds), overlap=overlap) for overlap, _ in overlaps]
         return found
 
+    def _exits(self) -> list[Scenario]:
+        """Seeded data ends a search at once or never, and a patch goes wrong in between."""
+        length = min(1000, self._longest)
+        exits = [at for at in _EXITS if at < length and self.may_end_early]
+        found = [Scenario(length, Data.ZERO, exit_at=at) for at in exits]
+        if "readable" not in self._assumes:
+            found += [Scenario(length, Data.ZERO, Setting.TIGHT_END, exit_at=at) for at in exits[::4]]
+        return found
+
+    def early_timings(self) -> list[Scenario]:
+        length = _TIMED_LENGTHS[self._depth > 1]
+        planted = [Scenario(length, Data.ZERO, Setting.TIMED, exit_at=at) for at in _TIMED_EXITS if at < length]
+        return planted + [Scenario(length, Data.MIXED, Setting.TIMED)] * (self._depth > 1)
+
     def timings(self) -> Iterator[list[Scenario]]:
         """Longer ones first. Branches are timed both where they are easy to predict and where they are not."""
         kinds = [Data.NEAR_ONE, Data.MIXED] if self._branches else [Data.NEAR_ONE]
         kinds += [Data.ZERO] * self.may_end_early
         for outer in _OUTER_LENGTHS[: 1 + (self._depth > 2)]:
             for length in _TIMED_LENGTHS[self._depth > 1 :]:
-                yield [Scenario(length, data, Setting.TIMED, outer=outer) for data in kinds]
+                found = [Scenario(length, data, Setting.TIMED, outer=outer) for data in kinds]
+                yield found + [found[-1]._replace(exit_at=length)] * self.may_end_early
 
     def _value(self, cell: Cell, scenario: Scenario, chance: random.Random) -> int:
         length, is_timed = scenario.length, scenario.setting is Setting.TIMED
@@ -159,6 +178,7 @@ class Plan:
             length, chance = scenario.length, random.Random(seed)
             is_flat = self._depth == 1 and not any(cell.is_element and cell.target for cell in cells)
             room = 4 * length + 300 if is_flat else (length + 20) * min(length + 20, 256)
-            numbers = [seed, scenario.data, room, max(length, 1), scenario.setting, *scenario.overlap]
+            numbers = [seed, scenario.data, room, max(length, 1), scenario.setting, scenario.exit_at]
+            numbers += scenario.overlap
             lines.append(" ".join(str(int(n)) for n in (*numbers, *(self._value(c, scenario, chance) for c in cells))))
         return "\n".join(lines) + "\n"

@@ -13,8 +13,8 @@ from subfloor.features.fix.c.harness.lifting import Lifter, Version
 from subfloor.features.fix.c.harness.plan import Data, Plan, Scenario, Setting
 from subfloor.features.fix.c.harness.regions import Region
 from subfloor.features.fix.draft import Assumption
-from subfloor.features.fix.mender import Comparison
-from subfloor.features.fix.trial import SLOWER
+from subfloor.features.fix.mender import Comparison, EarlyExit
+from subfloor.features.fix.trial import SLOWER, SLOWER_AT_ONCE
 from subfloor.features.fix.workshop import Workshop
 from subfloor.host import cache, process
 from subfloor.host.files import save
@@ -30,7 +30,6 @@ _SEPARABLE = ("-g0", "-w", "-ffunction-sections", "-fdata-sections")
 _SHARED = ("-fPIC", "-fvisibility=hidden", "-fno-semantic-interposition")
 _FEWEST_CALLS = 3
 _SECONDS = 120
-_LONG_SEARCH = 128  # A loop that can end early is timed on data that keeps it going for so many trips, if any does.
 _CLEARLY = 1.15  # Nearer to no change than this, timing is repeated.
 _DATA = {Data.SPECIAL: ", with NaN, zeros and extreme values", Data.ZERO: ", on zeros"}
 
@@ -138,7 +137,7 @@ class Harness:
     def _difference(self, line: Line) -> str:
         scenario, blocks = line.scenario, self._layout.blocks
         when = f"at length {scenario.length}" if self._layout.has_length else "on seeded inputs"
-        when += _DATA.get(scenario.data, "")
+        when += f", ending after about {scenario.exit_at} trips" if scenario.exit_at else _DATA.get(scenario.data, "")
         if scenario.overlap.arena >= 0:
             one, other = (blocks[number].name for number in scenario.overlap[:2])
             when += f", when `{one}` overlaps `{other}`, which --assume no-overlap would rule out"
@@ -152,16 +151,29 @@ class Harness:
             return f"It touches memory beyond what the original does, {when}."
         return f"It {'does not end' if line.word == 'hangs' else 'crashes'} {when}."
 
+    def _timed(self, plan: Plan, scenarios: Sequence[Scenario], after: str) -> list[Line]:
+        return [line for line in self._play(plan, scenarios, after) if line.word == "timed" and line.numbers[0]]
+
+    def _early(self, plan: Plan, after: str) -> EarlyExit | None:
+        """A loss is timed again, and counts if it comes each time."""
+        found: dict[Scenario, EarlyExit] = {}
+        for _ in range(3 * plan.may_end_early):
+            for line in self._timed(plan, plan.early_timings(), after):
+                now = EarlyExit(int(line.numbers[0]), sum(line.numbers[1:]) / 2)
+                found[line.scenario] = max(now, found.get(line.scenario, now), key=lambda one: one.speedup)
+            if all(one.speedup >= SLOWER_AT_ONCE for one in found.values()):
+                break
+        return min(found.values(), key=lambda one: one.speedup, default=None)
+
     def _speedup(self, plan: Plan, after: str) -> float | None:
         """On the data that suits the draft least."""
         for scenarios in plan.timings():
             ratios = []
             for _ in range(3):
-                lines = [
-                    line for line in self._play(plan, scenarios, after) if line.word == "timed" and line.numbers[0]
-                ]
-                if plan.may_end_early:
-                    lines = [line for line in lines if line.numbers[0] >= _LONG_SEARCH] or lines
+                lines = self._timed(plan, scenarios, after)
+                if plan.may_end_early:  # Shorter runs are for `_early`.
+                    most = max((line.numbers[0] for line in lines), default=0)
+                    lines = [line for line in lines if line.numbers[0] >= min(most, scenarios[0].length) / 2]
                 if not lines:
                     break
                 ratios.append(min(sum(line.numbers[1:]) / 2 for line in lines))
@@ -191,5 +203,6 @@ class Harness:
         agreed = [line for line in lines if line.word == "same"]
         if lines[-1].word == "stopped" or sum(line.numbers[0] > 1 for line in agreed) < _FEWEST_CALLS:
             raise Unknown("the original does not get through its loop on made-up inputs")
-        speedup = self._speedup(plan, after)
-        return Comparison(len(agreed), speedup, note="" if speedup else "no long input keeps the loop running")
+        if not (speedup := self._speedup(plan, after)):
+            return Comparison(len(agreed), note="no long input keeps the loop running")
+        return Comparison(len(agreed), speedup, early=self._early(plan, after))

@@ -1,8 +1,9 @@
 """For a loop that can end early: test a block of trips at once, and do their work only if none of them would end it.
 
-The block in which it ends, and the rest, are left to the loop as it was. The test reads nothing that the loop changes
-and cannot overflow, so it can be made early. It does read past the trip that ends the loop: that is within an array of
-known size, or else needs the user's word.
+The first trips are left to the loop as it was, so that an exit among them costs what it did, and a later one hardly
+more. So are the block in which it ends, and the rest. The test reads nothing that the loop changes and cannot overflow,
+so it can be made early. It does read past the trip that ends the loop: that is within an array of known size, or else
+needs the user's word.
 """
 
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from subfloor.features.fix.c.text import operand, statement_span, term
 from subfloor.features.fix.draft import MARK, Assumption, Change, Edit
 from subfloor.model.no_return import is_known_not_to_return
 
-_BLOCK = 32
+_BLOCK, _FIRST = 32, 256
 _FLAGS = {1: "char", 2: "short", 8: "long long"}  # As wide as what is tested, so that lanes need no packing.
 
 
@@ -75,7 +76,7 @@ def changes(site: Site) -> Iterator[Change]:
     )
     strides = [(loop.stride(load), load.is_conditional) for load in loads]
     is_regular = all(stride is not None and stride.constant is not None and not is_rare for stride, is_rare in strides)
-    is_written = all(node.is_written for node in (start, bound, test, *rest))
+    is_written = all(node.is_written for node in (start, bound, test, *site.node.parts[1:3], *rest))
     if not (loads and is_steady and is_regular and is_written and site.is_pure(test) and _is_harmless(test)):
         return
     name, own, end = variable.name, variable.type.spelling, term(site.source(bound), bound)
@@ -92,8 +93,17 @@ def changes(site: Site) -> Iterator[Change]:
     lines += [MARK + site.braced(each, work)] if work else []
     blocks = site.braced(f"for (; {block} < {end} && {end} - {block} >= {_BLOCK}; {block} += {_BLOCK})", lines)
     tail = site.copy(site.span, [Edit(*start.extent, block)], keeps_marks=False)
-    patch = site.replaced([f"{own} {block} = {site.source(start)};", blocks, tail])
+    first, head = site.fresh("first_end"), site.node.parts
+    heads = [Edit(*start.extent, block), Edit(*head[1].extent, f"{name} < {first}")]
+    opening = [
+        f"{own} {block} = {site.source(start)};",
+        f"const {own} {first} = {block} < {end} && {end} - {block} > {_FIRST} ? {block} + {_FIRST} : {end};",
+        site.copy(site.span, [*heads, Edit(*head[2].extent, f"{block} = ++{name}")], keeps_marks=False),
+    ]
+    breaks = any(jump.kind is Kind.BREAK for jump in loop.exits)
+    later = [site.braced(f"if ({block} >= {first})", [blocks, tail])] if breaks else [blocks, tail]
+    patch = site.replaced([*opening, *later])
     moving = (load for load, (stride, _) in zip(loads, strides, strict=True) if stride != Polynomial())
     assumes = frozenset[Assumption]([] if all(_is_within(site, load) for load in moving) else ["readable"])
-    summary = f"Test {_BLOCK} trips at once for the end. That costs time where it comes within the first few"
+    summary = f"After the first {_FIRST} trips, test {_BLOCK} at once for the end"
     yield Change("look ahead", summary, patch, assumes=assumes)
