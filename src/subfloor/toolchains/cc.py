@@ -112,6 +112,8 @@ def _compile(job: Job, compiler: Compiler, command: list[str]) -> Output:
         action.append("-grecord-command-line")
         remarks = ["-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize"]
     else:
+        # Following assignments takes a sixth of gcc's time. Lines, calls and homes on the stack are there without it.
+        action += ["-fno-var-tracking-assignments"] * job.lines_only
         remarks = [f"-fopt-info-vec-missed={job.scratch_file('remarks')}"]
     try:  # Remarks cost time, and nobody reads those of a whole project.
         return compile_cached(job, command, [*action, *(() if job.database else remarks)])
