@@ -35,22 +35,41 @@ class Lines:
         self.sources = sources
         self._written: dict[int, list[Hashable]] = {}
         self._around: dict[Frames, list[tuple[Origin, bool]]] = {}
+        self._at: dict[int, list[tuple[Origin, bool]]] = {}
 
     def around(self, index: int) -> list[tuple[Origin, bool]]:
         """Innermost first, and whether it is in their control."""
-        frames = self.frames(index)
-        if frames not in self._around:
+        if index not in self._at:
+            frames = self.frames(index)
+            found = self._around_frames(frames)
+            # OpenMP gives the control of a loop the line of its directive.
+            outline = self.sources.outline(frames[0].file) if frames and frames[0].line else None
+            if outline and (shared := outline.shared_loops.get(frames[0].line)):
+                own = Origin(self.sources.real(frames[0].file), shared.line, shared, frames[1:])
+                found = [(own, True), *((origin, is_control or origin == own) for origin, is_control in found)]
+            self._at[index] = found
+        return self._at[index]
+
+    def _around_frames(self, frames: Frames) -> list[tuple[Origin, bool]]:
+        if (found := self._around.get(frames)) is None:
             found = self._around[frames] = []
-            for depth, (file, line, column, *_) in enumerate(frames):
-                if not (outline := self.sources.outline(file) if line else None):
-                    continue
-                loops = outline.loops_around(line, column)
-                # OpenMP gives the control of a loop the line of its directive.
-                shared = outline.shared_loops.get(line) if not depth else None
-                for loop in (shared, *loops) if shared else loops:
-                    origin = Origin(self.sources.real(file), loop.line, loop, frames[depth + 1 :])
-                    found.append((origin, loop is shared or loop.control.holds(line, column)))
-        return self._around[frames]
+            if frames:
+                (file, line, column, *_), callers = frames[0], frames[1:]
+                outline = self.sources.outline(file) if line else None
+                for loop in outline.loops_around(line, column) if outline else ():
+                    origin = Origin(self.sources.real(file), loop.line, loop, callers)
+                    found.append((origin, loop.control.holds(line, column)))
+                found += self._around_frames(callers)
+        return found
+
+    def votes(self, indices: Sequence[int]) -> Counter[Origin]:
+        """How many of these each source loop holds. An origin is slow to hash, and most instructions share theirs."""
+        chains = {id(chain): chain for chain in map(self.around, indices)}
+        votes: Counter[Origin] = Counter()
+        for key, count in Counter(map(id, map(self.around, indices))).items():
+            for origin in dict(chains[key]):
+                votes[origin] += count
+        return votes
 
     def is_inside(self, index: int, origin: Origin) -> bool:
         if index not in self._written:
@@ -144,7 +163,7 @@ class Origins:
     def _find(self, loop: Loop) -> Origin | None:
         tests = self._tests(loop)
         located = [i for i in loop.indices if self._values.code[i].form.work is not Work.PADDING and self._has_line(i)]
-        votes = Counter(origin for index in located for origin in dict(self.around(index)))
+        votes = self._lines.votes(located)
         controls = self._controls(loop)
         # gcc may give the steps of a total the line that first set it, but the tests stay in the loop's own lines.
         voted = [origin for origin, count in votes.items() if count >= 0.7 * len(located)]
@@ -185,7 +204,8 @@ class Origins:
         return open_ended[0] if open_ended else origin
 
     def _has_line(self, index: int) -> bool:
-        return any(frame.line for frame in self._frames(index))
+        frames = self._frames(index)
+        return bool(frames) and (frames[0].line > 0 or any(frame.line for frame in frames))
 
     def _lift_outer_loops(self) -> None:
         """A loop with no lines of its own may have been given those of the loop inside it."""

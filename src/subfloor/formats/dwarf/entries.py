@@ -49,7 +49,7 @@ class Encoding:
     def read(self, cursor: Cursor, form: int) -> Value:
         size = self.sizes.get(form)
         if size is not None:
-            value = cursor.fixed(size) if size else 1
+            value = cursor.byte() if size == 1 else cursor.fixed(size) if size else 1
             if form in (_STRP, _LINE_STRP):
                 return string_at(self.sections(".debug_str" if form == _STRP else ".debug_line_str"), value, AS_PATH)
             return value
@@ -76,6 +76,7 @@ class _Abbreviation(NamedTuple):
     attributes: tuple[tuple[int, int, int], ...]  # Name, form, implicit value.
     skips: tuple[int, ...]  # Runs of fixed-size values as their size; any other value as its form, negated.
     has_code: bool
+    location_form: int | None
 
 
 class Entry(NamedTuple):
@@ -94,9 +95,14 @@ class Entry(NamedTuple):
 
     def follow(self, *attributes: int) -> "Entry | None":
         """The entry that the first of these refers to."""
-        offset = next(filter(None, map(self.number, attributes)), None)
-        file = self.unit.file.supplement if isinstance(offset, _InSupplement) else self.unit.file
-        return file.unit_holding(offset).entry(offset) if offset and file else None
+        unit = self.unit
+        for attribute in attributes:
+            if isinstance(offset := self.values.get(attribute), _InSupplement):
+                other = unit.file.supplement
+                return other.unit_holding(offset).entry(offset) if other and offset else None
+            if isinstance(offset, int) and offset:
+                return (unit if unit.start <= offset < unit.end else unit.file.unit_holding(offset)).entry(offset)
+        return None
 
 
 class Tree(NamedTuple):
@@ -104,6 +110,8 @@ class Tree(NamedTuple):
     children: dict[int, list[int]]
     tags: dict[int, int]
     with_code: list[int]
+    settled: set[int]  # Those with one location.
+    moving: set[int]  # Those with a list of locations.
 
 
 class DebugFile:
@@ -167,33 +175,39 @@ class CompileUnit:
                 else:
                     skips += [-form, 0]
             has_code = any(name in (LOW_PC, RANGES) for name, _, _ in attributes)
-            table[code] = _Abbreviation(tag, has_children, tuple(attributes), tuple(filter(None, skips)), has_code)
+            located = next((form for name, form, _ in attributes if name == LOCATION), None)
+            runs = tuple(filter(None, skips))
+            table[code] = _Abbreviation(tag, has_children, tuple(attributes), runs, has_code, located)
         return table
 
     @cached_property
     def tree(self) -> Tree:
         """The shape of the whole unit, found without decoding any value."""
-        tree = Tree({}, {}, {}, [])
+        parents, children, tags, with_code, settled, moving = tree = Tree({}, {-1: []}, {}, [], set(), set())
         cursor, abbreviations, read = Cursor(self._data, self._first), self._abbreviations, self._encoding.read
-        open_entries = [-1]
-        while cursor.at < self.end and open_entries:
-            offset, code = cursor.at, cursor.uleb()
-            if not code:
-                open_entries.pop()
+        parent, siblings, uleb = -1, children[-1], cursor.uleb
+        while (offset := cursor.at) < self.end:
+            if not (code := uleb()):
+                if parent < 0:
+                    break
+                parent = parents[parent]
+                siblings = children[parent]
                 continue
-            tag, has_children, _, skips, has_code = abbreviations[code]
+            tags[offset], has_children, _, skips, has_code, location_form = abbreviations[code]
             for skip in skips:
                 if skip > 0:
                     cursor.at += skip
                 else:
                     read(cursor, -skip)
-            tree.tags[offset] = tag
-            tree.parents[offset] = open_entries[-1]
-            tree.children.setdefault(open_entries[-1], []).append(offset)
+            parents[offset] = parent
+            siblings.append(offset)
             if has_code:
-                tree.with_code.append(offset)
+                with_code.append(offset)
+            if location_form is not None:
+                (settled if location_form in _BLOCKS else moving).add(offset)
             if has_children:
-                open_entries.append(offset)
+                parent = offset
+                siblings = children[offset] = []
         return tree
 
     def _raw(self, offset: int) -> tuple[int, list[tuple[int, int, Value]]]:

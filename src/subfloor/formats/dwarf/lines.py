@@ -3,6 +3,9 @@
 import os
 import posixpath
 import re
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from subfloor.formats.binary import Cursor
@@ -10,6 +13,7 @@ from subfloor.formats.dwarf.entries import AS_PATH, Encoding, Sections, read_len
 
 # NVIDIA records inlining in the line table itself: the row of the call site, and the inlined function's name.
 _NVIDIA_INLINED, _NVIDIA_NAME = 0x90, 0x91
+_address = attrgetter("address")
 
 
 class Row(NamedTuple):
@@ -26,6 +30,26 @@ class LineTable(NamedTuple):
     sequences: list[list[Row]]  # The last row of each marks its end.
     end: int
     names_at: int
+
+
+class Lines:
+    """A table's rows, by address."""
+
+    def __init__(self, files: list[str], sequences: list[list[Row]]) -> None:
+        self.files, self._sequences = files, sequences
+        # Each inline function of C++ has a sequence. They overlap where a linker folded equal functions.
+        self._order = sorted(range(len(sequences)), key=lambda number: sequences[number][0].address)
+        self._starts = [sequences[number][0].address for number in self._order]
+        self._reach = list(accumulate((sequences[number][-1].address for number in self._order), max))
+
+    def rows_in(self, part: range) -> list[Row]:
+        """With the one that is in force at its start."""
+        found = []
+        for number in sorted(self._order[bisect_right(self._reach, part.start) : bisect_left(self._starts, part.stop)]):
+            if part.start < (rows := self._sequences[number])[-1].address:
+                first = max(bisect_right(rows, part.start, key=_address) - 1, 0)
+                found += rows[first : bisect_left(rows, part.stop, key=_address)]
+        return found
 
 
 def _joined(*parts: str) -> str:

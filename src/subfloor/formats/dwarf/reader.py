@@ -2,8 +2,7 @@
 
 import posixpath
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from math import prod
 from typing import Literal, NamedTuple
@@ -12,7 +11,7 @@ from subfloor.formats.binary import Cursor, parsing, unpack_zdebug
 from subfloor.formats.dwarf import entries
 from subfloor.formats.dwarf.companions import Companions
 from subfloor.formats.dwarf.entries import LOCATION, CompileUnit, DebugFile, Entry, Sections, read_length
-from subfloor.formats.dwarf.lines import LineTable, Row, read_line_table
+from subfloor.formats.dwarf.lines import Lines, LineTable, Row, read_line_table
 from subfloor.model.debug import Debug, Frames, Location, StackVariable
 from subfloor.model.errors import DamagedError
 
@@ -45,6 +44,19 @@ class _Span(NamedTuple):
     unit: int  # Its offset.
 
 
+class _Inline(NamedTuple):
+    entry: Entry
+    name: str
+    callers: Frames
+
+
+class _Inside(NamedTuple):
+    """A function's entries, at any depth."""
+
+    inlines: list[_Inline]  # Outer before inner.
+    others: list[int]  # As offsets, since few of them need decoding.
+
+
 class Dwarf:
     """`beside` are the paths of the files that it came from, near which the rest of it may lie."""
 
@@ -54,7 +66,9 @@ class Dwarf:
         self._companions = Companions(self._sections, beside)
         self._file = DebugFile(self._sections, self._companions.supplement)
         self._unit_at = cache(lambda offset: self._companions.completed(self._file.unit_holding(offset)))
-        self._tables: dict[CompileUnit, LineTable] = {}
+        self._tables: dict[CompileUnit, Lines] = {}
+        self._names: dict[tuple[CompileUnit, int], str] = {}
+        self._is_typed = cache(self._has_types)
         self._subprograms: dict[CompileUnit, dict[int, Entry]] = {}
 
     def other_files(self) -> list[str]:
@@ -80,7 +94,7 @@ class Dwarf:
                 spans += [_Span(part.start, part.stop, other.start) for part in other.ranges(other.root)]
         return sorted(span for span in spans if span[0] < span[1] and not self._is_discarded(span[0]))
 
-    def _is_typed(self, unit: CompileUnit) -> bool:
+    def _has_types(self, unit: CompileUnit) -> bool:
         """With line tables only, no entry has a type, and silence about variables means nothing."""
         tags = unit.tree.tags.values()
         return (_BASE_TYPE in tags or _IMPORTED_UNIT in tags) and not self._companions.is_supplement_missing
@@ -91,6 +105,14 @@ class Dwarf:
         while len(lineage) < _MAX_HOPS and (origin := lineage[-1].follow(_ORIGIN, _SPECIFICATION)):
             lineage.append(origin)
         return lineage
+
+    def _inlined_name(self, entry: Entry) -> str:
+        """One function is inlined in many places."""
+        if entries.NAME in entry.values or not (origin := entry.follow(_ORIGIN)):
+            return self._name(entry)
+        if (key := (origin.unit, origin.offset)) not in self._names:
+            self._names[key] = self._name(origin)
+        return self._names[key]
 
     def _name(self, entry: Entry) -> str:
         lineage = self._lineage(entry)
@@ -104,7 +126,7 @@ class Dwarf:
             names.append(declared.unit.entry(offset).text(entries.NAME))
         return "::".join(filter(None, reversed(names))) or "(unnamed)"
 
-    def _line_table(self, unit: CompileUnit) -> LineTable:
+    def _line_table(self, unit: CompileUnit) -> Lines:
         unit = unit.file.skeleton or unit
         if unit not in self._tables:
             at = unit.root.number(entries.STMT_LIST)
@@ -115,7 +137,7 @@ class Dwarf:
                 folder = folder.rstrip("/").removesuffix(f"/{below}")
             table = LineTable([], [], 0, 0) if at is None else read_line_table(unit.sections, at, folder)
             kept = [rows for rows in table.sequences if not self._is_discarded(rows[0].address)]
-            self._tables[unit] = table._replace(sequences=kept)
+            self._tables[unit] = Lines(table.files, kept)
         return self._tables[unit]
 
     def _subprogram(self, unit: CompileUnit, address: int) -> Entry | None:
@@ -137,19 +159,18 @@ class Dwarf:
         if (unit := self._unit_holding(parts[0].start)) is None:
             return set()
         table = self._line_table(unit)
-        return {table.files[row.file] for part in parts for row in _rows_in(table, part) if row.line}
+        return {table.files[row.file] for part in parts for row in table.rows_in(part) if row.line}
 
     def describe(self, parts: Sequence[range]) -> Debug:
         if (unit := self._unit_holding(parts[0].start)) is None:
             return Debug()
         table = self._line_table(unit)
-        rows = {row.address: row for part in parts for row in _rows_in(table, part)}
+        rows = {max(row.address, part.start): row for part in parts for row in table.rows_in(part)}
         if min(rows, default=parts[0].stop) > parts[0].start and unit.root.text(entries.PRODUCER).startswith("NASM"):
             rows[parts[0].start] = Row(parts[0].start, 1, 1, 0)  # It writes no row for code on its first line.
         subprogram = self._subprogram(unit, parts[0].start)
-        inside = list(self._walk(subprogram, table)) if subprogram else []
-        inlines = [(entry, callers) for entry, callers in inside if entry.tag == _INLINED]
-        spans = [(part, self._name(entry), callers) for entry, callers in inlines for part in unit.ranges(entry)]
+        inlines, others = self._inside(subprogram, table) if subprogram else _Inside([], [])
+        spans = [(part, name, callers) for entry, name, callers in inlines for part in unit.ranges(entry)]
 
         starts = sorted({*rows, *(edge for part, _, _ in spans for edge in (part.start, part.stop))})
         contexts: list[tuple[str, Frames]] = [("", ())] * len(starts)
@@ -164,19 +185,20 @@ class Dwarf:
         debug = Debug(tuple(starts), tuple(stacks), producer=unit.root.text(entries.PRODUCER))
         if subprogram is None:
             return debug
-        typed = self._is_typed(unit)
+        typed, tree = self._is_typed(unit), unit.tree
         frame_base = subprogram.values.get(_FRAME_BASE)
-        named = [entry for entry, _ in inside if entry.tag in (_VARIABLE, _PARAMETER)]
-        variables = (self._stack_variable(entry, entry.values.get(LOCATION), frame_base) for entry in named)
-        callees = (e.follow(_CALL_ORIGIN, _ORIGIN) for e, _ in inside if e.tag in _CALL_SITES)
+        named = [offset for offset in others if tree.tags[offset] in (_VARIABLE, _PARAMETER)]
+        settled = (unit.entry(offset) for offset in named if offset in tree.settled)
+        variables = (self._stack_variable(entry, entry.values[LOCATION], frame_base) for entry in settled)
+        callees = (unit.entry(at).follow(_CALL_ORIGIN, _ORIGIN) for at in others if tree.tags[at] in _CALL_SITES)
         signature = [subprogram, *(child for child in unit.children(subprogram) if child.tag == _PARAMETER)]
         stated = next(filter(None, (entry.number(_CONVENTION) for entry in self._lineage(subprogram))), _NORMAL)
         return debug._replace(
             convention=_CONVENTIONS.get(stated, ""),
             declared=self._declared(subprogram),
-            inlined=None if self._companions.is_supplement_missing else frozenset(self._name(e) for e, _ in inlines),
+            inlined=None if self._companions.is_supplement_missing else frozenset(each.name for each in inlines),
             variables=tuple(filter(None, variables)) if typed else None,
-            visitors=lambda: self._visitors(named, frame_base),
+            visitors=cache(lambda: self._visitors(unit, named, frame_base)),
             signature=self._widest(signature) if typed else None,
             never_return=frozenset(self._name(e) for e in callees if e and _NORETURN in self._lineage(e)[-1].values),
         )
@@ -190,24 +212,29 @@ class Dwarf:
         files, number = self._line_table(filed.unit).files, filed.number(_DECL_FILE) or 0
         return Location(files[number], line) if line and number < len(files) else None
 
-    def _walk(self, root: Entry, table: LineTable) -> Iterator[tuple[Entry, Frames]]:
-        """Each entry inside a function, with the stack of calls that it was inlined through."""
-        pending: list[tuple[Entry, str, Frames]] = [(root, "", ())]
-        calls: Counter[Frames] = Counter()
+    def _inside(self, root: Entry, table: Lines) -> _Inside:
+        unit, found = root.unit, _Inside([], [])
+        pending: list[tuple[int, str, Frames]] = [(root.offset, "", ())]
+        calls: dict[Frames, int] = {}
+        children, tags = unit.tree.children, unit.tree.tags
         while pending:
             parent, name, callers = pending.pop()
-            for entry in root.unit.children(parent):
-                if entry.tag == _INLINED:
+            for offset in children.get(parent, ()):
+                if tags[offset] == _INLINED:
+                    entry = unit.entry(offset)
                     file = table.files[entry.number(_CALL_FILE) or 0]
                     site = Location(file, entry.number(_CALL_LINE) or 0, entry.number(_CALL_COLUMN) or 0, name)
-                    calls[site, *callers] += 1
-                    site = site._replace(call=calls[site, *callers] - 1)
-                    pending.append((entry, self._name(entry), (site, *callers)))
-                    yield entry, (site, *callers)
-                elif entry.tag == _BLOCK:
-                    pending.append((entry, name, callers))
+                    frames = site, *callers
+                    earlier = calls.get(frames, 0)
+                    calls[frames] = earlier + 1
+                    frames = (site._replace(call=earlier), *callers) if earlier else frames
+                    found.inlines.append(inline := _Inline(entry, self._inlined_name(entry), frames))
+                    pending.append((offset, inline.name, frames))
+                elif tags[offset] == _BLOCK:
+                    pending.append((offset, name, callers))
                 else:
-                    yield entry, callers
+                    found.others.append(offset)
+        return found
 
     def _types(self, entry: Entry) -> list[Entry]:
         """The type of an entry through its typedefs and qualifiers, which come first."""
@@ -282,10 +309,11 @@ class Dwarf:
                 return prod(lengths) * self._size(kind)
         return 0
 
-    def _visitors(self, named: Sequence[Entry], frame_base: object) -> list[StackVariable]:
+    def _visitors(self, unit: CompileUnit, named: Sequence[int], frame_base: object) -> list[StackVariable]:
         try:
             with parsing("debug information"):
-                places = ((entry, place) for entry in named for place in set(entry.unit.locations(entry)))
+                moving = (unit.entry(offset) for offset in named if offset in unit.tree.moving)
+                places = ((entry, place) for entry in moving for place in set(unit.locations(entry)))
                 return list(filter(None, (self._stack_variable(entry, place, frame_base) for entry, place in places)))
         except DamagedError:
             return []
@@ -313,11 +341,3 @@ class Dwarf:
             for kind in types
         )
         return StackVariable(self._name(entry), register, offset, size, in_memory)
-
-
-def _rows_in(table: LineTable, part: range) -> Iterator[Row]:
-    for rows in table.sequences:
-        if rows[0].address < part.stop and part.start < rows[-1].address:
-            first = max(bisect_right(rows, part.start, key=lambda row: row.address) - 1, 0)
-            last = bisect_left(rows, part.stop, key=lambda row: row.address)
-            yield from (row._replace(address=max(row.address, part.start)) for row in rows[first:last])

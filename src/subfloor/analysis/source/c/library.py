@@ -56,6 +56,7 @@ def library() -> Any:
         ("EvalResult_getAsDouble", ctypes.c_double, [pointer]),
         ("EvalResult_dispose", None, [pointer]),
         ("Location_isFromMainFile", number, [cindex.SourceLocation]),
+        ("getExpansionLocation", None, [cindex.SourceLocation, pointer, pointer, pointer, pointer]),
         ("getFileLocation", None, [cindex.SourceLocation, pointer, pointer, pointer, pointer]),
     ):
         function = getattr(loaded, f"clang_{name}")
@@ -67,6 +68,13 @@ def place(location: Any) -> Place:
     file, offset = ctypes.c_void_p(), ctypes.c_uint()
     library().clang_getFileLocation(location, ctypes.byref(file), None, None, ctypes.byref(offset))
     return Place(file.value, offset.value)
+
+
+def file_of(location: Any) -> int | None:
+    """As in a `Place`, but a macro's argument too counts where the macro is used."""
+    file = ctypes.c_void_p()
+    library().clang_getExpansionLocation(location, ctypes.byref(file), None, None, None)
+    return file.value
 
 
 def constant(cursor: Any) -> int | float | None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from subfloor.model.names import unclone
 from subfloor.model.program import Build
 
 _KEEP_GOING = 0x200
+_ANYWHERE = 0
 _NO_INSTANCE = "it is a template, and no instance of it was found"
 _SCOPES = (
     "NAMESPACE",
@@ -89,6 +90,10 @@ def _index() -> Any:
     return cindex.Index.create()
 
 
+_Instances = dict[library.Place, list[Any]]
+"""Of templates, by where their bodies are written."""
+
+
 class Includer(NamedTuple):
     """The file that is compiled, where another is the one of interest."""
 
@@ -105,6 +110,7 @@ class File:
         self.path, self.text, self.dialect = os.path.abspath(path), text, dialect
         self._globals: dict[str, Variable] = {}
         self._functions: dict[tuple[str, int, bool], Function | None] = {}
+        self._used: dict[frozenset[str], _Instances] = {}
         self._main, uses = os.path.abspath(includer.path if includer else path), templates.uses_of(symbols)
         texts = {self.path: text, self._main: (includer.text if includer else text) + uses}
         content = [(name, one.encode(errors="surrogateescape")) for name, one in texts.items()]
@@ -128,9 +134,13 @@ class File:
                 yield from self._written(cursor) if kind_of(cursor) in _SCOPES else [cursor]
 
     @cached_property
+    def _declared(self) -> list[Any]:
+        return list(self._written(self.unit.cursor))
+
+    @cached_property
     def definitions(self) -> list[Definition]:
         found, reader = [], Reader(self.text, {}, self.define)
-        for cursor in filter(self._is_own, self._written(self.unit.cursor)):
+        for cursor in filter(self._is_own, self._declared):
             if cursor.spelling == "subfloor_uses":
                 continue
             if kind_of(cursor) in FUNCTIONS and cursor.is_definition() and (children := list(cursor.get_children())):
@@ -161,25 +171,34 @@ class File:
 
     def errors_from(self, line: int) -> list[str]:
         """Those in the file itself, from this line on."""
-        here = (said for said in self._errors if said.location.file and said.location.file.name == self.path)
-        return [said.spelling for said in here if said.location.line >= line]
+        return [said.spelling for said in self._errors.get(self._file, ()) if said.location.line >= line]
 
     @cached_property
-    def _instances(self) -> dict[library.Place, list[Any]]:
-        """Of all templates, by where their bodies are written."""
-        found: dict[library.Place, list[Any]] = {}
-        roots = (cursor for cursor in self._written(self.unit.cursor) if not is_template(cursor))
-        for cursor in templates.reached(c for c in roots if self._is_own(c) or not _is_inline(c)):
-            if not is_template(cursor) and (body := body_of(cursor)) is not None:
-                found.setdefault(library.place(body.extent.start), []).append(cursor)
-        return found
+    def _instances(self) -> _Instances:
+        """Of all templates. Finding them takes a walk through every function."""
+        roots = (cursor for cursor in self._declared if not is_template(cursor))
+        return _by_body(templates.reached(c for c in roots if self._is_own(c) or not _is_inline(c)))
+
+    def _instances_in(self, symbols: Sequence[str]) -> _Instances:
+        """Those that these are, or use."""
+        wanted = frozenset(map(unclone, symbols))
+
+        def named(cursors: Iterable[Any]) -> list[Any]:
+            return [cursor for cursor in cursors if cursor.is_definition() and cursor.mangled_name in wanted]
+
+        if wanted not in self._used:
+            roots = named(c for c in self._declared if kind_of(c) in FUNCTIONS and not is_template(c))
+            if len({cursor.mangled_name for cursor in roots}) < len(wanted):
+                roots += named(cursor for cursors in self._instances.values() for cursor in cursors)
+            self._used[wanted] = _by_body((*roots, *templates.reached(roots)))
+        return self._used[wanted]
 
     def _versions(self, definition: Definition, symbols: Sequence[str]) -> list[Function | None]:
         template, body = definition.cursor, body_of(definition.cursor)
-        used = self._instances.get(library.place(body.extent.start)) if is_template(template) and body else None
-        instances = sorted(used or (), key=lambda cursor: cursor.get_usr())
-        keys = self._used_by(symbols) if symbols and len(instances) > 1 else ()
-        instances = [cursor for cursor in instances if cursor.get_usr() in keys] or instances
+        if not (is_template(template) and body):
+            return [self.define(template)]
+        place = library.place(body.extent.start)
+        instances = (symbols and self._instances_in(symbols).get(place)) or self._instances.get(place, [])
         return [self.define(cursor, template) for cursor in instances] or [self.define(template)]
 
     def functions_at(self, offset: int, symbols: Sequence[str] = ()) -> list[Function]:
@@ -190,13 +209,6 @@ class File:
                 function.inclusion = inclusion
                 found.append(function)
         return found
-
-    def _used_by(self, symbols: Sequence[str]) -> set[str]:
-        wanted = set(map(unclone, symbols))
-        written = (c for c in self._written(self.unit.cursor) if kind_of(c) in FUNCTIONS and not is_template(c))
-        every = (*written, *(cursor for cursors in self._instances.values() for cursor in cursors))
-        roots = [cursor for cursor in every if cursor.is_definition() and cursor.mangled_name in wanted]
-        return {cursor.get_usr() for cursor in (*roots, *templates.reached(roots))}
 
     def loops_on(self, line: int, symbols: Sequence[str]) -> dict[Function, Node]:
         """The outermost that starts there, in each instance of its function that these symbols use."""
@@ -238,17 +250,31 @@ class File:
             return file.read()
 
     @cached_property
-    def _errors(self) -> Sequence[Any]:
-        return [said for said in self.unit.diagnostics if said.severity >= cindex.Diagnostic.Error]
+    def _errors(self) -> dict[int | None, list[Any]]:
+        """By their file; a fatal one spoils every file. Another compiler's intrinsics give thousands."""
+        found: dict[int | None, list[Any]] = {}
+        for said in self.unit.diagnostics:
+            if (severity := said.severity) >= cindex.Diagnostic.Error:
+                found.setdefault(library.file_of(said.location), []).append(said)
+            if severity == cindex.Diagnostic.Fatal:
+                found.setdefault(_ANYWHERE, []).append(said)
+        return found
 
     def _error_in(self, cursor: Any) -> str:
         start, end = cursor.extent.start, cursor.extent.end
-        for error in self._errors:
-            place = error.location
-            is_inside = place.file and place.file.name == start.file.name and start.line <= place.line <= end.line
-            if is_inside or error.severity == cindex.Diagnostic.Fatal:
-                return f"libclang does not take line {place.line}: {error.spelling}"
+        beside = self._errors.get(library.file_of(start), ())
+        inside = [error for error in beside if start.line <= error.location.line <= end.line]
+        for error in inside or self._errors.get(_ANYWHERE, []):
+            return f"libclang does not take line {error.location.line}: {error.spelling}"
         return "libclang does not take its declaration" * bool(library.library().clang_isInvalidDeclaration(cursor))
+
+
+def _by_body(functions: Iterable[Any]) -> _Instances:
+    found: _Instances = {}
+    for _, cursor in sorted({cursor.get_usr(): cursor for cursor in functions}.items()):
+        if not is_template(cursor) and (body := body_of(cursor)) is not None:
+            found.setdefault(library.place(body.extent.start), []).append(cursor)
+    return found
 
 
 def _is_inline(cursor: Any) -> bool:

@@ -1,7 +1,9 @@
 """One function of libclang's tree as our own."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -33,10 +35,20 @@ _TEMPLATE = re.compile(r"(::\w+|_cast)<")
 _NO_CODE = ("TYPE_REF", "NAMESPACE_REF", "TEMPLATE_REF", "TYPEDEF_DECL", "TYPE_ALIAS_DECL", "STATIC_ASSERT")
 
 
+@lru_cache(maxsize=8)
+def _continuations(text: str) -> list[int]:
+    """The offsets of the bytes that start no character."""
+    found: list[int] = []
+    for letter in () if text.isascii() else re.finditer(r"[^\0-\x7f]", text):
+        start = letter.start() + len(found)
+        found += range(start + 1, start + len(letter[0].encode(errors="surrogateescape")))
+    return found
+
+
 class Reader:
     def __init__(self, text: str, globals_: dict[str, Variable], define: Callable[[Any], Function | None]) -> None:
         self._text = text
-        self._data = None if text.isascii() else text.encode(errors="surrogateescape")
+        self._continuations = _continuations(text)
         self._globals = globals_  # Shared by the functions of a file.
         self._define = define
         self._locals: dict[int, list[tuple[Any, Variable]]] = {}
@@ -68,7 +80,7 @@ class Reader:
         file, offset = library.place(location)
         if self._file not in (None, file):
             self._fault = "a part of the function is in another file"
-        return len(self._data[:offset].decode(errors="surrogateescape")) if self._data else offset
+        return offset - bisect_left(self._continuations, offset)
 
     def _type(self, cursor: Any) -> Type:
         own = convert(cursor.type)
