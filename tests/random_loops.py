@@ -82,6 +82,7 @@ class Writer:
                 f"s += {self.value()};",
                 f"box->sum += {self.value()};",
                 "p++;",
+                f"for (int x = 0; x < {self.pick('023')}; x++) {self.pick(['s +=', 't =', place + ' +='])} b[i + x];",
                 f"if ({self.test()}) {place} = {self.value()};",
                 f"if ({self.test()}) {place} = {self.value()}; else {place} = {self.value()};",
                 f"{place} = {self.test()} ? {self.value()} : {self.value()};",
@@ -107,6 +108,7 @@ class Writer:
         comparison, end = pick(["<"] * 5 + ["<="]), pick(["n", "n", "40", "box->n", "n" + shift])
         head = f"for ({kind} i = {start}; i {comparison} {end}; i++)"
         head = pick([head] * 12 + ["for (int i = n - 1; i >= 0; i--)", "for (int i = 0; i < n; i += 2)"])
+        head = pick([head] * 15 + ["for (int i = 0; i < 2; i++, a++)"])
         is_outside = self.chance.random() < 0.2  # Then the counter outlives the loop.
         head = re.sub(r"\(\w+ i =", "(i =", head) if is_outside else head
         loop = f"{head} {{{self.body()}\n    }}" + " t += i;" * is_outside
@@ -116,9 +118,10 @@ class Writer:
             )
             around = pick(["{}"] * 4 + ["if (c[j] & 1) {}", "b[j] = 1; {}", "{} c[j] += 2;", "s = 0; {} c[j] = s;"])
             loop = f"for (int j = 0; j < {pick(['30', '30', 'm'])}; j++) {{\n    {around.format(inner)}\n    }}"
+        claim = pick(["", "", "({ if (n + k + s < 0) p = 0; });"])
         return (
             f"u NAME(u *{own}a, u *{own}b, u *{own}c, struct box *{own}box, int n, int k) {{\n"
-            f"    u s = 3, t = 4; int i = 77, p = 0, m = n < 40 ? n : 40;\n    {loop}\n"
+            f"    u s = 3, t = 4; int i = 77, p = 0, m = n < 40 ? n : 40; {claim}\n    {loop}\n"
             f"    return {pick(['s', 's + t + p', '0'])};\n}}\n"
         )
 
@@ -127,7 +130,8 @@ def drafts(draft, depth):
     file = File("random.c", draft.text, Dialect(("-w",)))
     function = file.define(file.definitions[0].cursor)
     assert not function.fault, draft.text
-    settings, inner = Settings(("-O3",), False), function.loops[-1].extent.start
+    inner = [loop for loop in function.loops if not function.source(loop).startswith("for (int x")][-1].extent.start
+    settings = Settings(("-O3",), False)
     for node in (loop for loop in function.loops if loop.extent.start in (draft.marks or (inner,))):
         loop = Loop(function, node, Variables(function), settings.rules)
         for change in proposals(Site(loop, settings, draft.marks or (inner,), frozenset(), False)):

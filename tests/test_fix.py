@@ -197,6 +197,31 @@ void f(struct image *m, int y) {
     assert (status, report["fixes"][0]["basis"]) == (0, "tested")
 
 
+def test_a_loop_whose_inner_one_was_unrolled_is_itself_mended(cli, write):
+    write(
+        "a.c",
+        """#define NAMED(x) x##_rows
+__attribute__((noinline)) static void sum_rows(char *out, const short **rows, int n) {
+    for (int i = 0; i < n; i++) {
+        int sum = 0;
+        for (int k = 0; k < 3; k++) sum += rows[k][i];
+        out[i] = sum;
+    }
+}
+void *chosen(void) { return NAMED(sum); }
+""",
+    )
+    status, report = fix(cli, "a.c", "--assume", "no-overlap")
+    assert (status, report["attempts"][0]["cause"]) == (0, "`out` may overlap `rows[k]`.")
+    assert (report["fixes"][0]["line"], report["fixes"][0]["basis"]) == (3, "tested")
+
+
+def test_a_cold_function_is_the_cause(cli, write):
+    write("cold.h", "#define RARE __attribute__((cold))\n")
+    write("a.c", '#include "cold.h"\nRARE void f(int *a, int n) { for (int i = 0; i < n; i++) a[i]++; }\n')
+    assert fix(cli, "a.c")[1]["attempts"][0]["cause"] == "`f` is declared cold, so it is built for size."
+
+
 def test_a_method_over_a_vector(cli, write):
     text = """#include <vector>
 class Mask { std::vector<unsigned char> bytes; public: void flip(); };

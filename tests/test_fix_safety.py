@@ -24,6 +24,8 @@ int *next(void); void keep(struct s *, int *); int g, lanes, other;
 static int twice(int x) { return x + x; } static int wide(char x) { return sizeof(x); }
 static int wrapped(void) { return *next(); }
 #define HIDDEN lanes
+#define CLAIM(x) __extension__({ if (!(x)) keep(0, 0); })
+#define TAP(p, k) (p[k] * 2 + p[k + 1])
 """
 ARRAYS = "int *__restrict a, int *__restrict b, int *__restrict c, int n"
 GRID = "int (*__restrict m)[64], int (*__restrict o)[64]"
@@ -146,7 +148,17 @@ def test_a_new_name_captures_nothing_in_a_macro():
     [
         (GRID + ", int n, int k", f"{EACH} m[i + 1][n] = m[i][k];", "may be what the trip before", "is what"),
         (ARRAYS, f"{EACH} if (b[i]) a[i + 1] = a[i];", "may be what the trip before", "is what"),
-        (ARRAYS, f"{EACH} {{ a[g / 2] = i; g++; }}", "`g` is read again", "`a[g / 2]` is the same"),
+        (ARRAYS, f"{EACH} {{ a[g / 2] = i; g++; }}", "It changes `g`", "`a[g / 2]` is the same"),
+        ("int *a, int *b, int n", f"CLAIM(n > 0); {EACH} a[i] = b[i];", "`a` may overlap `b`", "read again"),
+        ("int *a, int *b, int n", f"int o[] = {{n, 1}}; {EACH} a[i] = b[i];", "`a` may overlap `b`", "read again"),
+        ("int *a, int *b, int n", "int m = n; ({ m++; }); for (int i = 0; i < m; i++) a[i] = 1;", "again", "`n`"),
+        (ARRAYS, f"{EACH} a[i] = b[i] ? TAP(c, i) : 0;", "`c[i]` is read under a condition", "c, i"),
+        ("char *a, int n", "for (int i = 0; i < n; i += 8) *(long *)&a[i] = 1;", "", "same element"),
+        ("int *a, int n", "for (int i = 8; i > 0; a++, i--) { a[8] = a[0] / n; }", "divides", "trips before"),
+        ("int *a, int n", "for (int i = 9; i > 0; a++, i--) { a[8] = a[0] / n; }", "8 trips before", "overlap"),
+        ("struct s *s, struct pair *p", "for (int i = 0; i < s->n; i++) p[i].x = 0;", "", "read again"),
+        ("long *a, int n", f"long t = 1; {EACH} t *= a[i];", "multiplies 64-bit integers", "divides"),
+        ("int *restrict a, long n", f"{EACH} a[i * n] = 1;", "a stride", "multiplies"),
         ("int *restrict a, struct s *s", "for (int i = 0; i < s->bits; i++) a[i] /= g;", "divides", "`s->bits`"),
         ("int *restrict a, struct s *s", "for (int i = 0; i < s->bits; i++) a[i] /= g;", "divides", "on the data"),
         (ARRAYS, f"int j = 0; {EACH} if (b[i]) a[j++] = i;", "`j` steps under a condition", "same element"),

@@ -42,7 +42,7 @@ def _remark(scope: Scope, loop: Loop) -> str:
     reason = next((message for message in said if "not vectorized" in message), said[0] if said else "")
     # gcc goes on to quote its own intermediate code.
     reason = re.sub(r"^(loop )?not vectorized: ", "", reason)
-    return re.split(r": (?=\S*[_*(]|\w+ = )| (?=_\d+ = )|; allow reordering|\n", reason)[0].rstrip(".")
+    return re.split(r": (?=\S*[_*(]|\w+ [=(])| (?=_\d+ = )|; allow reordering|\n", reason)[0].rstrip(".")
 
 
 def _is_total(values: Values, loop: Loop, phi: Node, merges: Mapping[Value, list[Node]]) -> bool:

@@ -53,8 +53,9 @@ def cause_at(build: Build, place: Location, symbol: str, called: Sequence[str]) 
         from subfloor.analysis.source.c.settings import settings_of
 
         with suppress(Unknown, SubfloorError, RecursionError):
-            instances = _parsed(build, path, text, symbols, stamps).loops_on(line, [symbol])
-            return explanation(instances, settings_of(build), called).encode(errors="replace")
+            file = _parsed(build, path, text, symbols, stamps)
+            said = explanation(file.loops_on(line, [symbol]), settings_of(build), called, file.cold_among([symbol]))
+            return said.encode(errors="replace")
         return b""
 
     key = cache.key("cause", text, str(line), symbol, *build.command, *stamps, *called)

@@ -45,11 +45,11 @@ def _fix_rows(fix: Fix) -> Iterator[Row]:
 
 def _refusal_rows(refused: list[Refused]) -> Iterator[Row]:
     """Those that came nearest are the last."""
-    telling = sorted(refused, key=lambda one: (bool(one.needs), not one.reason.startswith("`")))
+    telling = sorted(dict.fromkeys(refused), key=lambda one: (bool(one.needs), not one.reason.startswith("`")))
     for one in telling[-_REFUSALS:]:
         yield prose(2, f"Refused {one.remedy}: {one.reason}", "warning" if one.needs else "faint")
-    if len(refused) > _REFUSALS:
-        yield row("  ", *more(len(refused) - _REFUSALS, "refusal", "--json lists them all.").spans)
+    if len(telling) > _REFUSALS:
+        yield row("  ", *more(len(telling) - _REFUSALS, "refusal", "--json lists them all.").spans)
 
 
 def _attempt_rows(report: FixReport, attempt: Attempt) -> Iterator[Row]:

@@ -57,7 +57,10 @@ class Finder:
 
     def _goal(self, scopes: Sequence[Scope], line: int | None, is_whole: bool = False) -> Goal:
         function, symbols = scopes[0].function, tuple(dict.fromkeys(scope.function.symbol for scope in scopes))
-        return Goal(self._expectation, function.short_name, symbols, line, is_whole, is_native(function.target.arch))
+        goal = Goal(self._expectation, function.short_name, symbols, line, is_whole, is_native(function.target.arch))
+        with suppress(Unknown):
+            goal = goal._replace(is_innermost=is_whole or all(s.main and not s.main.children for s in scopes))
+        return goal
 
     def _subject(self, scopes: Sequence[Scope], file: str, line: int) -> Subject:
         goal = self._goal(scopes, line)

@@ -29,6 +29,7 @@ class Goal(NamedTuple):
     line: int | None  # Of the loop to work on, in the user's file as it was.
     is_whole: bool = False  # The expectation is about the function, and not about that loop.
     runs_here: bool = False  # It is code for this kind of processor.
+    is_innermost: bool = False  # In the machine code, where the loops that the source has inside it may be unrolled.
 
 
 class Judgement(NamedTuple):

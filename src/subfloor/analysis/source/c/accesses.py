@@ -1,12 +1,12 @@
 """One trip of a loop, run on symbols: what it reads and writes, and where that is in terms of the trip's number."""
 
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from subfloor.analysis.source.c.calls import Effect, effect_of
-from subfloor.analysis.source.c.counters import counter_of
+from subfloor.analysis.source.c.counters import counters_in
 from subfloor.analysis.source.c.polynomial import Polynomial, Range, is_never_negative, number, symbol
 from subfloor.analysis.source.c.tree import JUMPS, PLACES, Kind, Node, Sort, Type, Variable
 from subfloor.analysis.source.c.variables import Roots, Variables, assigned_in
@@ -389,7 +389,8 @@ class Accesses:
 
     def _trip(self, loop: Node, starts: dict[Variable, Value]) -> tuple[Trip, Polynomial]:
         """With the number of the trips before."""
-        steps, counter = self._steps(loop, starts), counter_of(loop, self._variables)
+        steps, counters = self._steps(loop, starts), counters_in(loop, self._variables)
+        counter = next((one for one in counters if steps.get(one.variable, number(one.step)) == number(one.step)), None)
         first = starts.get(counter.variable) if counter and counter.variable in steps else None
         self._state.values.update(dict.fromkeys(starts))
         bound = self._quietly(counter.bound) if counter else None
@@ -434,8 +435,10 @@ class Accesses:
             self.settled = self._state.defined
             return
         defined, was_reached = set(self._state.defined), self._is_reached
-        with self._sometimes():
+        is_made = trip.length is not None and (trip.length.constant or 0) > 0 and not loop.find(*JUMPS, Kind.LABEL)
+        with nullcontext() if is_made else self._sometimes():
             self._pass(loop)
+        defined = self._state.defined if is_made else defined
         is_whole = trip.length is not None and is_never_negative(trip.length, self.ranges)
         is_whole &= not self._waiting.pop((Kind.BREAK, loop), None)
         self._state, self._is_reached = self._state._replace(defined=defined), was_reached

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from subfloor.analysis.source.c.accesses import HEAD, Access
 from subfloor.analysis.source.c.calls import is_square_root, plain_name
-from subfloor.analysis.source.c.dependence import Dependence, Doubt
+from subfloor.analysis.source.c.dependence import Dependence, Doubt, are_apart_by_type
 from subfloor.analysis.source.c.loop import Loop
 from subfloor.analysis.source.c.polynomial import Polynomial
 from subfloor.analysis.source.c.scalars import Role, Scalar, extreme_of
 from subfloor.analysis.source.c.settings import Settings
-from subfloor.analysis.source.c.tree import Function, Kind, Node, Sort
+from subfloor.analysis.source.c.tree import JUMPS, Function, Kind, Node, Sort
 from subfloor.analysis.source.c.variables import Variables, named_in
 from subfloor.model.names import THROUGH_POINTER
 from subfloor.model.no_return import is_known_not_to_return
@@ -20,6 +20,7 @@ _WIDEST = 16  # A dependence that spans this many trips leaves room for a vector
 _FEWEST_TRIPS = 4
 _DEEPEST = 3  # Of inlined callees, whose own calls may remain.
 _LONG_DOUBLE = 16
+_OVERLAP = " may overlap "
 _ROUNDING = re.compile("(floor|ceil|trunc)f?")
 
 
@@ -86,10 +87,10 @@ def _carried(loop: Loop, scalar: Scalar) -> str:
     if len(assignments) == 1 and extreme_of(assignments[0], scalar.variable):
         return f"{name} is the best so far, which each trip needs from the trip before."
     is_own = assignments[0].name != "=" or assignments[0].parts[1].uses(scalar.variable)
-    is_uneven = any(node in loop.accesses.conditional for node in assignments)
+    is_uneven = any(node in loop.accesses.conditional and _is_guarded(loop, node) for node in assignments)
     if is_uneven and all(node.kind is Kind.STEP for node in assignments):
         return f"{name} steps under a condition, so each trip needs it from the trip before."
-    if scalar.variable not in loop.accesses.settled:
+    if is_uneven and scalar.variable not in loop.accesses.settled:
         return f"{name} is set on only some trips, and keeps its value through the others."
     if is_own:
         return f"{name} needs its own value from the trip before."
@@ -133,7 +134,10 @@ def _memory(loop: Loop, found: Dependence) -> str:
 
 
 def _is_followed(loop: Loop, access: Access) -> bool:
-    """Nothing can be said of a place that a call returns."""
+    """Nothing can be said of a place that a call returns, nor of where a moving pointer leads as another type."""
+    base = access.address.base
+    if base.node.kind is Kind.CAST and not base.is_fixed:
+        return False
     return not any(node in loop.accesses.unknown and not node.type.is_volatile for node in access.node.walk())
 
 
@@ -155,15 +159,24 @@ def _is_temporary(loop: Loop, access: Access) -> bool:
     return all(any(covers(store, load) for store in stores) for load in same if not load.is_store)
 
 
+def _heeded(loop: Loop, dependences: Sequence[Dependence]) -> list[Dependence]:
+    """Remedies allow for pointers that are cast to one another. The compiler does not, so that is no cause."""
+    is_strict = loop.rules.strict_aliasing
+    return [d for d in dependences if not (is_strict and are_apart_by_type(d.first, d.second))]
+
+
 def _dependences(loop: Loop) -> Iterator[Cause]:
     quoted = loop.function.quoted
-    for found in loop.reloads[:1]:
+    for found in sorted(_heeded(loop, loop.reloads), key=lambda d: d.first.node.is_like(d.second.node))[:1]:
         load, store = sorted((found.first, found.second), key=lambda access: access.is_store)
         can = "may change it" if found.doubt is not Doubt.NONE else "changes it"
-        yield Cause(f"{quoted(load.node)} is read again after each store, since {quoted(store.node)} {can}.", True)
+        if load.node.is_like(store.node):
+            yield Cause(f"It changes {quoted(load.node)}, on which a subscript or its test rests.", True)
+        else:
+            yield Cause(f"{quoted(load.node)} is read again after each store, since {quoted(store.node)} {can}.", True)
     backward = [d for d in loop.carried if d.is_backward and d not in loop.reloads and abs(d.distance or 0) < _WIDEST]
     backward = [d for d in backward if _is_followed(loop, d.first) and _is_followed(loop, d.second)]
-    backward = [d for d in backward if not _is_temporary(loop, d.first)]
+    backward = [d for d in _heeded(loop, backward) if not _is_temporary(loop, d.first)]
     moving = {scalar.variable for scalar in loop.having(Role.CARRIED)}
     # Those that move a value come first.
     for found in sorted(backward, key=lambda d: (d.distance is None, not d.source.is_store, d.sink.is_store)):
@@ -182,7 +195,7 @@ def _dependences(loop: Loop) -> Iterator[Cause]:
 def _overlap(loop: Loop, found: Dependence) -> str:
     store, other = sorted((found.first, found.second), key=lambda access: not access.is_store)
     names = (loop.function.quoted(access.address.base.node) for access in (store, other))
-    return " may overlap ".join(names) + "."
+    return _OVERLAP.join(names) + "."
 
 
 def _pattern(loop: Loop, access: Access) -> str:
@@ -192,6 +205,8 @@ def _pattern(loop: Loop, access: Access) -> str:
     if stride is None:
         if access.address.steps == (None,) and access.node.kind is Kind.MEMBER:
             return ""  # Within a union or a bit field, no address is followed.
+        if not access.address.base.is_fixed and any(map(access.node.is_in, loop.node.body.find(Kind.LOOP))):
+            return ""  # As in `rows[k][i]`, it may be only the inner loop that changes the pointer.
         done = "stored" if access.is_store else "fetched"
         return f"{name} is not known to move in even steps, so its elements may have to be {done} one by one."
     if stride.constant is None:
@@ -202,13 +217,20 @@ def _pattern(loop: Loop, access: Access) -> str:
     return ""
 
 
+def _is_guarded(loop: Loop, node: Node) -> bool:
+    """By a test, and not merely by lying in an inner loop that might make no trip."""
+    around = (outer for outer in node.ancestors() if outer.is_in(loop.node))
+    is_tested = any(outer.kind in (Kind.IF, Kind.CHOICE, Kind.SWITCH) or outer.name in ("&&", "||") for outer in around)
+    return is_tested or bool(loop.node.find(*JUMPS))
+
+
 def trapping(loop: Loop) -> list[Node]:
     """The float operations that only some trips do."""
     return [
         node
         for node in loop.node.body.find(Kind.BINARY, Kind.ASSIGN, Kind.CAST, Kind.CALL)
         if node in loop.accesses.conditional and node.name not in ("=", ",") and node.value is None
-        if any(part.type.sort is Sort.FLOAT for part in (node, *node.parts))
+        if any(part.type.sort is Sort.FLOAT for part in (node, *node.parts)) and _is_guarded(loop, node)
     ]
 
 
@@ -225,24 +247,37 @@ def _work(loop: Loop, may_trap: bool) -> Iterator[str]:
     subscripts = [index.parts[1] for index in body.find(Kind.INDEX)]
     for node in [node for node in loop.accesses.wrapping if any(map(node.is_in, subscripts))][:1]:
         yield f"The subscript {quoted(node)} may wrap around at 32 bits."
-    for node in body.find(Kind.BINARY, Kind.ASSIGN):
-        if node.name[0] in "/%" and node.type.sort is Sort.INTEGER and not _is_constant(loop, node.parts[1]):
-            yield f"{quoted(node)} divides integers, which most vector units cannot."
+    yield from list(filter(None, (_lacking(loop, node) for node in body.find(Kind.BINARY, Kind.ASSIGN))))[:1]
     patterns = (_pattern(loop, access) for access in sorted(loop.touched, key=lambda a: not a.is_store))
     yield from list(filter(None, patterns))[:1]
-    for access in [access for access in loop.touched if access.is_store and access.is_conditional][:1]:
+    guarded = [access for access in loop.touched if access.is_conditional and _is_guarded(loop, access.node)]
+    for access in [access for access in guarded if access.is_store][:1]:
         yield f"{quoted(access.node)} is stored under a condition."
-    overlaps = (found for found in loop.carried if found.doubt is Doubt.OVERLAP)
+    overlaps = (found for found in _heeded(loop, loop.carried) if found.doubt is Doubt.OVERLAP)
     for found in [d for d in overlaps if _is_followed(loop, d.first) and _is_followed(loop, d.second)][:1]:
         yield _overlap(loop, found)
     always = [access.address for access in loop.touched if not access.is_conditional]
-    for access in [a for a in loop.touched if not a.is_store and a.address not in always and not loop.exits][:1]:
+    for access in [a for a in guarded if not a.is_store and a.address not in always and not loop.exits][:1]:
         yield f"{quoted(access.node)} is read under a condition."
 
 
-def _is_constant(loop: Loop, node: Node) -> bool:
+def _constant(loop: Loop, node: Node) -> int | None:
     value = loop.accesses.values.get(node)
-    return isinstance(value, Polynomial) and value.constant is not None
+    return value.constant if isinstance(value, Polynomial) else None
+
+
+def _lacking(loop: Loop, node: Node) -> str:
+    """Arithmetic on integers for which vectors seldom have an instruction."""
+    if node.type.sort is not Sort.INTEGER or node.name[0] not in "*/%" or node.value is not None:
+        return ""
+    name, by, is_long = loop.function.quoted(node), _constant(loop, node.parts[1]), node.type.size >= 8
+    if node.name[0] != "*":
+        is_hard = by is None or (is_long and abs(by).bit_count() > 1)
+        return f"{name} divides {'64-bit ' * (by is not None)}integers, which most vector units cannot." * is_hard
+    is_subscript = isinstance(loop.accesses.values.get(node), Polynomial)  # It becomes a step, or is made once.
+    is_widening = all(part.kind is Kind.CAST and part.parts[0].type.size < 8 for part in node.parts)
+    is_hard = is_long and not (is_subscript or is_widening) and all(_constant(loop, p) is None for p in node.parts)
+    return f"{name} multiplies 64-bit integers, which most vector units cannot." * is_hard
 
 
 def causes(loop: Loop, settings: Settings, called: Collection[str]) -> list[Cause]:
@@ -269,8 +304,9 @@ def _effort(settings: Settings) -> str:
     return ""
 
 
-def explanation(instances: Mapping[Function, Node], settings: Settings, called: Collection[str]) -> str:
-    """The one or two causes that matter most, of one loop in each instance. `called` is what the machine loop calls."""
+def explanation(instances: Mapping[Function, Node], settings: Settings, called: Collection[str], cold: str = "") -> str:
+    """The one or two causes that matter most, of one loop in each instance. `called` is what the machine loop calls,
+    and `cold` names the function that holds it, if that is declared so."""
     loops = [Loop(f, node, Variables(f), settings.rules) for f, node in instances.items() if not f.fault]
     each = {loop.function.instance: causes(loop, settings, called) for loop in loops}
     instance, found = max(
@@ -279,7 +315,10 @@ def explanation(instances: Mapping[Function, Node], settings: Settings, called: 
     if found and any(other != found for other in each.values()):
         found = [found[0]._replace(sentence=f"In `{instance}`: {found[0].sentence}"), *found[1:]]
     firm = [cause.sentence for cause in found if cause.is_firm]
+    if firm and all(_OVERLAP in sentence for sentence in firm):  # A promise removes that, and may leave this.
+        firm[1:1] = [cause.sentence for cause in found if _OVERLAP not in cause.sentence][:1]
     thrift = "At -O2, gcc vectorizes only loops that need no remainder and no test for overlap."
     is_thrift = settings.is_thrifty and settings.level == "-O2" and bool(loops) and not firm
     soft = [thrift] * is_thrift + [cause.sentence for cause in found]
-    return " ".join(list(filter(None, [_effort(settings), *(firm or soft)]))[:2])
+    effort = _effort(settings) or f"`{cold}` is declared cold, so it is built for size." * bool(cold)
+    return " ".join(list(filter(None, [effort, *(firm or soft)]))[:2])

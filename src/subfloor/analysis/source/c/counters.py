@@ -1,5 +1,6 @@
 """The head of a counted loop."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from subfloor.analysis.source.c.tree import Kind, Node, Sort, Variable
@@ -30,8 +31,22 @@ def _step(node: Node) -> int | None:
     return amount.value * (1 if name == "+" else -1) if name in "+-" and isinstance(amount.value, int) else None
 
 
+def counters_in(loop: Node, variables: Variables) -> Iterator[Counter]:
+    """Also where the head steps other variables beside it, as in `i++, p += 4`. Those steps may change it again."""
+    waiting = [loop.parts[2]]
+    while waiting:
+        if (last := waiting.pop()).kind is Kind.BINARY and last.name == ",":
+            waiting += last.parts
+        elif counter := _stepped_by(last, loop, variables):
+            yield counter
+
+
 def counter_of(loop: Node, variables: Variables) -> Counter | None:
-    first, test, last, body = loop.parts
+    return _stepped_by(loop.parts[2], loop, variables)
+
+
+def _stepped_by(last: Node, loop: Node, variables: Variables) -> Counter | None:
+    first, test, _, body = loop.parts
     step = _step(last)
     variable = last.parts[0].variable if step else None
     if not step or not variable or variable.type.sort is not Sort.INTEGER or not variables.is_plain(variable):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from subfloor.analysis.source.c.accesses import START, Access, Accesses, Base
 from subfloor.analysis.source.c.polynomial import Polynomial, is_never_negative, symbol
-from subfloor.analysis.source.c.tree import Storage, Type, Variable
+from subfloor.analysis.source.c.tree import Kind, Storage, Type, Variable
 from subfloor.analysis.source.c.variables import Variables
 
 
@@ -65,6 +65,16 @@ def _may_share_bytes(one: Type, other: Type) -> bool:
 
 def _is_in_union(access: Access) -> bool:
     return any((node.type.target or node.type).is_union for node in access.node.walk())
+
+
+def are_apart_by_type(first: Access, second: Access) -> bool:
+    """As compilers take them under strict aliasing, even where one pointer was made from the other."""
+    one, other = first.node, second.node
+    if _is_in_union(first) or _is_in_union(second):
+        return False
+    are_members = one.kind is other.kind is Kind.MEMBER and one.type.is_scalar and other.type.is_scalar
+    is_other_member = are_members and one.name != other.name and "(" not in one.name + other.name
+    return is_other_member or not _may_share_bytes(one.type, other.type)
 
 
 def _is_restricted(base: Base) -> bool:

@@ -15,6 +15,7 @@ BINARY_OPERATORS = (
     *_NOT_NUMBERED, "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!=", "&", "^", "|", "&&",
     "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=", ",",
 )  # fmt: skip
+_WITHOUT_BODY = 17  # CXPrintingPolicy_TerseOutput
 UNARY_OPERATORS = ("", "x++", "x--", "++", "--", "&", "*", "+", "-", "~", "!", "real", "imag", "extension", "await")
 
 
@@ -57,6 +58,10 @@ def library() -> Any:
         ("EvalResult_dispose", None, [pointer]),
         ("Location_isFromMainFile", number, [cindex.SourceLocation]),
         ("getExpansionLocation", None, [cindex.SourceLocation, pointer, pointer, pointer, pointer]),
+        ("getCursorPrintingPolicy", pointer, [cindex.Cursor]),
+        ("PrintingPolicy_setProperty", None, [pointer, number, number]),
+        ("PrintingPolicy_dispose", None, [pointer]),
+        ("getCursorPrettyPrinted", cindex._CXString, [cindex.Cursor, pointer]),
         ("getFileLocation", None, [cindex.SourceLocation, pointer, pointer, pointer, pointer]),
     ):
         function = getattr(loaded, f"clang_{name}")
@@ -90,6 +95,16 @@ def constant(cursor: Any) -> int | float | None:
         value = clang.clang_EvalResult_getAsLongLong(result)
     clang.clang_EvalResult_dispose(result)
     return value
+
+
+def heading(function: Any) -> str:
+    """Its declaration, with the attributes that macros give it."""
+    clang = library()
+    policy = clang.clang_getCursorPrintingPolicy(function)
+    clang.clang_PrintingPolicy_setProperty(policy, _WITHOUT_BODY, 1)
+    text = clang.clang_getCursorPrettyPrinted(function, policy)
+    clang.clang_PrintingPolicy_dispose(policy)
+    return str(cindex._CXString.from_result(text))
 
 
 def initializer(declaration: Any) -> Any:

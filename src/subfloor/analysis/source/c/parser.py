@@ -36,6 +36,7 @@ _KEPT = re.compile(
     r"-[DU].+|-std=.*|-ansi|-O[0-3sz]?|-f(no-)?((un)?signed-char|short-enums|ms-extensions|fast-math|exceptions)|-pthread"
 )
 _SEARCHED = re.compile(r'#include "\.\.\." search starts here:\n(.*?)#include <[^\n]*\n(.*?)End of search', re.DOTALL)
+_COLD = re.compile(r"\(\(cold\)\)|gnu::cold\]")
 _EXTENSION = re.compile(r"^#define (__(?:AVX|SS+E|FMA|F16C|BMI|POPCNT|LZCNT|ARM_FEATURE|ARM_NEON)\w*) (\d+)$", re.M)
 
 
@@ -163,6 +164,12 @@ class File:
 
         named = list(inside(self.unit.cursor))
         return [cursor for cursor in named if library.scoped_name(cursor) == name] or named * ("::" not in name)
+
+    def cold_among(self, symbols: Sequence[str]) -> str:
+        """The name of one of these functions that has the attribute."""
+        wanted = set(map(unclone, symbols))
+        holders = (d for d in self.definitions if not is_template(d.cursor) and d.cursor.mangled_name in wanted)
+        return next((d.name for d in holders if _COLD.search(library.heading(d.cursor))), "")
 
     def fault_in_declaration(self, cursor: Any) -> str:
         """libclang takes a type that it cannot read for int."""

@@ -11,7 +11,19 @@ from subfloor.analysis.source.c import library
 from subfloor.analysis.source.c.library import BINARY_OPERATORS, UNARY_OPERATORS, kind_of
 from subfloor.analysis.source.c.ranges import iterator_parts, range_parts
 from subfloor.analysis.source.c.templates import FUNCTIONS, body_of, constant_function, place_of, spellings
-from subfloor.analysis.source.c.tree import VOID, Function, Kind, Node, Sort, Span, Storage, Type, Variable
+from subfloor.analysis.source.c.tree import (
+    BY_VALUE,
+    PLACES,
+    VOID,
+    Function,
+    Kind,
+    Node,
+    Sort,
+    Span,
+    Storage,
+    Type,
+    Variable,
+)
 from subfloor.analysis.source.c.types import DATA, REFERENCES, SIZE, SIZE_T, convert, pointer_to, respelled
 
 _LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "CXX_UNARY_EXPR")
@@ -200,6 +212,8 @@ class Reader:
         parts = node.parts
         if kind.endswith("ASM_STMT"):
             node.name = "asm"
+        elif kind == "StmtExpr" or (kind == "INIT_LIST_EXPR" and node.type.element.is_scalar):
+            node.name = BY_VALUE
         elif kind in _PLAIN:
             node.kind = _PLAIN[kind]
         elif kind in _LOOPS:
@@ -222,6 +236,7 @@ class Reader:
             node.name, node.is_postfix = name.removeprefix("x"), name.startswith("x")
             kinds = {"++": Kind.STEP, "--": Kind.STEP, "&": Kind.ADDRESS, "*": Kind.DEREFERENCE}
             node.kind = kinds.get(node.name, Kind.UNARY if len(node.name) == 1 else Kind.OPAQUE)
+            node.name = BY_VALUE if name == "extension" and parts[0].kind not in PLACES else node.name
         elif kind == "MEMBER_REF_EXPR" and cursor.referenced is not None and kind_of(cursor.referenced) == "FIELD_DECL":
             if not parts and self._this:
                 parts.append(Node(Kind.NAME, Span(0, 0), self._this.type, variable=self._this, is_written=False))

@@ -119,7 +119,10 @@ class Kind(Enum):
 
 
 PLACES = (Kind.NAME, Kind.INDEX, Kind.DEREFERENCE, Kind.MEMBER)
+_LOOSE = (Kind.BINARY, Kind.ASSIGN, Kind.CHOICE)
 JUMPS = (Kind.GOTO, Kind.BREAK, Kind.CONTINUE, Kind.RETURN)
+BY_VALUE = "{}"
+"""The name of an opaque node that binds no reference and runs where it stands, as the `({ ... })` of an `assert`."""
 VOID = Type(Sort.VOID, "void", "void")
 
 
@@ -226,9 +229,41 @@ class Function:
     def line(self, node: Node) -> int:
         return self.text.count("\n", 0, node.extent.start) + 1
 
+    def _spelled(self, node: Node) -> str:
+        """What comes out of a macro has no text of its own, so it is put together from its parts."""
+        if node.variable:
+            return node.variable.name
+        if node.is_written or node.name == "data()":
+            return self.source(node)
+        if node.value is not None:
+            return str(node.value)
+        parts = [self._spelled(part) for part in node.parts]
+        tight = [
+            f"({text})" if part.bare.kind in _LOOSE and part.value is None and text[:1] + text[-1:] != "()" else text
+            for part, text in zip(node.parts, parts, strict=True)
+        ]
+        match node.kind:
+            case Kind.INDEX:
+                return f"{tight[0]}[{parts[1]}]"
+            case Kind.MEMBER:
+                return f"{tight[0]}{'->' if node.parts[0].type.target else '.'}{node.name}"
+            case Kind.DEREFERENCE | Kind.ADDRESS | Kind.UNARY | Kind.STEP:
+                return tight[0] + node.name if node.is_postfix else node.name + tight[0]
+            case Kind.BINARY | Kind.ASSIGN:
+                return f" {node.name} ".join(tight)
+            case Kind.CHOICE:
+                return "{} ? {} : {}".format(*tight)
+            case Kind.CAST:
+                return f"({node.type.spelling}){tight[0]}" if node.name else parts[0]
+            case Kind.CALL if parts and not (node.definition or node.is_library):
+                return f"({parts[-1]})({', '.join(parts[:-1])})"
+            case Kind.CALL:
+                return f"{node.name}({', '.join(parts)})"
+        return "..."
+
     def quoted(self, node: Node) -> str:
         """For a sentence."""
-        words = " ".join((node.variable.name if node.variable else self.source(node)).split())
+        words = " ".join(self._spelled(node).split())
         words += ".data()" * (node.name == "data()" and node.extent == node.parts[0].extent)
         return f"`{words if len(words) <= 60 else words[:57] + '...'}`"
 

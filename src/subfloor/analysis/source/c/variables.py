@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
-from subfloor.analysis.source.c.tree import JUMPS, Function, Kind, Node, Sort, Storage, Variable
+from subfloor.analysis.source.c.tree import BY_VALUE, JUMPS, Function, Kind, Node, Sort, Storage, Variable
 
 Roots = frozenset[Hashable]
 """The arrays that a pointer may lead into, each by the name under which the function got it."""
@@ -50,7 +50,8 @@ class Variables:
             is_bound = user and user.kind is Kind.DECLARE and user.variable and user.variable.is_reference
             is_value = whole.type.is_scalar or _is_copied(whole)
             is_taken = is_bound or not is_value or (user and user.kind is Kind.ADDRESS)
-            is_hidden = any(outer.kind is Kind.OPAQUE for outer in node.ancestors())
+            around = [outer for outer in node.ancestors() if outer.kind is Kind.OPAQUE]
+            is_hidden = any(outer.name != BY_VALUE or whole.is_assigned for outer in around)
             if node.variable and (is_taken or is_hidden or node.variable.is_lent):
                 found.add(node.variable)
         return found

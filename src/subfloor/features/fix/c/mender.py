@@ -23,7 +23,7 @@ from subfloor.features.fix.draft import Change, Draft
 from subfloor.features.fix.mender import Comparison, Mender
 from subfloor.features.fix.source_file import common_ends
 from subfloor.features.fix.workshop import Goal, Judgement, Workshop
-from subfloor.model.errors import Unknown
+from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.program import Build
 
 _MAX_REGIONS, _MAX_INSTANCES = 4, 4
@@ -67,21 +67,32 @@ class CMender(Mender):
             if found := self._file(self.start.text).loops_on(self.start.line_of(mark), self.goal.symbols):
                 self._judged = found
                 self._function, self._loop = next(iter(found.items()))
-                inner = self._loop.innermost_loops  # The work of a nest is in those.
+                inner = self._working(self._loop)
                 self.start = self.start._replace(marks=((inner[0] if len(inner) == 1 else self._loop).extent.start,))
+
+    def _working(self, loop: Node) -> list[Node]:
+        """The work of a nest is in its innermost loops, unless the compiler has left none of them."""
+        return [loop] if self.goal.is_innermost else loop.innermost_loops
 
     def cause(self, judgement: Judgement) -> str:
         if not (self._function and self._loop) or "vector" not in self.goal.expectation.text:
             return judgement.advice
-        loops = {function: loop.innermost_loops[0] for function, loop in self._judged.items()}
-        return explanation(loops, settings_of(self.build), judgement.called) or judgement.advice
+        loops = {function: self._working(loop)[0] for function, loop in self._judged.items()}
+        cold = self._file(self.start.text).cold_among(self.goal.symbols)
+        return explanation(loops, settings_of(self.build), judgement.called, cold) or judgement.advice
 
     @cached_property
     def _short(self) -> str:
         text = self.start.text
         if not self._function or self.shop.is_header:
             return text
-        return shortened(self._file(text), self._function, self.goal.symbols)
+        short = shortened(self._file(text), self._function, self.goal.symbols)
+        try:  # A macro may hide the use that keeps a static function.
+            if short != text:
+                self.shop.build(short, ()).wholes(self.goal.symbols)
+        except SubfloorError:
+            return text
+        return short
 
     def shortened(self, draft: Draft) -> Draft:
         old, new, short = self.start.text, draft.text, self._short
@@ -143,9 +154,11 @@ class CMender(Mender):
             function = None
         if not (function and self._function and self._loop):
             return draft
-        others = [loop for loop in self._function.body.innermost_loops if not loop.is_in(self._loop)]
+        is_unrolled = self.goal.is_innermost and self._loop.body.find(Kind.LOOP)
+        before, after = (f.loops if is_unrolled else f.body.innermost_loops for f in (self._function, function))
+        others = [loop for loop in before if not (loop.is_in(self._loop) or self._loop.is_in(loop))]
         old = {" ".join(self._function.source(loop).split()) for loop in others}
-        new = [loop for loop in function.body.innermost_loops if " ".join(function.source(loop).split()) not in old]
+        new = [loop for loop in after if " ".join(function.source(loop).split()) not in old]
         marks = [loop.extent.start for loop in new]
         known = {d.name for d in self._file(self.start.text).definitions}
         for added in (d for d in self._file(draft.text).definitions if d.name not in known):
