@@ -388,6 +388,22 @@ RUST = """pub fn add(out: &mut [f32], a: &[f32], n: usize) {
 """
 
 
+@pytest.mark.skipif(not shutil.which("cargo"), reason="It needs Rust.")
+@pytest.mark.parametrize("root", ["Cargo.toml", "src/lib.rs"])
+def test_a_module_of_a_crate_is_patched(cli, write, tmp_path, monkeypatch, root):
+    monkeypatch.setattr("subfloor.features.fix.rust.running._ROUNDS", 1)
+    monkeypatch.setattr("subfloor.features.fix.trial.SLOWER", 0)
+    monkeypatch.setattr("subfloor.features.fix.search._FASTER", 0)
+    (tmp_path / "src").mkdir()
+    write("Cargo.toml", '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n')
+    write("src/lib.rs", '#![doc = include_str!("../Cargo.toml")]\npub mod sums;\npub const ONE: u8 = 1;\n')
+    module = write("src/sums.rs", "pub use crate::ONE;\n" + RUST)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path != module}
+    (found,) = cli("fix", root, "-e", "bounds_checks == 0", "--write", "--json").json["fixes"]
+    assert (found["file"], found["basis"], ".zip(" in module.read_text()) == ("src/sums.rs", "tested", True)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path != module}
+
+
 @pytest.mark.skipif(not shutil.which("rustc"), reason="It needs rustc.")
 def test_rust_loses_its_bounds_checks_and_keeps_its_panics(cli, write, monkeypatch):
     monkeypatch.setattr("subfloor.features.fix.trial.SLOWER", 0)

@@ -37,7 +37,9 @@ def _is_input(build: Build, path: str) -> bool:
 
 
 def is_patchable(build: Build, path: str) -> bool:
-    """The file that was built, or a header of its own project."""
+    """The file that was built, or a header or module of its own project."""
+    if build.is_package:
+        return path.endswith(".rs") and path.startswith(os.path.dirname(os.path.realpath(build.source)) + os.sep)
     return _is_input(build, path) or (not is_toolchain_file(path) and path in map(os.path.realpath, build.read))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 from subfloor import toolchains
@@ -15,6 +15,7 @@ from subfloor.features.fix import goals, patches
 from subfloor.features.fix.draft import Assumption, Change, Draft
 from subfloor.features.fix.mender import EarlyExit, Mender
 from subfloor.features.fix.menders import mender_for
+from subfloor.features.fix.overlay import Overlay
 from subfloor.features.fix.own_tests import OwnTests
 from subfloor.features.fix.search import Outcome, Search
 from subfloor.features.fix.source_file import SourceFile, edits_between
@@ -146,7 +147,7 @@ def patched(request: FixRequest) -> Patched:
     kind = mender_for(_language(given, source, selector))
     texts = request.expectations or (kind.expectation,)
     expectation = Expectation(texts[0] if len(texts) == 1 else " and ".join(f"({text})" for text in texts))
-    files = _patchable(given, selector.program.build if kind.patches_headers else None)
+    files = _patchable(given, kind.other_files(selector.program.build) if selector.program.build else ())
     files = files if request.patch is None else list(dict.fromkeys([files[0], _named_by(request.patch, files)]))
     finder = goals.Finder(selector, request.functions, expectation, files)
     if request.line:
@@ -173,8 +174,8 @@ def patched(request: FixRequest) -> Patched:
     return Patched(report, source, source.encoded(draft.text))
 
 
-def _patchable(given: Input, build: Build | None) -> list[str]:
-    headers = (path for path in (build.read if build else ()) if not is_toolchain_file(path))
+def _patchable(given: Input, others: Iterable[str]) -> list[str]:
+    headers = (path for path in others if not is_toolchain_file(path))
     return list(dict.fromkeys(map(os.path.realpath, (given.path, *headers))))
 
 
@@ -203,6 +204,8 @@ class _Session:
     ) -> None:
         self._request, self._kind, self._source, self._selector = request, kind, source, selector
         self._shop = Workshop(request.input, source.path, selector, scratch, parse_call(request.grid, request.args))
+        if (build := selector.program.build) and kind.needs_overlay(build, self._shop.input_text):
+            self._shop.overlay = Overlay(self._shop.folder(), request.input.path, source.path)
         self._tests = None if request.test is None else OwnTests(request.test, source, scratch)
         self.draft = Draft(source.text)
         self.attempts: list[Attempt] = []

@@ -111,7 +111,7 @@ def build(
             codecs.BOM_UTF16_BE,
             *(() if language in ("c", "c++", "cuda", "hip", "rust", "triton", "numba") else (codecs.BOM_UTF8,)),
         )
-        beside = () if language in ("ptx", "rust", "triton") else (f"-I{os.path.dirname(source)}/",)
+        beside = () if language in ("ptx", "rust", "cargo", "triton") else (f"-I{os.path.dirname(source)}/",)
         if stand_in:
             beside = (f"-iquote{os.path.dirname(source)}",) if language in ("c", "c++") else beside
             job = job._replace(source=stand_in, flags=(*flags, *beside), is_passing=True)

@@ -22,7 +22,7 @@ from subfloor.toolchains.job import (
     version_of,
 )
 
-_MANIFEST = "Cargo.toml"
+_MANIFEST, _PASSING_TARGET = "Cargo.toml", "subfloor-target-of-a-stand-in"
 _LINKED = frozenset({"bin", "cdylib", "dylib", "staticlib"})
 _SECONDS, _FOLDERS_KEPT, _MAX_MESSAGE_LINES = 3600, 3, 40
 _FOR_RUSTC = re.compile(r"-[CZ].*|--cfg(=.*)?|--codegen(=.*)?")
@@ -31,7 +31,7 @@ _CHOOSES_TARGETS = re.compile(r"--(lib|bins?|examples?|tests?|bench(es)?|all-tar
 _CHOOSES_PACKAGES = re.compile(r"-p.*|--(package|workspace|all)(=.*)?")
 
 
-def _split(flags: Sequence[str]) -> tuple[list[str], list[str]]:
+def split_flags(flags: Sequence[str]) -> tuple[list[str], list[str]]:
     """Cargo's own, and rustc's."""
     own, rustc, words = list[str](), list[str](), iter(flags)
     for word in words:
@@ -86,8 +86,8 @@ def build(job: Job) -> Built:
     if not cargo:
         raise SubfloorError(f"{job.cc or 'cargo'} was not found. To get it: {rust.INSTALL}.")
     require_utf8(job, "cargo")
-    own, for_rustc = _split(job.flags)
-    cross, for_target = _split(rust.target_flags(job.target))
+    own, for_rustc = split_flags(job.flags)
+    cross, for_target = split_flags(rust.target_flags(job.target))
     workspace = json.loads(_run(job, cargo, "metadata", "--no-deps", "--format-version=1"))
     packages = workspace["packages"]
     links = any(_LINKED.intersection(target["kind"]) for package in packages for target in package["targets"])
@@ -95,12 +95,18 @@ def build(job: Job) -> Built:
     is_root = os.path.samefile(workspace["workspace_root"], os.path.dirname(job.source))
     shown = [*([] if _profile(own) else ["--release"]), *cross, *own]
     shown += ["--workspace"] * (is_root and len(packages) > 1 and not any(map(_CHOOSES_PACKAGES.fullmatch, own)))
-    profile, folder = _profile(shown) or "", kept_folder("cargo", job.source, _FOLDERS_KEPT)
+    # A stand-in lies in a scratch folder, and must not push a real package out of the cache.
+    passing = os.path.join(os.path.dirname(job.source), _PASSING_TARGET)
+    profile, folder = (
+        _profile(shown) or "",
+        passing if job.is_passing else kept_folder("cargo", job.source, _FOLDERS_KEPT),
+    )
 
     plumbing = ["--target-dir", folder, "--message-format=json-render-diagnostics", "-Zprofile-rustflags"]
     if os.path.exists(os.path.join(workspace["workspace_root"], "Cargo.lock")):
         plumbing += ["--locked"]
     else:  # Nothing is written beside the input.
+        os.makedirs(folder, exist_ok=True)
         lock = json.dumps(os.path.join(folder, "Cargo.lock"), ensure_ascii=False)
         plumbing += ["-Zlockfile-path", "--config", f"resolver.lockfile-path={lock}"]
     libraries = [] if links else [package["name"] for package in packages]

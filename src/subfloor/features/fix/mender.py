@@ -29,7 +29,16 @@ class Mender:
 
     expectation = "vectorized"  # Where the user gives none.
     is_about_loops = True  # Otherwise the goals are whole functions, as for kernels.
-    patches_headers = False
+
+    @staticmethod
+    def other_files(build: Build) -> Iterable[str]:
+        """Those that may be patched beside the input."""
+        return ()
+
+    @staticmethod
+    def needs_overlay(build: Build, text: str) -> bool:
+        """Whether a copy of the input, with this text, would not find the files that it names."""
+        return False
 
     def __init__(self, shop: Workshop, goal: Goal, start: Draft, build: Build) -> None:
         """`start` is marked at the first character of the goal's loop, if it has one."""

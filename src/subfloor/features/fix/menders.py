@@ -13,6 +13,7 @@ _MENDERS = {
     "cython": "declarations.cython.CythonMender",
     "fortran": "declarations.fortran.FortranMender",
     "numba": "declarations.numba.NumbaMender",
+    "cargo": "rust.mender.RustMender",
     "rust": "rust.mender.RustMender",
 }
 

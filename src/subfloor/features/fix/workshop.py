@@ -10,6 +10,7 @@ from subfloor.facts.expression import Expectation, Outcome, Verdict
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.fix.draft import Draft
+from subfloor.features.fix.overlay import Overlay
 from subfloor.features.fix.source_file import SourceFile
 from subfloor.host.files import map_file, save
 from subfloor.loading import load
@@ -82,6 +83,7 @@ class Workshop:
         self.given, self.path = given, path
         self.is_header = os.path.realpath(path) != os.path.realpath(given.path)
         self.scratch, self.call = scratch, call
+        self.overlay: Overlay | None = None
         self._count = 0
 
     def folder(self) -> str:
@@ -96,6 +98,10 @@ class Workshop:
 
     def copy(self, text: str, head: str = "", tail: str = "") -> Copy:
         """With `text` for the patched file, and the input between `head` and `tail`."""
+        if self.overlay:
+            self._built = {}  # They would read their lines from the new text.
+            self.overlay.put(text)
+            return Copy(self.overlay.input, self.overlay.patched)
         root, whole = self.folder(), head + (self.input_text if self.is_header else text) + tail
         if not self.is_header:
             path = save(root, os.path.basename(self.given.path), whole.encode(errors="surrogateescape"))

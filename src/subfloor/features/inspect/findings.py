@@ -12,7 +12,7 @@ from subfloor.facts.evidence import cite, own_frame
 from subfloor.facts.finding import COLD, Finding, Tone, ask, finding
 from subfloor.facts.idioms import about_checks, about_interpreter, into_interpreter
 from subfloor.facts.scope import Scope
-from subfloor.facts.source_causes import explained, offer
+from subfloor.facts.source_causes import explained, is_patchable, offer
 from subfloor.features.inspect.assembly_findings import about_convention
 from subfloor.features.inspect.gpu_findings import about_kernel
 from subfloor.model.names import is_toolchain_file, short_name
@@ -123,13 +123,7 @@ def _checks(scope: Scope, loop: Loop) -> Iterator[Finding]:
         message = f"Each trip makes {plural(len(ends), 'check')} that can end in {listed(names, 3)}."
         topic = "bounds checks" if is_bounds else "panics"
         build, place, advice = scope.build, scope.line, ""
-        if (
-            is_bounds
-            and build
-            and place
-            and place.file.endswith(".rs")
-            and place.file == scope.body.sources.real(build.source)
-        ):
+        if is_bounds and build and place and place.file.endswith(".rs") and is_patchable(build, place.file):
             advice = offer(build, place, "-e", "bounds_checks == 0")
         yield Finding(topic, "warning", message, advice, cite(scope.body, scope.at(at for at, _ in ends)))
 

@@ -34,7 +34,7 @@ def command_for(row: Folded) -> list[str]:
     if copy.build and place and is_patchable(copy.build, place.file):
         if language in ("c", "c++") and "scalar" in kinds:
             return fix_command(copy.build, place)
-        if language == "rust" and "bounds-check" in kinds and row.is_at_home:
+        if language in ("rust", "cargo") and "bounds-check" in kinds:
             return fix_command(copy.build, place, "-e", "bounds_checks == 0")
     words = ["subfloor", "inspect", as_operand(given.path)]
     if not (place and language) or (row.copies > 1 and not row.is_at_home):

@@ -1,6 +1,6 @@
 """Loops in C and C++."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from subfloor.analysis.source.c.causes import explanation
@@ -39,7 +39,9 @@ def _nest(loop: Node) -> Node:
 
 
 class CMender(Mender):
-    patches_headers = True
+    @staticmethod
+    def other_files(build: Build) -> Iterable[str]:
+        return build.read
 
     def __init__(self, shop: Workshop, goal: Goal, start: Draft, build: Build) -> None:
         super().__init__(shop, goal, start, build)

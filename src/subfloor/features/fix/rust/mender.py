@@ -1,5 +1,7 @@
 """Loops in Rust."""
 
+import os
+import re
 from collections.abc import Iterator
 
 from subfloor.features.fix.draft import Change, Draft
@@ -8,12 +10,26 @@ from subfloor.features.fix.rust import running, slicing, zipping
 from subfloor.features.fix.rust.loops import Loop, loop_at, walk, written
 from subfloor.features.fix.workshop import Judgement
 from subfloor.model.errors import Unknown
+from subfloor.model.program import Build
 from subfloor.model.wording import listed
 
 _REMEDIES = (slicing, zipping)
+_NAMES_A_FILE = re.compile(r"\bmod\s+[\w#]+\s*;|\binclude\w*!")
 
 
 class RustMender(Mender):
+    @staticmethod
+    def other_files(build: Build) -> Iterator[str]:
+        yield from build.read
+        for folder, inner, names in os.walk(os.path.dirname(os.path.abspath(build.source))) if build.is_package else ():
+            # Cargo marks its own output, which holds generated source.
+            inner[:] = [] if "CACHEDIR.TAG" in names else sorted(name for name in inner if not name.startswith("."))
+            yield from (os.path.join(folder, name) for name in sorted(names) if name.endswith(".rs"))
+
+    @staticmethod
+    def needs_overlay(build: Build, text: str) -> bool:
+        return build.is_package or bool(_NAMES_A_FILE.search(text))
+
     @property
     def _loop(self) -> Loop | None:
         return loop_at(self.start.text, self.start.marks[0]) if self.start.marks else None
@@ -53,6 +69,11 @@ class RustMender(Mender):
             start, end = loop.span(loop.function.child_by_field_name("body") or loop.function)
             if is_foreign and not all(start < edit.start and edit.end < end for edit in draft.changes[0].edits):
                 raise Unknown("it changes code outside the function's body")
-            return running.compare(self.shop, self.build, loop, (self.start.text, draft.text), draft.flags)
+            texts = self.start.text, draft.text
+            if self.shop.overlay:  # The rest of its file needs the rest of its crate.
+                head = re.sub(r"^pub\s*\([^()]*\)", "", self.start.text[loop.span(loop.function)[0] : start])
+                body = draft.text[draft.moved(start) : draft.moved(end, is_end=True)]
+                texts = head + self.start.text[start:end], head + body
+            return running.compare(self.shop, self.build, loop, texts, draft.flags)
         except Unknown as reason:
             return Comparison(note=str(reason))

@@ -12,6 +12,7 @@ from subfloor.host.files import save
 from subfloor.host.tools import on_path
 from subfloor.model.errors import Unknown
 from subfloor.model.program import Build
+from subfloor.toolchains import cargo
 
 _NUMBER = re.compile(r"[iu](8|16|32|64|size)|f32|f64")
 _ROUNDS, _SECONDS = 15, 60
@@ -84,8 +85,9 @@ def _program(shop: Workshop, build: Build, text: str, main: str, added: tuple[st
         save(folder, "trial.rs", (text + main).encode(errors="surrogateescape")),
         os.path.join(folder, "trial"),
     )
-    flags = [flag for flag in (*build.flags, *added) if not flag.startswith(("--crate-type", "-Cdebuginfo"))]
-    rustc = on_path(shop.given.cc or "rustc") or os.path.expanduser("~/.cargo/bin/rustc")
+    own = ("--edition=2021", "-O", *cargo.split_flags(build.flags)[1]) if build.is_package else build.flags
+    flags = [flag for flag in (*own, *added) if not flag.startswith(("--crate-type", "-Cdebuginfo"))]
+    rustc = on_path((not build.is_package and shop.given.cc) or "rustc") or os.path.expanduser("~/.cargo/bin/rustc")
     if process.run([rustc, *flags, "-Awarnings", source, "-o", path], seconds=_SECONDS).status:
         raise Unknown("it does not build as a program of its own")
     return path
