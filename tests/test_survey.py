@@ -287,6 +287,38 @@ def test_own_code_comes_first_and_cold_code_last(cli, write, tmp_path):
     assert order == ["working", "setting_up", "failing", "tested", "vendored"]
 
 
+@pytest.mark.parametrize("start", ["__attribute__((constructor)) static void start", "void PyInit_a"])
+def test_code_that_runs_only_at_load_comes_last(cli, write, run, start):
+    loop = "__attribute__((noipa)) {}(float *a, int n) {{ float s = 0; {} EACH s += a[i] * a[i]; return s; }}\n"
+    source = "#define EACH for (int i = 0; i < n; i++)\nfloat a[99], t, (*hook)(float *, int); int n;\n"
+    kept = {"static float shared": "", "static float handed": "", "float public": ""}
+    for name, outer in {"static float once": "for (int j = 0; j < n; j++)", **kept}.items():
+        source += loop.format(name, outer)
+    source += f"{start}(void) {{ t = once(a, n) + shared(a, n) + handed(a, n) + public(a, n); hook = handed; }}\n"
+    source += "float work(void) { return shared(a, n) + 1; }\n"
+    source += "long size(long *a, int n) { long s = 1; EACH s *= a[i]; return s; }\n"
+    run("gcc", "-O2", "-shared", "-fPIC", write("a.c", source), "-o", "a.so")
+    gains = {row["function"]: row["gain"] for row in rows(cli("survey", "a.so", "--json")) if row["findings"]}
+    assert gains["shared"] == gains["handed"] == gains["public"] > 5 * max(gains["once"], gains["size"])
+
+
+def test_a_pass_of_its_own_is_no_remainder(cli, write):
+    source = """#include <immintrin.h>
+float f(float *a, int n, float k) {
+    int i = 0, whole = n & ~31;
+    for (; i < whole; i += 32) for (int j = 0; j < 4; j++) ((__m256_u *)(a + i))[j] *= k;
+    for (; i < n; i++) a[i] *= k;
+    float top = -1;
+    for (i = 0; i < n; i++) top = top > a[i] ? top : a[i];
+    __m256 s = {};
+    for (i = 0; i + 7 < n; i += 8) _mm256_storeu_ps(a + i, s += _mm256_loadu_ps(a + i));
+    for (; i < n; i++) top += a[i] * a[i];
+    return top + s[0];
+}"""
+    found = rows(cli("survey", write("a.c", source), "--json", *V3))
+    assert [(row["line"], row["findings"][0]["kind"]) for row in found if row["findings"]] == [(7, "scalar")]
+
+
 def test_a_cargo_package(cli, write, tmp_path):
     write("c/Cargo.toml", '[package]\nname = "c"\nversion = "0.1.0"\nedition = "2021"\n[workspace]\n')
     write("c/src/lib.rs", """

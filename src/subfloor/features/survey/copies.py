@@ -11,7 +11,9 @@ from subfloor.facts.sweep.places import Move, Moved
 from subfloor.features.inspect.summary import not_decoded
 from subfloor.features.survey.choice import is_carried, library_of
 from subfloor.features.survey.parts import Part
-from subfloor.features.survey.sites import Site, Surveyed, survey_function
+from subfloor.features.survey.set_up import only_at_load
+from subfloor.features.survey.sites import COLD, Site, Surveyed, survey_function
+from subfloor.model.grouping import grouped
 from subfloor.model.program import Build, Function, Program, Unread
 
 
@@ -51,12 +53,16 @@ def copies_in(part: Part, program: Program, functions: Sequence[Function], reads
     found = Found([], list(program.unread), len(functions))
     # A project's file is remembered as a whole, and an edit changes the lines of all its functions.
     answers = (afresh if part.command else memoized)(selector, functions, [topic])
-    for function, (surveyed,) in zip(functions, answers, strict=True):
+    by_function = {function: surveyed for function, (surveyed,) in zip(functions, answers, strict=True)}
+    losing = grouped((f.unit, f) for f, surveyed in by_function.items() if any(site.losses for site in surveyed.sites))
+    once = {function for unit, own in losing.items() for function in only_at_load(unit, own)}
+    for function, surveyed in by_function.items():
         if surveyed.unread:
             found.unread.append(not_decoded(function, surveyed.unread))
         if surveyed.sites:
             unit = function.unit
             about = function.symbol, function.size, surveyed.written_in, unit.target.name, unit.target.is_gpu
             home = unit.origin, library_of(unit), is_carried(unit, program), part, build
-            found.copies.extend(Copy(site, *about, *home) for site in surveyed.sites)
+            sites = (site._replace(cycles=site.cycles * COLD) if function in once else site for site in surveyed.sites)
+            found.copies.extend(Copy(site, *about, *home) for site in sites)
     return found

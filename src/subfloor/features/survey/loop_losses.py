@@ -11,6 +11,7 @@ from subfloor.analysis.loops.reductions import is_reduction
 from subfloor.analysis.loops.streams import Stream, Streams
 from subfloor.analysis.loops.vectors import Kind
 from subfloor.analysis.values.induction import Induction
+from subfloor.analysis.values.nodes import Value
 from subfloor.facts.common import call_sites, callee_name
 from subfloor.facts.cpu import features_needed
 from subfloor.facts.finding import ask
@@ -244,24 +245,43 @@ class InnerLoop:
                 yield Loss("chain", f"{round(bounds.cycles, 1):g}-cycle chain on a total", round(min(gain, 3), 2))
 
     @cached_property
+    def is_integer_product(self) -> bool:
+        """As of an array's dimensions. One of many factors would overflow."""
+        chain = self.trip.bounds.chain if self.trip and self.trip.bound == "latency" else None
+        forms = [self._body.code[index].form for index in chain.indices] if chain else []
+        return bool(forms) and all(form.work is Work.MULTIPLY and not form.floating for form in forms)
+
+    @cached_property
     def _is_left_over(self) -> bool:
         """Whether a wider loop does the bulk of the same arrays, and this one the rest or the odd case."""
         values, own = self._values, self._body.vectors.loop(self._loop).bits
+        if any(self._body.vectors.loop(bulk).bits > own for bulk in self._body.versions.bodies(self._loop)):
+            return True
         starts = {stream.start for stream in self.streams.all}
-        made_from = values.behind(starts) | {node for start in starts for node in start.nodes}
+        made_from = values.behind(starts)
         is_on_paths = values.graph.on_paths_of(self._loop)
         for other in values.graph.loops:
             if other.children or other in self._scope.loops or self._body.vectors.loop(other).bits <= own:
+                continue
+            if self._body.versions.bodies(other):  # It is a tail itself.
                 continue
             theirs = {stream.start for stream in Streams(values, other).all}
             if not any(node in made_from for start in theirs for node in start.nodes):
                 continue
             is_pass_of_its_own = is_on_paths(other.header) and (
-                other.header.order > self._loop.header.order or bool(starts & theirs)
+                other.header.order > self._loop.header.order
+                or bool(starts & theirs)
+                or not any(self._may_resume(start, other, theirs) for start in starts)
             )
             if not (is_pass_of_its_own and self._loop in self._body.origins.of):
                 return True
         return False
+
+    def _may_resume(self, start: Value, other: Loop, theirs: set[Value]) -> bool:
+        """Whether an array may be taken up where another loop left it, and not from its beginning."""
+        own, known = self._values.behind([start]), self._values.behind(theirs)
+        is_further = any(start.terms == their.terms and start.constant > their.constant for their in theirs)
+        return is_further or any(not node.is_phi or node.block in other.blocks for node in own - known)
 
 
 def _is_maths(call: Call) -> bool:

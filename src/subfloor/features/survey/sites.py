@@ -27,7 +27,7 @@ _LOOP_FACTS = ("instructions", "spills", "calls", "bounds_checks")
 _KERNEL_FACTS = ("instructions", "registers", "shared_bytes", "spills", "spill_bytes", "tensor_cores", "fp64")
 # What the static estimate takes for granted.
 _OUTER_LOOPS, _MAX_CYCLES, _CALL_CYCLES, _THREADS = 2, 16, 15, 64
-_COLD, _SET_UP = 0.01, 0.1
+COLD, _SET_UP = 0.01, 0.1
 _STANDARD_FILE = re.compile(r"^/rust(c/\w+/library|/deps)/|/include/c\+\+/|/libcxx/include/")
 _ONE_OFF = re.compile(
     r"_*(f?open(64)?|f?read|f?write|f?printf|f?puts|v?snprintf|[mc]alloc|realloc|aligned_alloc|posix_memalign|mmap(64)?"
@@ -111,7 +111,7 @@ class _CpuFunction:
         function, entry = self._scope.function, self._body.code[loop.header.indices[0]].address
         is_doomed = self._returning and loop.header not in self._returning
         if entry not in function.parts[0] or ".cold" in function.symbol or is_doomed:
-            return _COLD
+            return COLD
         return _SET_UP if self._does_one_off_work and loop.depth < 2 else 1
 
     def _cycles(self, scope: Scope, loop: Loop, inner: InnerLoop | None) -> float:
@@ -119,7 +119,8 @@ class _CpuFunction:
             trip = inner.trip.bounds.cycles
         else:
             trip = len(loop.own_indices) / 4 + _CALL_CYCLES * bool(call_sites(scope))
-        trips = min((inner.streams.trips if inner else OUTER_TRIPS) or INNER_TRIPS, INNER_TRIPS)
+        usual = INNER_TRIPS if inner and not inner.is_integer_product else OUTER_TRIPS
+        trips = min((inner and inner.streams.trips) or usual, INNER_TRIPS)
         for outer in list(loop.ancestors())[:_OUTER_LOOPS]:
             trips *= min(Streams(self._control.values, outer).trips or OUTER_TRIPS, OUTER_TRIPS)
         return min(trip, _MAX_CYCLES) * trips * self._likelihood(loop)
