@@ -203,6 +203,22 @@ def test_a_row_has_its_cause_and_the_command_that_inspect_offers(cli, project):
     assert shlex.join(first["command"]) in " ".join(shown.split())
 
 
+def test_a_cause_is_of_the_copy_that_is_shown(cli, write):
+    source = """// Größe ≥ 1
+template <class T> static inline T total(T *a, int n) { T s = 0; for (int i = 0; i < n; i++) s += a[i]; return s; }
+float f(float *a, long double *b, int n) {
+    return n < 0 ? total(b, -n)
+                 : total(a, n);
+}
+void blocks(float *s, float *q, int n) {
+    for (int j = 0; j < n; j++)
+        for (int i = 0; i < 2; i++) s[j] += q[2 * j + i];
+}"""
+    found = rows(cli("survey", write("a.cpp", source), "--json", "--", "-O3", "-fno-tree-vectorize"))
+    causes = {row["line"]: row["cause"].partition("off. ")[2] for row in found if row["findings"]}
+    assert causes == {2: "`s` is a sum of floats, and float addition may not be reordered.", 8: "`s` may overlap `q`."}
+
+
 def test_only_what_changed_is_built_again(cli, write, project, built):
     home = project()
 

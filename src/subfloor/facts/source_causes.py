@@ -15,7 +15,7 @@ from subfloor.facts.registry import Observed
 from subfloor.facts.scope import Scope
 from subfloor.host import cache
 from subfloor.host.files import is_scratch, read_text, stamp_of
-from subfloor.model.debug import Location
+from subfloor.model.debug import Frames, Location
 from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.names import is_toolchain_file, short_name
 from subfloor.model.program import Build
@@ -43,9 +43,10 @@ def is_patchable(build: Build, path: str) -> bool:
     return _is_input(build, path) or (not is_toolchain_file(path) and path in map(os.path.realpath, build.read))
 
 
-def cause_at(build: Build, place: Location, symbol: str, called: Sequence[str]) -> str:
-    """Of the loop on a line, whose machine code in that function calls these. Empty if nothing shows one."""
-    path, line, text = place.file, place.line, read_text(place.file) or ""
+def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -> str:
+    """Of the loop on a line, as it was inlined into that function, where it calls these. Empty if nothing shows one."""
+    path, text = places[0].file, read_text(places[0].file) or ""
+    line, *calls = (place.line for place in places)
     symbols = (symbol,) if "<" in short_name(symbol) else ()
     others = build.read[1:] if _is_input(build, path) else build.read
     stamps = tuple(stamp_of(other) for other in others if os.path.exists(other))
@@ -56,11 +57,12 @@ def cause_at(build: Build, place: Location, symbol: str, called: Sequence[str]) 
 
         with suppress(Unknown, SubfloorError, RecursionError):
             file = _parsed(build, path, text, symbols, stamps)
-            said = explanation(file.loops_on(line, [symbol]), settings_of(build), called, file.cold_among([symbol]))
+            instances = file.loops_on(line, [symbol], calls)
+            said = explanation(instances, settings_of(build), called, file.cold_among([symbol]))
             return said.encode(errors="replace")
         return b""
 
-    key = cache.key("cause", text, str(line), symbol, *build.command, *stamps, *called)
+    key = cache.key("cause", text, repr((line, calls)), symbol, *build.command, *stamps, *called)
     return cache.remembered(key, found).decode()
 
 
@@ -78,7 +80,8 @@ def explained(scope: Scope, seen: Observed) -> Observed:
         return seen
     called = sorted({callee_name(scope, call) for call in body.control.calls if call.at in loop.indices})
     place = Location(origin.file, origin.line)
-    cause = " ".join(filter(None, (special_case(scope, loop), cause_at(build, place, scope.function.symbol, called))))
+    in_source = cause_at(build, (place, *origin.callers), scope.function.symbol, called)
+    cause = " ".join(filter(None, (special_case(scope, loop), in_source)))
     command = offer(build, place)
     if command and " may overlap " in cause:
         cause += " If it never does, fix can be told with --assume no-overlap."

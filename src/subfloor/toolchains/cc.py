@@ -106,14 +106,19 @@ def _assemble(job: Job, command: list[str]) -> Output:
     return compile_with(job, [*command, "-c", "-o", job.scratch_file("out"), job.source])
 
 
+def _lighter_debug(gcc: Compiler) -> list[str]:
+    """To follow variables takes a sixth of its time. Lines, calls and homes on the stack are there without that."""
+    has_views = re.match(r"[89]\.|\d\d", gcc.version)
+    return ["-fno-var-tracking-assignments", *["-gno-variable-location-views"] * bool(has_views)]
+
+
 def _compile(job: Job, compiler: Compiler, command: list[str]) -> Output:
     action = ["-c", "-o", job.scratch_file("out"), "-MD", "-MF", job.scratch_file("deps"), "-MT", "out"]
     if compiler.is_clang:
         action.append("-grecord-command-line")
         remarks = ["-Rpass-missed=loop-vectorize", "-Rpass-analysis=loop-vectorize"]
     else:
-        # Following assignments takes a sixth of gcc's time. Lines, calls and homes on the stack are there without it.
-        action += ["-fno-var-tracking-assignments"] * job.lines_only
+        action += _lighter_debug(compiler) if job.lines_only else []
         remarks = [f"-fopt-info-vec-missed={job.scratch_file('remarks')}"]
     try:  # Remarks cost time, and nobody reads those of a whole project.
         return compile_cached(job, command, [*action, *(() if job.database else remarks)])

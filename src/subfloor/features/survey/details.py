@@ -42,7 +42,7 @@ def _cause(row: Folded) -> str:
     if not (build and build.command and is_c and site.places and is_patchable(build, site.places[0].file)):
         return ""
     is_scalar = any(loss.kind == "scalar" for loss in site.losses)
-    return cause_at(build, site.places[0], row.worst.symbol, site.called) if is_scalar else ""
+    return cause_at(build, site.places, row.worst.symbol, site.called) if is_scalar else ""
 
 
 def _listing(body: Body, spans: Sequence[range], file: str) -> Iterator[tuple[int | None, str]]:

@@ -121,8 +121,8 @@ class _CpuFunction:
             trip = len(loop.own_indices) / 4 + _CALL_CYCLES * bool(call_sites(scope))
         usual = INNER_TRIPS if inner and not inner.is_integer_product else OUTER_TRIPS
         trips = min((inner and inner.streams.trips) or usual, INNER_TRIPS)
-        for outer in list(loop.ancestors())[:_OUTER_LOOPS]:
-            trips *= min(Streams(self._control.values, outer).trips or OUTER_TRIPS, OUTER_TRIPS)
+        for outer in list(loop.ancestors())[:_OUTER_LOOPS]:  # Only a loop with a finding is ranked by this.
+            trips *= min((inner and Streams(self._control.values, outer).trips) or OUTER_TRIPS, OUTER_TRIPS)
         return min(trip, _MAX_CYCLES) * trips * self._likelihood(loop)
 
     def _places(self, loop: Loop) -> tuple[Location, ...]:

@@ -198,6 +198,13 @@ def _overlap(loop: Loop, found: Dependence) -> str:
     return _OVERLAP.join(names) + "."
 
 
+def _run_of(loop: Loop, access: Access) -> int:
+    """How many neighbouring elements it takes in one trip, through an inner loop."""
+    inner = [trip for node, trip in loop.accesses.trips.items() if node is not loop.node and access.node.is_in(node)]
+    steps = ((trip.length, loop.stride(access, trip.symbol)) for trip in inner)
+    return max([1, *(length.constant or 1 for length, step in steps if length and step and step.constant in (1, -1))])
+
+
 def _pattern(loop: Loop, access: Access) -> str:
     name, stride = loop.function.quoted(access.node), loop.stride(access)
     if access.node.kind is Kind.CALL or not _is_followed(loop, access):
@@ -211,7 +218,7 @@ def _pattern(loop: Loop, access: Access) -> str:
         return f"{name} is not known to move in even steps, so its elements may have to be {done} one by one."
     if stride.constant is None:
         return f"{name} moves by a stride that is not known until it runs."
-    if abs(stride.constant) > 1:
+    if abs(stride.constant) > _run_of(loop, access):
         far = "a whole row" if abs(stride.constant) >= 1 << 12 else f"{abs(stride.constant)} elements"
         return f"{name} moves {far} on each trip, so its elements are not side by side."
     return ""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -111,7 +111,7 @@ class File:
         self.path, self.text, self.dialect = os.path.abspath(path), text, dialect
         self._globals: dict[str, Variable] = {}
         self._functions: dict[tuple[str, int, bool], Function | None] = {}
-        self._used: dict[frozenset[str], _Instances] = {}
+        self._used: dict[Hashable, _Instances] = {}
         self._main, uses = os.path.abspath(includer.path if includer else path), templates.uses_of(symbols)
         texts = {self.path: text, self._main: (includer.text if includer else text) + uses}
         content = [(name, one.encode(errors="surrogateescape")) for name, one in texts.items()]
@@ -186,45 +186,46 @@ class File:
         roots = (cursor for cursor in self._declared if not is_template(cursor))
         return _by_body(templates.reached(c for c in roots if self._is_own(c) or not _is_inline(c)))
 
-    def _instances_in(self, symbols: Sequence[str]) -> _Instances:
+    def _instances_in(self, symbols: Sequence[str], calls: Sequence[int]) -> _Instances:
         """Those that these are, or use."""
         wanted = frozenset(map(unclone, symbols))
 
         def named(cursors: Iterable[Any]) -> list[Any]:
             return [cursor for cursor in cursors if cursor.is_definition() and cursor.mangled_name in wanted]
 
-        if wanted not in self._used:
+        if (key := (wanted, tuple(calls))) not in self._used:
             roots = named(c for c in self._declared if kind_of(c) in FUNCTIONS and not is_template(c))
             if len({cursor.mangled_name for cursor in roots}) < len(wanted):
                 roots += named(cursor for cursors in self._instances.values() for cursor in cursors)
-            self._used[wanted] = _by_body((*roots, *templates.reached(roots)))
-        return self._used[wanted]
+            self._used[key] = _by_body((*roots, *templates.reached(roots, calls)))
+        return self._used[key]
 
-    def _versions(self, definition: Definition, symbols: Sequence[str]) -> list[Function | None]:
+    def _versions(self, definition: Definition, symbols: Sequence[str], calls: Sequence[int]) -> list[Function | None]:
         template, body = definition.cursor, body_of(definition.cursor)
         if not (is_template(template) and body):
             return [self.define(template)]
         place = library.place(body.extent.start)
-        instances = (symbols and self._instances_in(symbols).get(place)) or self._instances.get(place, [])
+        narrowed = (self._instances_in(symbols, lines).get(place) for lines in (calls, ()) if symbols)
+        instances = next(filter(None, narrowed), None) or self._instances.get(place, [])
         return [self.define(cursor, template) for cursor in instances] or [self.define(template)]
 
-    def functions_at(self, offset: int, symbols: Sequence[str] = ()) -> list[Function]:
+    def functions_at(self, offset: int, symbols: Sequence[str] = (), calls: Sequence[int] = ()) -> list[Function]:
         """One for each time that a header is included, and each instance of a template: all, or those of `symbols`."""
         found = []
         for inclusion, definition in enumerate(d for d in self.definitions if d.extent.start <= offset < d.extent.end):
-            for function in filter(None, self._versions(definition, symbols)):
+            for function in filter(None, self._versions(definition, symbols, calls)):
                 function.inclusion = inclusion
                 found.append(function)
         return found
 
-    def loops_on(self, line: int, symbols: Sequence[str]) -> dict[Function, Node]:
-        """The outermost that starts there, in each instance of its function that these symbols use."""
+    def loops_on(self, line: int, symbols: Sequence[str], calls: Sequence[int] = ()) -> dict[Function, Node]:
+        """The outermost that starts there, in each instance of its function that these symbols use. `calls` are the
+        lines that it was inlined through, which may tell one instance from the rest."""
         start = sum(len(text) + 1 for text in self.text.split("\n")[: line - 1])
         end = start + len(self.text[start:].partition("\n")[0])
         around = (d.extent.start for d in self.definitions if d.extent.start <= end and start < d.extent.end)
-        loops = (
-            (function, loop) for at in around for function in self.functions_at(at, symbols) for loop in function.loops
-        )
+        functions = (function for at in around for function in self.functions_at(at, symbols, calls))
+        loops = ((function, loop) for function in functions for loop in function.loops)
         there = [(function, loop) for function, loop in loops if start <= loop.extent.start <= end]
         return {function: loop for function, loop in there if loop.extent == there[0][1].extent}
 

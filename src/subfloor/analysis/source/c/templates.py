@@ -1,7 +1,7 @@
 """The instances of templates. libclang lists none, but each use leads to one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from subfloor.analysis.source.c import library
@@ -49,12 +49,17 @@ def constant_function(cursor: Any) -> Any:
     return constant_function(children[0]) if is_wrapper and len(children) == 1 else None
 
 
-def reached(roots: Iterable[Any]) -> Iterator[Any]:
-    """The functions outside the system's headers that these use, however indirectly."""
+def _is_on(cursor: Any, lines: Collection[int]) -> bool:
+    extent = cursor.extent
+    return any(extent.start.line <= line <= extent.end.line for line in lines)
+
+
+def reached(roots: Iterable[Any], lines: Collection[int] = ()) -> Iterator[Any]:
+    """The functions outside the system's headers that these use, however indirectly: anywhere, or on these lines."""
     waiting, seen = list(roots), set[str]()
     while waiting:
         cursor = waiting.pop()
-        waiting += cursor.get_children()
+        waiting += (child for child in cursor.get_children() if not lines or _is_on(child, lines))
         used = cursor.referenced if kind_of(cursor) in _USES else None
         if used is None or kind_of(used) not in FUNCTIONS or used.location.is_in_system_header:
             continue
