@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from subfloor.analysis.control.cold import cold_blocks
@@ -49,7 +49,16 @@ class Body:
         self.sources = sources
         self._traffic: dict[Shape, Traffic] = {}
         self.notebook: dict[Hashable, Any] = {}  # What the analyses above this one found. It goes with the body.
-        self.weight = cache(self._weight)
+        self.dependents: list[object] = []  # They are of no use without it.
+        self._weights: dict[Loop, tuple[bool, int, int]] = {}
+
+    def discard(self) -> None:
+        """Frees all that was found, which must not be used again. It is full of cycles, and Python's collector takes
+        five times as long over them."""
+        if "control" in vars(self):
+            self.control.discard()
+        for holder in (*self.dependents, self):
+            vars(holder).clear()
 
     def _refuse_undecoded(self) -> None:
         first = self.unit.undecoded(self.function)[0]
@@ -276,6 +285,11 @@ class Body:
         blocks = {block for block in blocks if not is_on_paths(block) and self.versions.serves_alike(block, loop)}
         vectors = self.vectors.straight([index for index in beside if graph.block_of[index] in blocks])
         return vectors if vectors.is_vectorized else None
+
+    def weight(self, loop: Loop) -> tuple[bool, int, int]:
+        if loop not in self._weights:
+            self._weights[loop] = self._weight(loop)
+        return self._weights[loop]
 
     def _weight(self, loop: Loop) -> tuple[bool, int, int]:
         real = len(loop.indices) - [self.code[index].form.work for index in loop.indices].count(Work.PADDING)

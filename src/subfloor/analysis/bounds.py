@@ -239,7 +239,7 @@ class Failures:
         indices = indices[: indices.index(call.at)] if call else indices
         made = [node.value for index in indices for node in values.results[index]]
         made += [address for index in indices for address in values.addresses.get(index, ())]
-        made += [value for index in indices for value in values.inputs[index]]
+        made += [value for index in indices for value in values.inputs(index)]
         handed = list(values.arguments(call.at).values())[:1] if call else []
         return {constant for constant, terms in map(values.settled, made + handed) if constant > 0 and not terms}
 

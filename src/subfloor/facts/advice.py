@@ -53,7 +53,7 @@ def _is_total(values: Values, loop: Loop, phi: Node, merges: Mapping[Value, list
         later = list(merges.get(node.itself, ()))
         for index in inside.intersection(values.users.get(node, ())):
             form = values.code[index].form
-            is_addend = Trait.ADDS_TO_RESULT in form.traits and values.inputs[index][0] == node.itself
+            is_addend = Trait.ADDS_TO_RESULT in form.traits and values.inputs(index)[0] == node.itself
             is_copy = form.work is Work.MOVE and all(
                 values.slot(index, number) for number in range(len(values.code[index].accesses))
             )

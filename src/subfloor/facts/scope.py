@@ -30,6 +30,7 @@ class Scope:
         refusal: str = "",
     ) -> None:
         self.body = body
+        body.dependents.append(self)
         self.build = build
         self.function = body.function
         self.processor = "GPU" if body.function.target.is_gpu else "CPU"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from subfloor.analysis.body import Body
@@ -199,8 +199,14 @@ class Selector:
             others += " For a loop in a header, give FILE:NUMBER."
         return f"No loop has its keyword on line {number} in {where}.{others}"
 
-    def forget(self) -> None:
+    @contextmanager
+    def passing(self, function: Function) -> Iterator[Scope]:
+        """A fresh scope, whose analyses are freed at the end. Only plain answers may be kept."""
         self._latest = self._latest_loops = None
+        scope = self.scope(function)
+        yield scope
+        self._latest = self._latest_loops = None
+        scope.body.discard()
 
     def is_refused(self, function: Function) -> bool:
         return function in self._resolvers

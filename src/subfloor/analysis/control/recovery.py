@@ -55,12 +55,18 @@ class Control:
         self._growing = self._cut_stack_growth() if function.name_traits.may_be_go else set()
         self._link_landing_pads()
         self._cut_after_calls()
-        self._rebuild()
+        self.graph = Graph(code, self._roots, self._edges, self._stops)
         for _ in range(_MAX_ROUNDS):
             if not (self._follow_tables() or self._cut_after_indirect_calls() or self._add_entries()):
                 break
             self._rebuild()
         self._judge_indirect_jumps()
+
+    def discard(self) -> None:
+        if "values" in vars(self):
+            self.values.discard()
+            del self.values
+        self.graph.discard()
 
     def _join_dispatch(self) -> None:
         """A threaded interpreter ends each case with a jump to every case. Those jumps go by way of the first, which
@@ -73,8 +79,8 @@ class Control:
 
     def _rebuild(self) -> None:
         self._join_dispatch()
+        self.discard()
         self.graph = Graph(self.code, self._roots, self._edges, self._stops)
-        self.__dict__.pop("values", None)
 
     @cached_property
     def values(self) -> Values:

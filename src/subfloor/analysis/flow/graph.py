@@ -107,6 +107,13 @@ class Graph:
                 successor.predecessors.append(block)
         self.loops = _nest(self.reachable)
 
+    def discard(self) -> None:
+        """Blocks and loops refer to each other."""
+        for block in self.blocks:
+            del block.successors, block.predecessors, block.loop
+        for loop in self.loops:
+            del loop.children
+
     def after(self, index: int) -> list[int]:
         """The instructions that may run right after this one."""
         block = self.block_of[index]

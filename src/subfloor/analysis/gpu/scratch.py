@@ -118,7 +118,7 @@ class Scratch:
             is_bookkeeping = instruction.form.uniform and (
                 is_sum or instruction.writes[0] == self._convention.frame_pointer
             )
-            if not is_bookkeeping and any(self._is_frame(value) for value in self._values.inputs[index]):
+            if not is_bookkeeping and any(self._is_frame(value) for value in self._values.inputs(index)):
                 return True
         return False
 

@@ -3,6 +3,7 @@
 A packed instruction proves nothing by itself: compilers use them to zero, copy, negate and convert single numbers.
 """
 
+from itertools import chain
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from subfloor.model.semantics import Register, parts
 # What a value holds, from least to most. Between ONE and UNSEEN, it is a number of bits that were moved in.
 CONSTANT, ONE, UNSEEN, MANY = 0, 1, 100, 128
 
+_NEXT, _MOVE, _CONSTANT, _REDUCE = Flow.NEXT, Work.MOVE, Work.CONSTANT, Work.REDUCE
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 _INCONCLUSIVE = (Work.LOGIC, Work.CONVERT, Work.REDUCE)
 _NOT_COMPUTING = frozenset({Work.MOVE, Work.CONSTANT, Work.OTHER, *_REARRANGING})
@@ -40,14 +42,15 @@ class Lanes:
             self._held.solve(self._places(), lambda at: self._merged(at) if isinstance(at, Node) else self._result(at))
 
     def _places(self) -> Iterator[Node | int]:
-        plain, vectors = Flow.NEXT, self._vectors
+        vectors = self._vectors
         for block in self._values.graph.reachable:
-            merges = self._values.merges_at(block)
-            yield from [phi for phi in merges if phi.place in vectors or isinstance(phi.place, Slot)]
+            for phi in self._values.live_at(block):
+                if phi.value is phi.itself and (phi.place in vectors or isinstance(phi.place, Slot)):
+                    yield phi
             for index in block.indices:
                 instruction = self._code[index]
                 has_vectors = instruction.form.vector_bits or not vectors.isdisjoint(instruction.writes)
-                if has_vectors and instruction.flow is plain:
+                if has_vectors and instruction.flow is _NEXT:
                     yield index
 
     def _merged(self, phi: Node) -> int:
@@ -61,12 +64,9 @@ class Lanes:
 
     @cached_property
     def _used_as_scalars(self) -> set[Node | None]:
-        return {
-            value.node
-            for index, instruction in enumerate(self._code)
-            if not instruction.form.vector_bits and instruction.flow is Flow.NEXT
-            for value in self._values.inputs[index]
-        }
+        rows = zip(self._code, self._values.operands, strict=True)
+        read = set(chain.from_iterable([row for i, row in rows if i.flow is _NEXT and not i.form.vector_bits]))
+        return {node if node.value is node.itself else node.value.node for node in read}
 
     def held(self, value: Value) -> int:
         if not value.terms:
@@ -116,11 +116,11 @@ class Lanes:
             return ONE
         operands = self.operands(index)
         most = max(operands) if operands else CONSTANT
-        if work is Work.MOVE:
+        if work is _MOVE:
             return most if form.vector_bits else min(most, form.element_bits or 64)
-        if work is Work.CONSTANT:
+        if work is _CONSTANT:
             return CONSTANT
-        if not form.vector_bits or work is Work.REDUCE:
+        if not form.vector_bits or work is _REDUCE:
             return ONE
         if work in _REARRANGING:
             if most <= 64 and work is Work.INTERLEAVE and self._has_nonzero_constant(index):
@@ -131,7 +131,7 @@ class Lanes:
         return MANY if work not in _NOT_COMPUTING and self._packs(index, most) else min(most, ONE)
 
     def _has_nonzero_constant(self, index: int) -> bool:
-        return CONSTANT in self.operands(index) and ZERO not in self._values.inputs[index]
+        return CONSTANT in self.operands(index) and ZERO not in self._values.inputs(index)
 
     def is_packed(self, index: int) -> bool:
         """Whether an instruction computes on several elements."""
@@ -151,7 +151,7 @@ class Lanes:
             return most == MANY
         if most == CONSTANT:  # Either a vector that a loop carries, or one step in building a constant.
             return (
-                any(node.is_phi for value in self._values.inputs[index] for node in value.nodes)
+                any(node.is_phi for value in self._values.inputs(index) for node in value.nodes)
                 or index in self._values.loaded
             )
         return most > form.element_bits and not (most <= 32 and self._only_first_lane_is_used(index))

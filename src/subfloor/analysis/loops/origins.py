@@ -139,7 +139,7 @@ class Origins:
         blocks = [block for block in blocks if values.code[block.last].conditional] or loop.latches
         for block in sorted(blocks, key=lambda block: (loop.header not in block.successors, -block.order)):
             tests.append(block.last)
-            nodes = (value.node for value in values.inputs[block.last])
+            nodes = (value.node for value in values.inputs(block.last))
             tests += [node.at for node in nodes if node and node.at is not None and node.block in loop.blocks]
         return tests
 

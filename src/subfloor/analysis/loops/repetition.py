@@ -147,7 +147,7 @@ class Trip:
     def _is_steady(self, node: Node) -> bool:
         """A constant that is made or loaded again in each trip, which copies may share."""
         values = self._values
-        sources = () if node.at is None else (*values.inputs[node.at], *values.addresses.get(node.at, ()))
+        sources = () if node.at is None else (*values.inputs(node.at), *values.addresses.get(node.at, ()))
         return node.at is not None and not any(value.changes_in(self._loop) for value in sources)
 
     def _is_periodic(self, times: int) -> bool:
@@ -186,7 +186,7 @@ def has_fixed_count(values: Values, loop: Loop) -> bool:
         return True
     flags = next((node for node in values.operands[exits[0].last][:1] if node.place == FLAGS.name), None)
     test = flags.at if flags and flags.at is not None else exits[0].last
-    inputs = [*values.inputs[test], *([values.loaded[test]] if test in values.loaded else [])]
+    inputs = [*values.inputs(test), *([values.loaded[test]] if test in values.loaded else [])]
     firsts = (values.settled(first_trip(values, loop, values.settled(value))) for value in inputs)
     starts = [values.settled(values.at_first(value)).terms for value in firsts]
     return (

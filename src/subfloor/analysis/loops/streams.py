@@ -158,7 +158,7 @@ class Streams:
 
     @cached_property
     def _merges(self) -> dict[Node, list[Node]]:
-        phis = (phi for block in self._loop.blocks for phi in self._values.phis_at(block))
+        phis = (phi for block in self._loop.blocks for phi in self._values.live_at(block))
         return grouped((node, phi) for phi in phis for _, node in self._values.incoming(phi))
 
     def _onward(self, node: Node) -> Iterator[Node]:

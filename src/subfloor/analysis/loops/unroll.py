@@ -56,7 +56,13 @@ class Unrolling:
         self._spilled = spilled
         self._is_gcc = debug.producer.startswith("GNU")
         self._trips: dict[Loop, Trip] = {}
-        self._steps, self.copies = cache(partial(address_steps, values)), cache(self._copies)
+        self._steps = cache(partial(address_steps, values))
+        self._found: dict[Loop, int] = {}
+
+    def copies(self, loop: Loop) -> int:
+        if loop not in self._found:
+            self._found[loop] = self._copies(loop)
+        return self._found[loop]
 
     def _copies(self, loop: Loop) -> int:
         vectors, iterations = self._vectors.loop(loop), self.iterations(loop)

@@ -44,7 +44,7 @@ class VectorCalls:
 
     def callee(self, index: int) -> Hashable:
         instruction = self._values.code[index]
-        return tuple(self._names.get(index, ())) or instruction.targets or tuple(self._values.inputs[index][:1])
+        return tuple(self._names.get(index, ())) or instruction.targets or tuple(self._values.inputs(index)[:1])
 
     def form(self, index: int) -> Form:
         """The call's own, with the width of the instructions that make its argument and take its result."""

@@ -137,14 +137,14 @@ class VectorJudge:
         values, induction = self._values, Induction(self._values, loop)
         # A branch may make its own comparison, of a count that goes down by as much as a vector holds.
         branches = (index for index in loop.indices if self._code[index].conditional)
-        tested = values.behind(value for index in branches for value in values.inputs[index])
+        tested = values.behind(value for index in branches for value in values.inputs(index))
         general = values.convention.general_registers
         loads = (node.at for node in tested if node.place in general and node.block in loop.blocks)
         if any(at in values.addresses and not values.slot(at, 0) for at in loads if at is not None):
             return True
         return bool(loop.children) or any(
             any(not values.slot(index, 0) for _ in self._code[index].accesses)
-            or any(induction.stride(values.settled(value)) is None for value in values.inputs[index])
+            or any(induction.stride(values.settled(value)) is None for value in values.inputs(index))
             for index in loop.indices
             if self._code[index].form.work is Work.COMPARE and not self._code[index].form.vector_bits
         )

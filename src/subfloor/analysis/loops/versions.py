@@ -140,13 +140,13 @@ class Versions:
         lost = values.graph.blocks_in(self._leading_to(scalar) & ~kept)
         forks = {fork for block in lost for fork in block.predecessors if before >> fork.order & 1} - loop.blocks
         exits = (block.last for block in loop.blocks if not loop.blocks.issuperset(block.successors))
-        steering = [value for index in exits for value in values.inputs[index]]
+        steering = [value for index in exits for value in values.inputs(index)]
         steering += [address for index in loop.indices for address in values.addresses.get(index, ())]
         bounds = self._given(steering) if forks else set()
         for fork in sorted(forks, key=lambda block: block.order):
-            tested = self._given(values.inputs[fork.last])
+            tested = self._given(values.inputs(fork.last))
             if tested and tested.isdisjoint(bounds):
-                flags = next((value.node.at for value in values.inputs[fork.last] if value.node), None)
+                flags = next((value.node.at for value in values.inputs(fork.last) if value.node), None)
                 return Special(fork.last if flags is None else flags)
         return None
 

@@ -4,9 +4,9 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from itertools import chain, pairwise
-from operator import attrgetter
+from functools import cached_property
+from itertools import chain, compress, count, pairwise
+from operator import attrgetter, not_
 from typing import NamedTuple
 
 from subfloor.analysis.control.jump_tables import fixed_load, load_behind
@@ -19,7 +19,9 @@ from subfloor.model.program import Unit
 from subfloor.model.semantics import Space
 
 _MAX_BIAS = 64
+_NEXT, _JUMP, _COMPARE = Flow.NEXT, Flow.JUMP, Work.COMPARE
 _slot = attrgetter("slot")
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
 
 
 class Spills(NamedTuple):
@@ -51,12 +53,12 @@ class Frame:
         self._debug = debug
         self._producer = debug.producer or unit.producer
         self._unit = unit
-        self._usual_value = cache(self._find_usual_value)
+        self._usual_values: dict[str, Value | None] = {}
         self.touches = [
-            Touch(index, slot, access.loads, access.stores, access.register)
-            for index in sorted(values.on_stack)
-            for number, access in enumerate(self._code[index].accesses)
-            if (slot := values.slot(index, number))
+            _new(Touch, (index, slot, access.loads, access.stores, access.register))
+            for index in sorted(values.slots)
+            for slot, access in zip(values.slots[index], self._code[index].accesses)  # noqa: B905
+            if slot
         ]
 
     @cached_property
@@ -132,44 +134,48 @@ class Frame:
     def _pointers(self) -> set[Node]:
         """The nodes that hold an address on the stack."""
         values = self._values
-        stored = (node for index in values.on_stack for node in values.stored(index))
-        phis = (phi for block in values.graph.reachable for phi in values.phis_at(block))
-        sums = [node for node in chain(*values.results, stored, phis) if node.value is not node.itself]
-        return {*values.bases, *(node for node in sums if values.stack_base(node.value))}
+        bases, stored = values.bases, chain.from_iterable(map(values.stored, values.on_stack))
+        nodes = chain(chain.from_iterable(values.results), stored, values.live_phis)
+        return {*bases, *[node for node in nodes for base, factor in node.value.terms if base in bases and factor == 1]}
 
     @cached_property
     def _pointer_places(self) -> set[Place]:
         return {node.place for node in self._pointers}
 
+    @cached_property
+    def _pointer_arguments(self) -> list[str]:
+        return [name for name in self._convention.arguments if name in self._pointer_places]
+
     def _handed_on(self, call: int) -> list[Value]:
-        reached = self._convention.arguments if self._values.graph.block_of[call].order >= 0 else ()
-        return [self._values.read(call, name) for name in reached if name in self._pointer_places]
+        reached = self._pointer_arguments if self._values.graph.block_of[call].order >= 0 else ()
+        return [self._values.before(call, name).value for name in reached]
 
     def _computed_with(self) -> Iterator[Value]:
         """Addresses on the stack that an instruction does more with than access, compare or add to."""
-        for instruction, operands in zip(self._code, self._values.operands, strict=True):
-            if self._pointers.isdisjoint(operands):
+        pointers, values = self._pointers, self._values
+        for index in compress(count(), map(not_, map(pointers.isdisjoint, values.operands))):
+            instruction, operands = self._code[index], values.operands[index]
+            if instruction.flow is not _NEXT or instruction.form.work is _COMPARE:
                 continue
-            followed = {name for access in instruction.accesses for name, _ in access.terms}
-            for result in instruction.linear.values():
-                followed.update(name for name, _ in result.terms)
+            followed: dict[Place, int] = {}
+            for made in (*instruction.accesses, *instruction.linear.values()):
+                followed.update(made.terms)
             for access in instruction.accesses:
                 if access.stores and access.register:
-                    followed.discard(access.register)
-            others = [node.value for node in self._pointers.intersection(operands) if node.place not in followed]
-            if others and instruction.flow is Flow.NEXT and instruction.form.work is not Work.COMPARE:
-                yield from others
+                    followed.pop(access.register, None)
+            for node in operands:
+                if node.place not in followed and node in pointers:
+                    yield node.value
 
     def _merged(self) -> list[Value]:
         """What paths bring to the phis that are used, where an address on the stack may be among it."""
         values, places = self._values, self._pointer_places - {self._convention.stack_pointer}
-        phis = [phi for phi in values.merges if phi.place in places and any(map(values.stack_base, values.merged(phi)))]
-        if not phis:
-            return []
-        lasts = (block.last for block in values.graph.reachable if self._code[block.last].flow is Flow.JUMP)
-        handed_on = (values.arguments(i).values() for i in (*values.calls, *lasts) if not self._code[i].conditional)
-        used = values.behind(chain(*values.inputs, *handed_on, values.loaded.values()))
-        return [value for phi in phis if phi in used for value in values.merged(phi)]
+        lasts = (block.last for block in values.graph.reachable if self._code[block.last].flow is _JUMP)
+        transfers = (*values.calls, *lasts) if places else ()
+        handed_on = [value for at in transfers if not self._code[at].conditional for value in self._handed_on(at)]
+        used = (node for node in {*values.live_phis, *values.behind(handed_on)} if node.place in places)
+        brought = (values.merged(node) for node in used if node.is_phi and node.value is node.itself)
+        return [value for merged in brought if any(map(values.stack_base, merged)) for value in merged]
 
     @cached_property
     def _fill_slots(self) -> set[Spot]:
@@ -200,7 +206,7 @@ class Frame:
     def _compared(self) -> set[Value]:
         values = self._values
         tests = (index for index, i in enumerate(self._code) if i.form.work is Work.COMPARE or i.conditional)
-        return {values.settled(value) for index in tests for value in values.inputs[index]}
+        return {values.settled(value) for index in tests for value in values.inputs(index)}
 
     def _placed(self, variables: Iterable[StackVariable]) -> Iterator[Variable]:
         names = dict(self._convention.dwarf_registers)
@@ -224,8 +230,13 @@ class Frame:
             visitor.slot for visitor in visitors if visitor.in_memory or _start(visitor.slot) in self._escapes
         ]
 
-    def _find_usual_value(self, register: str) -> Value | None:
+    def _usual_value(self, register: str) -> Value | None:
         """What a base register holds between the prologue and the epilogue."""
+        if register not in self._usual_values:
+            self._usual_values[register] = self._find_usual_value(register)
+        return self._usual_values[register]
+
+    def _find_usual_value(self, register: str) -> Value | None:
         seen = Counter(
             self._values.read(index, register)
             for index, instruction in enumerate(self._code)

@@ -25,32 +25,31 @@ class Touch(NamedTuple):
     register: str | None
 
 
+@cache
+def _kind(general: frozenset[str], vectors: frozenset[str], register: str | None) -> frozenset[str]:
+    """The registers that can stand in for this one."""
+    family = (register or "").rstrip(digits)
+    return general if register in general else frozenset(name for name in vectors if name.rstrip(digits) == family)
+
+
 class Pressure:
     def __init__(self, values: Values) -> None:
         self._code, self._graph, self._convention = values.code, values.graph, values.convention
         self._used = values.used
-        self._kind = cache(self._find_kind)
 
     def had_room(self, group: Sequence[Touch]) -> bool:
         """Whether each load follows a store in its block, with no call between, while a register is sure to be free."""
         stores = {touch.at: touch.register for touch in group if touch.stores}
         if self._convention.stack_space is Space.LOCAL or any(self._code[t.at].form.is_scalable for t in group):
             return False
-        kinds = {self._kind(touch.register) for touch in group if touch.stores or touch.register}
+        general, vectors = self._convention.general_registers, self._convention.vector_registers
+        kinds = {_kind(general, vectors, touch.register) for touch in group if touch.stores or touch.register}
         loads = [touch.at for touch in group if touch.loads]
         return all(self._is_free(kind, stores, load) for kind in kinds for load in loads)
 
-    def _find_kind(self, register: str | None) -> frozenset[str]:
-        """The registers that can stand in for this one."""
-        convention = self._convention
-        if register in convention.general_registers:
-            return convention.general_registers
-        family = (register or "").rstrip(digits)
-        return frozenset(name for name in convention.vector_registers if name.rstrip(digits) == family)
-
     def _has_spare(self, kind: frozenset[str]) -> bool:
         used = len(kind.intersection(self._used))
-        if kind is self._convention.general_registers:
+        if kind == self._convention.general_registers:
             # An asm statement's clobbers show in no instruction, except in the saves that they force.
             saves_all = len((kind & self._convention.preserved).difference(self._used)) <= 1
             return not saves_all and len(kind) - used >= max(_SPARE, len(kind) // 3)

@@ -3,24 +3,29 @@
 Stack offsets, loop strides and jump tables are read from the sums. Lattices go by the nodes and their statements.
 """
 
+from subfloor.model.grouping import grouped
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from operator import attrgetter
 
 from subfloor.analysis.flow.graph import Block, Graph, Loop
 from subfloor.analysis.values.copies import Copies
 from subfloor.analysis.values.nodes import Node, Place, Slot, Value, add
 from subfloor.analysis.values.ssa import Ssa
-from subfloor.model.instruction import Convention, Flow, Instruction, Work
+from subfloor.model.instruction import Access, Convention, Flow, Instruction, Work
 from subfloor.model.linear import Linear, Terms, memory_step, patched, shift_count
-from subfloor.model.semantics import Op
+from subfloor.model.semantics import FLAGS, Op
 
 _PAGE_BYTES = 4096
 _MAX_TERMS = 6
 _MAX_PHIS = 512
+_WRAP = 1 << 64
 _CALL, _MOVE, _ARITHMETIC = Flow.CALL, Work.MOVE, Work.ARITHMETIC
-_reads, _writes = attrgetter("reads"), attrgetter("writes")
+_ONLY_FLAGS = (FLAGS.name,)
+_reads, _writes, _value = attrgetter("reads"), attrgetter("writes"), attrgetter("value")
+_in_order = attrgetter("number", "place")
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
 
 
 class Values:
@@ -30,26 +35,33 @@ class Values:
         self.convention = convention
         numbers = count()
         self.calls = [index for index, instruction in enumerate(code) if instruction.flow is _CALL]
-        self.used = {name for names in {*map(_reads, code), *map(_writes, code)} for name in names}
+        reads = list(map(_reads, code))
+        self.used = set(chain.from_iterable({*reads, *map(_writes, code)}))
         """The registers that its instructions name."""
-        self._registers = Ssa(graph, list(map(_reads, code)), self._written(), numbers)
+        self._registers = Ssa(graph, reads, self._written(), numbers)
         self.operands = self._registers.operands
         """For each instruction, the node of each register that it reads."""
         self.results = self._registers.results
         self.stack = self.entry(convention.stack_pointer)
         self._slots: Ssa | None = None
-        self._touched: dict[int, list[Slot | None]] = {}
+        self._touched: dict[int, list[Slot | None]] = {}  # The slots that are in SSA form.
         self._unbalanced: set[Block] = set()
         self._copies = Copies(self.merged)
         self._settled: dict[tuple[tuple[Node, int], ...], Value] = {}
         self.steps: dict[Loop, dict[Node, Value]] = {}  # Each loop's induction variables, once they are asked for.
+        self._registers.on_phi = self._meet
         self._evaluate()
         # That found the slots, and the loops that move the stack pointer. Pushes and pops alone are not worth more.
-        found = {index: [self.slot(index, n) for n in range(len(self.addresses[index]))] for index in self.on_stack}
-        self._touched = {index: row for index, row in found.items() if any(row)}
-        if self._unbalanced or any(not code[index].linear for index in self._touched):
+        self._touched = self.slots
+        if self._unbalanced or not all([code[index].linear for index in self._touched]):
             self._slots = self._slots_in_ssa(numbers)
+            self._slots.on_phi = self._meet
             self._evaluate()
+
+    def discard(self) -> None:
+        for ssa in filter(None, (self._registers, self._slots)):
+            ssa.discard()
+        vars(self).clear()
 
     def entry(self, register: str) -> Node:
         return self._registers.entry[register]
@@ -70,10 +82,9 @@ class Values:
                 return node
         return None
 
-    @cached_property
-    def inputs(self) -> list[list[Value]]:
+    def inputs(self, index: int) -> list[Value]:
         """The operands, as sums."""
-        return [[node.value for node in row] for row in self.operands]
+        return list(map(_value, self.operands[index]))
 
     def arguments(self, index: int) -> dict[str, Value]:
         """What a call or jump hands on."""
@@ -95,30 +106,45 @@ class Values:
         return self._ssa(place).at_end(block, place)
 
     def phis_at(self, block: Block) -> list[Node]:
-        return [phi for ssa in (self._registers, self._slots) if ssa for phi in ssa.phis[block].values()]
+        return [phi for ssa in (self._registers, self._slots) if ssa for phi in ssa.phis_at(block)]
 
     def incoming(self, phi: Node) -> list[tuple[Block | None, Node]]:
         """What each path brings to a phi, and the block that it comes from: None for the function's entry."""
         return self._ssa(phi.place).incoming(phi)
 
-    def merges_at(self, block: Block) -> list[Node]:
-        """The phis whose paths may bring different sums."""
-        return [phi for phi in self.phis_at(block) if phi.value is phi.itself]
+    @property
+    def live_phis(self) -> list[Node]:
+        """Those that an instruction reads, and those that lead to them."""
+        return self._registers.live + self._slots.live if self._slots else self._registers.live
+
+    def live_at(self, block: Block) -> Sequence[Node]:
+        return self._live_by_block.get(block, ())
 
     @cached_property
-    def merges(self) -> list[Node]:
-        return [phi for block in self.graph.reachable for phi in self.merges_at(block)]
+    def _live_by_block(self) -> dict[Block | None, list[Node]]:
+        return grouped([(phi.block, phi) for phi in sorted(self.live_phis, key=_in_order)])
+
+    def merges_at(self, block: Block) -> list[Node]:
+        """The live phis whose paths may bring different sums."""
+        return [phi for phi in self.live_at(block) if phi.value is phi.itself]
 
     def merged(self, phi: Node) -> list[Value]:
-        return [node.value for _, node in self._ssa(phi.place).incoming(phi)]
+        ssa, block = self._ssa(phi.place), phi.block
+        if block in ssa.carried or block in self.graph.roots:
+            return [node.value for _, node in ssa.incoming(phi)]
+        return list(map(_value, ssa.arriving[phi]))
 
     @cached_property
     def users(self) -> dict[Node, list[int]]:
         """The instructions that read each node, or a sum that has it."""
         users: dict[Node, list[int]] = {}
-        for index, row in enumerate(self.inputs):
-            for node in {node for value in row for node, _ in value.terms}:
-                users.setdefault(node, []).append(index)
+        for index, row in enumerate(self.operands):
+            for operand in row:
+                for node, _ in operand.value.terms:
+                    if (found := users.get(node)) is None:
+                        users[node] = [index]
+                    elif found[-1] != index:
+                        found.append(index)
         return users
 
     def behind(self, values: Iterable[Value]) -> set[Node]:
@@ -169,11 +195,8 @@ class Values:
 
     def slot(self, index: int, number: int) -> Slot | None:
         """The stack slot that an instruction's access reaches, if it is a fixed one."""
-        address, access = self.addresses[index][number], self.code[index].accesses[number]
-        base = address.base
-        if base and base in self.bases and access.size and access.space is self.convention.stack_space:
-            return Slot(base, address.constant, access.size)
-        return None
+        row = self.slots.get(index)
+        return row[number] if row else None
 
     def stack_base(self, value: Value) -> Node | None:
         """The stack pointer that a value is an address from."""
@@ -190,8 +213,11 @@ class Values:
 
     def total(self, index: int, terms: Terms, constant: int) -> Value:
         """A sum of registers, as they are just before an instruction."""
+        if not terms:
+            return _new(Value, (constant, ()))
         if len(terms) == 1 and terms[0][1] == 1:
-            return self.operand(index, terms[0][0]).value.plus(constant)
+            value = self.operand(index, terms[0][0]).value
+            return _new(Value, (value.constant + constant, value.terms)) if constant else value
         return add(constant, [(self.operand(index, name).value, factor) for name, factor in terms])
 
     def _ssa(self, place: Place) -> Ssa:
@@ -208,58 +234,66 @@ class Values:
 
     def _slots_in_ssa(self, numbers: Iterator[int]) -> Ssa:
         overlaps = _overlaps({slot for row in self._touched.values() for slot in row if slot})
-        reads: list[Sequence[Slot]] = [()] * len(self.code)
+        reads: list[tuple[Slot, ...]] = [()] * len(self.code)
         writes = list(reads)
         for index, row in self._touched.items():
-            pairs = list(zip(row, self.code[index].accesses, strict=True))
-            reads[index] = [slot for slot, access in pairs if slot and access.loads]
-            writes[index] = [other for slot, access in pairs if slot and access.stores for other in overlaps[slot]]
+            for slot, access in zip(row, self.code[index].accesses):  # noqa: B905  (A keyword doubles the cost.)
+                if slot and access.loads:
+                    reads[index] += (slot,)
+                if slot and access.stores:
+                    writes[index] += overlaps[slot]
         return Ssa(self.graph, reads, writes, numbers)
 
     def _evaluate(self) -> None:
         self.addresses: dict[int, list[Value]] = {}
         self.on_stack: list[int] = []  # The instructions with an address that is made from a stack pointer.
+        self.slots: dict[int, list[Slot | None]] = {}  # Of those that reach a fixed one, for each access.
         self.loaded: dict[int, Value] = {}  # What a load found in a stack slot.
         self.stack_pointers: list[Value | None] = [None] * len(self.code)
         self.bases: dict[Node, int] = {self.stack: 0}  # Each with its lowest possible offset from the first.
-        name, starts = self.convention.stack_pointer, {}
+        name, code, pointers, registers = self.convention.stack_pointer, self.code, self.stack_pointers, self._registers
+        headers = {}
         for block in self.graph.reachable:
-            for ssa in (self._registers, self._slots):
-                if ssa and ssa.phis[block]:
-                    self._meet(ssa, block)
-            pointer = self._registers.at_start(block, name)
-            starts[block] = pointer.value
+            if len(block.predecessors) != 1 or block in registers.carried or block in self.graph.roots:
+                for phi in (*registers.made_at(block), *(self._slots.made_at(block) if self._slots else ())):
+                    self._meet(phi)
+                pointer = registers.at_start(block, name)
+                if block in registers.carried:
+                    headers[block] = pointer.value
+            else:
+                pointer = registers.at_end(block.predecessors[0], name)
             for index in block.indices:
-                self.stack_pointers[index] = pointer.value
-                instruction = self.code[index]
+                pointers[index] = pointer.value
+                instruction = code[index]
                 if instruction.accesses:
                     self._access(index, instruction)
-                if instruction.writes or instruction.flow is _CALL:
+                if writes := instruction.writes:
+                    if writes != _ONLY_FLAGS:
+                        self._define(index, instruction)
+                        if name in writes:
+                            pointer = self.result(index, name) or pointer
+                elif instruction.flow is _CALL:
                     self._define(index, instruction)
-                if name in instruction.writes:
-                    pointer = self.result(index, name) or pointer
-            if block in block.successors and pointer.block is block and (limit := self._probed_to(block)):
+            if pointer.block is block and block in block.successors and (limit := self._probed_to(block)):
                 pointer.value = limit
-                del starts[block]
-        for block, start in starts.items():
+                del headers[block]
+        for block, start in headers.items():
             if any(p.order >= block.order and self.at_end(p, name).value != start for p in block.predecessors):
                 self._unbalanced.add(block)
 
-    def _meet(self, ssa: Ssa, block: Block) -> None:
+    def _meet(self, phi: Node) -> None:
         """A loop is taken to leave the stack pointer as it found it, until it is seen not to."""
-        arrivals, carried, pointer = ssa.arrivals(block), ssa.carried.get(block, ()), self.convention.stack_pointer
-        for place, phi in ssa.phis[block].items():
-            phi.value = phi.itself
-            if block in self._unbalanced if place == pointer else place in carried:
-                continue
-            arriving = []
-            for held in arrivals:
-                arriving.append((held.get(place) or ssa.entry[place]).value)
-            if arriving.count(arriving[0]) == len(arriving):
-                phi.value = arriving[0]
-            elif place == pointer and self._has_landing_pads and len({depth.terms for depth in arriving}) == 1:
-                # The unwinder drops arguments that were pushed for a call, which no instruction shows.
-                phi.value = max(arriving)
+        place, block = phi.place, phi.block
+        ssa, is_pointer = self._ssa(place), place == self.convention.stack_pointer
+        phi.value = phi.itself
+        if block in self._unbalanced if is_pointer else block in ssa.carried and place in ssa.carried[block]:
+            return
+        arriving = list(map(_value, ssa.arriving[phi]))
+        if arriving.count(arriving[0]) == len(arriving):
+            phi.value = arriving[0]
+        elif is_pointer and self._has_landing_pads and len({depth.terms for depth in arriving}) == 1:
+            # The unwinder drops arguments that were pushed for a call, which no instruction shows.
+            phi.value = max(arriving)
 
     @cached_property
     def _has_landing_pads(self) -> bool:
@@ -270,21 +304,31 @@ class Values:
 
     def _access(self, index: int, instruction: Instruction) -> None:
         row = self.addresses[index] = []
-        is_on_stack = False
+        is_on_stack, bases = False, self.bases
         for access in instruction.accesses:
             row.append(address := self.total(index, access.terms, access.offset))
             for node, _ in address.terms:
-                is_on_stack |= node in self.bases
+                if node in bases:
+                    is_on_stack = True
         if is_on_stack:
             self.on_stack.append(index)
-        if self._slots and index in self._touched:
+            slots = list(map(self._slot, row, instruction.accesses))
+            if any(slots):
+                self.slots[index] = slots
+        if index in self._touched:
             self._touch_slots(index)
+
+    def _slot(self, address: Value, access: Access) -> Slot | None:
+        base = address.base
+        if base in self.bases and access.size and access.space is self.convention.stack_space:
+            return _new(Slot, (base, address.constant, access.size))
+        return None
 
     def _define(self, index: int, instruction: Instruction) -> None:
         if sums := instruction.linear:
             for node in self.results[index]:
-                if node.place in sums:
-                    node.value = self._sum(index, node, sums[str(node.place)])
+                if result := sums.get(node.place):  # type: ignore[arg-type]
+                    node.value = self._sum(index, node, result)
         elif instruction.flow is _CALL and self._probes_stack(index):
             for node in self.results[index]:
                 node.value = self._registers.before(index, node.place).value
@@ -304,9 +348,10 @@ class Values:
         return add(0, [(self.operands[maker][0].value, 1 << 32 - down)])
 
     def _sum(self, index: int, node: Node, result: Linear) -> Value:
-        value, mask, convention = self.total(index, result.terms, result.constant), result.mask, self.convention
+        terms, constant, mask = result
+        value, convention = self.total(index, terms, constant), self.convention
         if mask is None:
-            return value if len(value.terms) <= _MAX_TERMS and abs(value.constant) >> 64 == 0 else node.itself
+            return value if len(value.terms) <= _MAX_TERMS and -_WRAP < value.constant < _WRAP else node.itself
         if not value.terms:
             return Value(value.constant & mask)
         if mask < 0 and value.base and value.base in self.bases:
@@ -354,13 +399,13 @@ class Values:
         return len(sizes) == 1 and not sizes[0].terms and sizes[0].constant >= _PAGE_BYTES
 
 
-def _overlaps(touched: Iterable[Slot]) -> dict[Slot, list[Slot]]:
+def _overlaps(touched: Iterable[Slot]) -> dict[Slot, tuple[Slot, ...]]:
     slots = sorted(touched)
-    found = {slot: [slot] for slot in slots}
+    found: dict[Slot, tuple[Slot, ...]] = {slot: (slot,) for slot in slots}
     for position, slot in enumerate(slots):
         for later in range(position + 1, len(slots)):
             if not slot.overlaps(slots[later]):
                 break
-            found[slot].append(slots[later])
-            found[slots[later]].append(slot)
+            found[slot] += (slots[later],)
+            found[slots[later]] += (slot,)
     return found

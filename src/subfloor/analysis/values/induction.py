@@ -114,7 +114,7 @@ def chases(values: Values, index: int) -> bool:
 
 def resumes(values: Values, loop: Loop, chain: Collection[int]) -> bool:
     """Whether a loop's chain starts from where its last run ended."""
-    carried = {node for i in chain for value in values.inputs[i] for node in value.nodes if node.is_carried_by(loop)}
+    carried = {node for i in chain for value in values.inputs(i) for node in value.nodes if node.is_carried_by(loop)}
     for phi in carried:
         starts = {node.value for source, node in values.incoming(phi) if source not in loop.blocks}
         ends = from_inside(values, loop, phi)

@@ -22,7 +22,8 @@ class Node:
         self.value = self.itself = _new(Value, (0, ((self, 1),)))
 
     def __lt__(self, other: "Node") -> bool:
-        return self.number < other.number
+        """The phis of one block share a number."""
+        return self.number < other.number if self.number != other.number else self.place < other.place  # type: ignore[operator]
 
     def __repr__(self) -> str:
         return f"{self.place}#{self.number}"

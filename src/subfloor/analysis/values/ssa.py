@@ -1,11 +1,15 @@
 """Static single assignment: which definition reaches each use. It serves registers, and then stack slots."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from subfloor.analysis.flow.graph import Block, Graph, Loop
 from subfloor.analysis.values.nodes import Node, Place
+
+_Held = dict[Place, Node | Block]
+"""What has been defined. A block stands for its phi, which is made when it is first asked for: few ever are."""
 
 
 class _Entries(dict[Place, Node]):
@@ -17,8 +21,20 @@ class _Entries(dict[Place, Node]):
         return node
 
 
+class _Meeting:
+    """Where paths meet, or a loop starts."""
+
+    __slots__ = ("arrivals", "number", "phis", "places")
+
+    def __init__(self, number: int, arrivals: list[_Held], places: Collection[Place]) -> None:
+        self.number = number
+        self.arrivals = arrivals  # From earlier blocks.
+        self.places = places
+        self.phis: dict[Place, Node] = {}
+
+
 class Ssa:
-    """Built in one pass in reverse postorder: a loop's header gets a phi for each place that the loop writes."""
+    """Built in one pass in reverse postorder: a loop's header has a phi for each place that the loop writes."""
 
     def __init__(
         self, graph: Graph, reads: Sequence[Sequence[Place]], writes: Sequence[Sequence[Place]], numbers: Iterator[int]
@@ -26,12 +42,15 @@ class Ssa:
         self._graph = graph
         self._writes = writes
         self._numbers = numbers
-        self.entry = entry = _Entries(numbers)
+        self.entry = _Entries(numbers)
         self.operands: list[Sequence[Node]] = [()] * len(reads)  # For each instruction, in the order of its reads.
         self.results: list[Sequence[Node]] = [()] * len(reads)
-        self.phis: dict[Block, dict[Place, Node]] = {}
         self.carried: dict[Block, set[Place]] = {}  # At a loop's header: what a trip may change.
-        self._ends: dict[Block, dict[Place, Node]] = {}
+        self.arriving: dict[Node, list[Node]] = {}  # For each phi so far: what earlier blocks bring to it.
+        self.on_phi: Callable[[Node], None] | None = None  # Told of each that is made, after those that lead to it.
+        self._meetings: dict[Block, _Meeting] = {}
+        self._ends: dict[Block, _Held] = {}
+        self._phis: list[Node] = []
         operands, results = self.operands, self.results
         for block in graph.reachable:
             held = self._ends[block] = self._enter(block)
@@ -39,19 +58,26 @@ class Ssa:
                 if places := reads[index]:
                     row = operands[index] = []
                     for place in places:
-                        row.append(held.get(place) or entry[place])
+                        node = held.get(place)
+                        row.append(node if type(node) is Node else self._node(node, place))
                 if places := writes[index]:
                     row = results[index] = []
                     for place in places:
                         node = held[place] = Node(next(numbers), place, block, index)
                         row.append(node)
+        for phi in self._phis:
+            if phi.block in self.carried:
+                self.incoming(phi)
+        self.live = self._phis.copy()
+        """The phis that an instruction reads, and those that lead to them."""
 
     def at_end(self, block: Block, place: Place) -> Node:
-        return self._ends[block].get(place) or self.entry[place]
+        node = self._ends[block].get(place)
+        return node if type(node) is Node else self._node(node, place)
 
     def at_start(self, block: Block, place: Place) -> Node:
-        if phi := self.phis[block].get(place):
-            return phi
+        if (meeting := self._meetings.get(block)) and place in meeting.places:
+            return self._node(block, place)
         return self.entry[place] if block in self._graph.roots else self.at_end(block.predecessors[0], place)
 
     def before(self, index: int, place: Place) -> Node:
@@ -63,39 +89,82 @@ class Ssa:
                         return node
         return self.at_start(block, place)
 
+    def phis_at(self, block: Block) -> list[Node]:
+        meeting = self._meetings.get(block)
+        return [self._node(block, place) for place in sorted(meeting.places)] if meeting else []
+
+    def made_at(self, block: Block) -> Collection[Node]:
+        """Its phis so far."""
+        meeting = self._meetings.get(block)
+        return meeting.phis.values() if meeting else ()
+
     def incoming(self, phi: Node) -> list[tuple[Block | None, Node]]:
         """What each path brings, and the block that it comes from: None for the function's entry."""
         assert phi.block
-        place, entry, ends = phi.place, self.entry, self._ends
-        found: list[tuple[Block | None, Node]] = [(None, entry[place])] if phi.block in self._graph.roots else []
+        place = phi.place
+        found: list[tuple[Block | None, Node]] = [(None, self.entry[place])] if phi.block in self._graph.roots else []
         for predecessor in phi.block.predecessors:
-            found.append((predecessor, ends[predecessor].get(place) or entry[place]))
+            found.append((predecessor, self.at_end(predecessor, place)))
         return found
 
-    def arrivals(self, block: Block) -> list[dict[Place, Node]]:
-        """What the paths from earlier blocks have defined."""
-        earlier = [self._ends[p] for p in block.predecessors if p.order < block.order]
-        return [*earlier, {}] if block in self._graph.roots else earlier
+    def discard(self) -> None:
+        """Each node refers to itself."""
+        for node in chain(chain.from_iterable(self.results), self._phis, self.entry.values()):
+            del node.value, node.itself
+        self.on_phi = None
+
+    def _node(self, held: Node | Block | None, place: Place) -> Node:
+        if not isinstance(held, Block):
+            return held or self.entry[place]
+        return self._meetings[held].phis.get(place) or self._phi(held, place)
+
+    def _phi(self, block: Block, place: Place) -> Node:
+        """After those that lead to it, of which there can be too many for recursion."""
+        pending, meetings = [block], self._meetings
+        while pending:
+            meeting, arriving = meetings[last := pending[-1]], []
+            for arrival in meeting.arrivals:
+                held = arrival.get(place) or self.entry[place]
+                if isinstance(held, Node):
+                    arriving.append(held)
+                elif made := meetings[held].phis.get(place):
+                    arriving.append(made)
+                else:
+                    pending.append(held)
+            if len(arriving) == len(meeting.arrivals):
+                pending.pop()
+                if place not in meeting.phis:
+                    phi = meeting.phis[place] = Node(meeting.number, place, last)
+                    self.arriving[phi] = arriving
+                    self._phis.append(phi)
+                    if self.on_phi:
+                        self.on_phi(phi)
+        return meetings[block].phis[place]
 
     def _written_in(self, loop: Loop) -> set[Place]:
-        written = set[Place]().union(*map(self._writes.__getitem__, loop.indices))
+        written = set(chain.from_iterable(map(self._writes.__getitem__, loop.indices)))
         if any(p not in loop.blocks for b in loop.blocks if b is not loop.header for p in b.predecessors):
             written |= self._side_entries(loop)
         return written
 
-    def _enter(self, block: Block) -> dict[Place, Node]:
-        is_header = block.loop and block.loop.header is block
-        if len(block.predecessors) == 1 and not is_header and block not in self._graph.roots:
-            self.phis[block] = {}
-            return self._ends[block.predecessors[0]].copy()
-        first, *others = self.arrivals(block)
-        held, differing = first.copy(), {place for other in others for place, _ in first.items() ^ other.items()}
-        if block.loop and is_header:
-            self.carried[block] = self._written_in(block.loop)
-            differing |= self.carried[block]
-        self.phis[block] = {place: Node(next(self._numbers), place, block) for place in sorted(differing)}
-        held.update(self.phis[block])
-        return held
+    def _enter(self, block: Block) -> _Held:
+        loop, ends, is_root = block.loop, self._ends, block in self._graph.roots
+        is_header = loop is not None and loop.header is block
+        if len(block.predecessors) == 1 and not is_header and not is_root:
+            return ends[block.predecessors[0]].copy()
+        arrivals = [ends[p] for p in block.predecessors if p.order < block.order]
+        if is_root:
+            arrivals.append({})
+        first, differing = arrivals[0], {}
+        for other in arrivals[1:]:
+            differing.update(first.items() ^ other.items())
+        phis = dict.fromkeys(differing, block)
+        if loop and is_header:
+            self.carried[block] = self._written_in(loop)
+            phis |= dict.fromkeys(self.carried[block], block)
+        if phis:
+            self._meetings[block] = _Meeting(next(self._numbers), arrivals, phis)
+        return first | phis
 
     def _side_entries(self, loop: Loop) -> set[Place]:
         """What may be set on the way to a loop that can be entered elsewhere than at its header."""

@@ -63,9 +63,7 @@ class _Memo:
         answers = dict(known.answers) if known else {}
         sources = self._selector.sources
         sources.consulted = set(known.sources if known else ())
-        self._selector.forget()  # What was worked out before the watch began has not been seen.
-        with watching(function, places) if places else nullcontext() as watch:
-            scope = self._selector.scope(function)
+        with watching(function, places) if places else nullcontext() as watch, self._selector.passing(function) as scope:
             answers |= {name: pack(topic.compute(scope)) for name, topic in self._topics.items() if name not in answers}
         entry = Entry(answers, self.cache.digests(sorted(sources.consulted)))
         if watch and watch.reads is not None and (not known or known.fingerprint):
@@ -76,8 +74,8 @@ class _Memo:
 
 
 def _computed(selector: Selector, topics: Sequence[Topic[Any]], function: Function) -> list[Any]:
-    scope = selector.scope(function)
-    return [topic.compute(scope) for topic in topics]
+    with selector.passing(function) as scope:
+        return [topic.compute(scope) for topic in topics]
 
 
 def afresh(

@@ -128,7 +128,7 @@ class Routine:
         if not self.census:
             return set()
         values = self.control.values
-        read = values.behind(value for row in values.inputs for value in row)
+        read = values.behind(node.value for row in values.operands for node in row)
         handed_on = values.convention.arguments[:2] if self.control.calls else ()
         return {str(node.place) for node in read if node.is_entry}.union(handed_on)
 

@@ -155,8 +155,9 @@ class CubinReader(Reader):
             held = self._constant(section, node.value.constant + added, read.size)
             yield at, Line(at, texts[at], held.content, shown=held.shown)
             users = {n for n, row in enumerate(values.operands) if node in row}
+            phis = (phi for block in values.graph.reachable for phi in values.phis_at(block))
             is_index_alone = users <= reads.keys() and not any(
-                node is given for phi in values.merges for _, given in values.incoming(phi)
+                node is given for phi in phis if phi.value is phi.itself for _, given in values.incoming(phi)
             )
             if (
                 node.at is not None

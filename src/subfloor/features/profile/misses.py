@@ -129,7 +129,7 @@ def _waits_for(region: Region, made: Sequence[Value], missing: set[int]) -> bool
     merges = (node for node in made_of if node.is_phi and node.block in loop.blocks)
     if not any(len(from_inside(values, loop, s)) > 1 for s in merges):
         return False
-    tested = [value for index in region.indices if region.code[index].conditional for value in values.inputs[index]]
+    tested = [value for index in region.indices if region.code[index].conditional for value in values.inputs(index)]
     return any(node.at in missing for node in ingredients(values, tested))
 
 

@@ -275,7 +275,7 @@ class Region:
             test = next((i for i in reversed(block.indices) if FLAGS.name in self.code[i].writes), None)
             if not loop or test is None or FLAGS.name not in branch.reads or self.code[test].accesses:
                 continue
-            operands = self.values.inputs[test]
+            operands = self.values.inputs(test)
             compared_with = comparison(self.values, block.last)
             bound = compared_with.right if compared_with and not self.code[test].linear else None
             limit = bound.value if isinstance(bound, Immediate) else 0

@@ -122,7 +122,7 @@ class InnerLoop:
         return any(stream.loads for stream in self.streams.all) and any(
             self._body.code[index].form.floating
             or self._body.code[index].accesses
-            or any(induction.stride(values.settled(value)) is None for value in values.inputs[index])
+            or any(induction.stride(values.settled(value)) is None for value in values.inputs(index))
             for index in working
         )
 
