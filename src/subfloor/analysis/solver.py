@@ -57,12 +57,17 @@ def flow(
     """
     known = dict(start)
 
-    def visit(point: Key) -> Iterable[Key]:
+    def visit(point: Key) -> list[Key]:
+        changed = []
         for following, arriving in transfer(point, known[point]):
-            joined = join(following, known[following], arriving) if following in known else arriving
-            if following not in known or joined != known[following]:
-                known[following] = joined
-                yield following
+            if following in known:
+                old = known[following]
+                arriving = join(following, old, arriving)
+                if arriving is old or arriving == old:
+                    continue
+            known[following] = arriving
+            changed.append(following)
+        return changed
 
     fixed_point(start, visit, rank, budget)
     return known

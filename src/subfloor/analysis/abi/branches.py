@@ -4,7 +4,6 @@ Code that saves a register under a condition and restores it under the same one 
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 from subfloor.analysis.abi.evaluation import comparison, evaluate
@@ -27,7 +26,7 @@ _HOLDS = {
 }
 _BY_SIGN = {Relation.LESS: 0, Relation.NEGATIVE: 0, Relation.LESS_OR_EQUAL: 1}  # Each holds below this result.
 
-_writes = attrgetter("writes")
+_FLAGS = FLAGS.name
 
 Decided = dict[Any, int]
 """For each test on the path, the outcomes that are still possible."""
@@ -80,9 +79,13 @@ def ways(branch: Instruction, state: State, decided: Decided) -> dict[bool, Deci
     return {way: decided | {key: left} for way, left in ((True, possible & taken), (False, possible & ~taken)) if left}
 
 
-def probed_to(branch: Instruction, before: Sequence[Instruction], state: State) -> dict[bool, Value]:
+def probed_to(code: Sequence[Instruction], first: int, at: int, state: State) -> dict[bool, Value]:
     """A loop that lowers the stack a page at a time ends when it equals a limit: on which way, and that limit."""
-    last = next(filter(_writes, reversed(before)), branch) if FLAGS.name in branch.reads else branch
+    last = branch = code[at]
+    if _FLAGS in branch.reads:
+        while at > first and not last.writes:
+            last = code[at := at - 1]
+        last = last if last.writes else branch
     if state.convention.stack_pointer not in last.reads:
         return {}
     pointer, condition = Register(state.convention.stack_pointer, 64), _condition(branch)

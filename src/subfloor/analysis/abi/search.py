@@ -4,11 +4,10 @@ First all paths are followed together, keeping what is true wherever they meet; 
 Only if it fails are paths followed one by one, to find one that breaks a rule or to show that no such path can run.
 """
 
+from subfloor.analysis.abi.skimming import may_lack_a_number
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 from subfloor.analysis import solver
@@ -17,7 +16,7 @@ from subfloor.analysis.abi.execution import execute
 from subfloor.analysis.abi.rules import Breach
 from subfloor.analysis.abi.state import State
 from subfloor.analysis.abi.values import Kind, Value
-from subfloor.analysis.abi.walk import Event, Point, Step, Walk
+from subfloor.analysis.abi.walk import Event, Point, Step, Unproved, Walk
 from subfloor.analysis.body import Body
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction
@@ -25,6 +24,8 @@ from subfloor.model.instruction import Flow, Instruction
 _MAX_VISITS = 100_000  # Of blocks, with all paths together.
 _MAX_PATH_STEPS = 20_000  # Instructions, with paths one by one.
 _EXACT_TRIPS = 3
+_NEXT, _JUMP = Flow.NEXT, Flow.JUMP
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
 
 Judge = Callable[[Event], Breach | None]
 
@@ -53,78 +54,110 @@ class _Path:
     doubt: str = ""
 
 
-class _Unproved(Exception):
-    pass
-
-
-class _Stretch(NamedTuple):
+class _Stretch:
     """From an instruction to the next transfer, or the end of its block."""
 
-    body: Body
-    last: int
-    code: Sequence[Instruction]
-    order: int
-    ahead: tuple[int, ...]  # The addresses that it leads to, if it only goes on or jumps within its function.
+    __slots__ = ("ahead", "body", "first", "last", "order")
+
+    def __init__(self, body: Body, first: int) -> None:
+        control = body.control
+        block, transfers, index_of = control.graph.block_of[first], control.transfers, control.index_of
+        later, index = bisect_left(transfers, first), block.last
+        if later < len(transfers) and transfers[later] < index:
+            index = transfers[later]
+        self.body, self.first, self.last, self.order = body, first, index, block.order
+        self.ahead: tuple[int, ...] = ()  # The addresses that it leads to, if it only goes on or jumps within its function.
+        last = body.code[index]
+        flow, end = last.flow, last.address + last.size
+        if flow is _JUMP:
+            if last.targets and not last.writes and (target := last.targets[0]) in index_of:
+                self.ahead = (target,) if not last.conditional else (end, target) if end in index_of else ()
+        elif flow is _NEXT and not last.conditional and end in index_of:
+            self.ahead = (end,)
+
+    @property
+    def code(self) -> Sequence[Instruction]:
+        return self.body.code[self.first : self.last + 1]
 
 
 def _stretch_at(walk: Walk, address: int) -> _Stretch | None:
-    if not (found := walk.code.locate(address)):
-        return None
-    body, first = found
-    control = body.control
-    block, later = control.graph.block_of[first], bisect_left(control.transfers, first)
-    index = min([block.last, *control.transfers[later : later + 1]])
-    last, ahead = body.code[index], tuple[int, ...]()
-    if last.flow is Flow.JUMP:
-        ahead = (last.end,) * last.conditional + last.targets[:1] if last.targets and not last.writes else ()
-    elif last.flow is Flow.NEXT and not last.conditional:
-        ahead = (last.end,)
-    is_within = all(map(control.index_of.__contains__, ahead))
-    return _Stretch(body, index, body.code[first : index + 1], block.order, ahead if is_within else ())
+    found = walk.code.locate(address)
+    return found and _Stretch(*found)
 
 
-def _together(walk: Walk, stretch: _Stretch, point: Point, state: State) -> list[tuple[Point, State]]:
-    *before, last = stretch.code
-    is_plain = last.flow is Flow.NEXT
-    if not walk.execute_all(stretch.code if is_plain else before, point, state):
+def _together(walk: Walk, stretch: _Stretch, point: Point, state: State, skims: bool) -> list[tuple[Point, State]]:
+    body, frames = stretch.body, point.frames
+    last = body.code[stretch.last]
+    is_plain = last.flow is _NEXT
+    stop = stretch.last + is_plain
+    if not skims:
+        if not walk.execute_all(body.code[stretch.first : stop], point, state):
+            return []
+    elif frames or body is not walk.root:
+        raise Unproved
+    elif not walk.skim(range(stretch.first, stop), point, state):
         return []
-    limits = probed_to(last, before, state) if last.conditional else {}
+    limits = probed_to(body.code, stretch.first, stretch.last, state) if last.conditional else None
     if stretch.ahead and not limits:
-        return [(Point(address, point.frames), state) for address in stretch.ahead]
+        return [(_new(Point, (address, frames)), state) for address in stretch.ahead]
+    is_indirect = last.flow is _JUMP and not last.targets and stretch.last not in body.control.tables
+    if skims and is_indirect and may_lack_a_number(body, stretch.last, state):
+        raise Unproved
     if last.conditional and last.writes:
         execute(last, state)
     steps: list[Step] = []
     for taken, following in ((False, state.copy()), (True, state)) if last.conditional else ((not is_plain, state),):
-        following.put(walk.convention.stack_pointer, limits.get(taken, following.stack))
-        steps += (walk.transfer if taken else walk.onward)(stretch.body, stretch.last, point, following)
+        if limits and taken in limits:
+            following.put(walk.convention.stack_pointer, limits[taken])
+        steps += (walk.transfer if taken else walk.onward)(body, stretch.last, point, following)
     return [(step.point, step.state) for step in steps]
+
+
+class _Stretches(dict[int, _Stretch]):
+    def __init__(self, walk: Walk) -> None:
+        self._walk = walk
+
+    def __missing__(self, address: int) -> _Stretch:
+        if not (found := self._walk.code.locate(address)):
+            raise Unproved
+        stretch = self[address] = _Stretch(*found)
+        return stretch
+
+
+def _events_of_proof(walk: Walk, judge: Judge, stretches: _Stretches, skims: bool) -> list[Event] | None:
+    events, latest = list[Event](), walk.events
+
+    def transfer(point: Point, state: State) -> list[tuple[Point, State]]:
+        steps = _together(walk, stretches[point.address], point, state.copy(), skims)
+        if latest:
+            if any(map(judge, latest)):
+                raise Unproved
+            events.extend(latest)
+            latest.clear()
+        return steps
+
+    start = walk.at_entry(exact=False)
+    latest.clear()
+    try:
+        solver.flow(
+            {Point(walk.root.function.entry): start},
+            transfer,
+            lambda point, old, new: old.join(new, point),
+            lambda point: -1 if point.frames else stretches[point.address].order,
+            _MAX_VISITS,
+        )
+    except (Unproved, solver.OverBudget):
+        return None
+    return None if start.strays else events
 
 
 def _is_proved(walk: Walk, judge: Judge) -> bool:
     known = walk.root.notebook.get((Event, walk.convention))  # Several facts judge the same events.
     if known is not None and not any(map(judge, known)):
         return True
-    stretch_at, events = cache(partial(_stretch_at, walk)), list[Event]()
-
-    def transfer(point: Point, state: State) -> list[tuple[Point, State]]:
-        if not (stretch := stretch_at(point.address)):
-            raise _Unproved
-        walk.events.clear()
-        steps = _together(walk, stretch, point, state.copy())
-        if walk.events and any(map(judge, walk.events)):
-            raise _Unproved
-        events.extend(walk.events)
-        return steps
-
-    def rank(point: Point) -> int:
-        stretch = None if point.frames else stretch_at(point.address)
-        return stretch.order if stretch else -1
-
-    start = walk.at_entry(exact=False)
-    with suppress(_Unproved, solver.OverBudget):
-        entry = {Point(walk.root.function.entry): start}
-        solver.flow(entry, transfer, lambda point, old, new: old.join(new, point), rank, _MAX_VISITS)
-        if not start.strays:
+    stretches = _Stretches(walk)
+    for skims in (False,) if walk.is_written(walk.root) else (True, False):
+        if (events := _events_of_proof(walk, judge, stretches, skims)) is not None:
             walk.root.notebook[Event, walk.convention] = events
             return True
     return False
@@ -213,11 +246,11 @@ class _Search:
             raise Unknown("it goes on in code that could not be read")
         trips, before = path.visits.get(path.point, (0, None))
         if before:
-            _again(path, trips, before, range(path.point.address, stretch.code[-1].end))
+            _again(path, trips, before, range(path.point.address, stretch.body.code[stretch.last].end))
         if (key := _key(path, trips, self._is_rough)) in self._seen:
             return []
         self._seen.add(key)
-        self._steps += len(stretch.code) + 4
+        self._steps += stretch.last - stretch.first + 5
         self._walk.events.clear()
         path.visits = path.visits | {path.point: (trips + 1, path.state.copy())}
         following = list(_alone(self._walk, stretch, path))

@@ -113,6 +113,13 @@ class State:
         else:
             self.registers[register] = value
 
+    def forget(self, names: Iterable[str]) -> None:
+        registers, vectors = self.registers, self.convention.vector_registers
+        for name in names:
+            registers.pop(name, None)
+            if name in vectors:
+                registers.pop(name + HIGH, None)
+
     def write(self, register: str, instruction: Instruction, value: Value | None = None) -> None:
         if self.exact:
             self.written[register] = instruction

@@ -1,5 +1,6 @@
 """Control flow as the calling convention needs it: into local helpers, shared epilogues and the next symbol."""
 
+from subfloor.analysis.abi.skimming import is_beside_the_known, keeps_elsewhere, may_lack_a_number
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -24,6 +25,10 @@ _MAX_DEPTH = 4
 _NOTED = frozenset({Trait.SYSTEM_CALL, Trait.INTERRUPT, Trait.CLEARS_UPPER_HALVES, Trait.SCALABLE})
 _NOTED_WHILE_WIDE = _NOTED | {Trait.KEEPS_UPPER_HALVES}
 _KEEPS_EVERYTHING = re.compile(r"_*(chkstk\w*|rust_probestack|fentry__|mcount|security_check_cookie)")
+
+
+class Unproved(Exception):
+    """Following all paths together does not show that the rules are kept."""
 
 
 class Frame(NamedTuple):
@@ -108,6 +113,7 @@ class Walk:
         self.vector_result = next((r for r in self.convention.results if r in self.convention.vector_registers), "")
         # A compiler leaves none for a callee that is declared to need none.
         self._shadow_space = 0 if body.debug.producer and not is_written(body) else convention.shadow_space
+        self._watched = convention.reserved | {convention.stack_pointer}
         self._clobbered = _changed_by_call(convention.clobbered, convention.preserved, convention.preserved_vector_bits)
 
     def at_entry(self, exact: bool) -> State:
@@ -142,20 +148,42 @@ class Walk:
 
     def execute_all(self, code: Iterable[Instruction], point: Point, state: State) -> bool:
         """With all paths together, where most instructions only make registers unknown. False if the path ends."""
-        convention, registers = self.convention, state.registers
+        convention = self.convention
         pointer, is_plain = convention.stack_pointer, not (point.frames or convention.reserved)
         for instruction in code:
             form, writes = instruction.form, instruction.writes
             is_quiet = not form.traits or (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
             if is_plain and is_quiet and pointer not in writes and moves_the_unknown(instruction, state):
-                for name in writes:
-                    registers.pop(name, None)
-                    if name in convention.vector_registers:
-                        registers.pop(name + HIGH, None)
+                state.forget(writes)
                 if form.vector_bits > 128 and not state.upper and wide_result(instruction, convention):
                     state.upper = instruction
             elif self.execute(instruction, point, state) is None:
                 return False
+        return True
+
+    def skim(self, indices: range, point: Point, state: State) -> bool:
+        """The same for the quick pass, which may raise Unproved."""
+        convention, registers, body = self.convention, state.registers, self.root
+        pointer, known = convention.stack_pointer, registers.keys()
+        for index in indices:
+            instruction = body.code[index]
+            form, writes = instruction.form, instruction.writes
+            is_quiet = not form.traits or (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
+            if is_quiet and self._watched.isdisjoint(writes) and is_beside_the_known(instruction, state):
+                if not known.isdisjoint(writes) or form.vector_bits or form.floating:
+                    state.forget(writes)
+                if form.vector_bits > 128 and not state.upper and wide_result(instruction, convention):
+                    state.upper = instruction
+                continue
+            if pointer not in writes or len(instruction.reads) > 1 + len(instruction.accesses) or not instruction.linear:
+                if may_lack_a_number(body, index, state):
+                    raise Unproved
+            if self.execute(instruction, point, state) is None:
+                return False
+            if instruction.accesses and state.is_indirect(instruction):
+                if keeps_elsewhere(state):
+                    raise Unproved
+                self._sweep(instruction, state)
         return True
 
     def execute(self, instruction: Instruction, point: Point, state: State) -> str | None:
