@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from subfloor.analysis.control.cold import cold_blocks
 from subfloor.analysis.control.conventions import convention_named, stated_convention
@@ -23,13 +24,18 @@ from subfloor.analysis.values.nodes import Node, Slot
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.errors import Unknown
 from subfloor.model.grouping import grouped
-from subfloor.model.instruction import UNDECODED, Convention, Flow, Form, Instruction, Trait, Work, show_address
+from subfloor.model.instruction import UNDECODED, Convention, Form, Instruction, Trait, Work, show_address
 from subfloor.model.launch import Shape
 from subfloor.model.program import Function
 
 if TYPE_CHECKING:
     from subfloor.analysis.gpu.definitions import Definitions
     from subfloor.analysis.gpu.lanes.traffic import Traffic
+
+
+Found = TypeVar("Found")
+
+_form, _UNDECODED = attrgetter("form"), Work.UNDECODED
 
 
 class LoopGroup(NamedTuple):
@@ -60,13 +66,20 @@ class Body:
         for holder in (*self.dependents, self):
             vars(holder).clear()
 
+    def noted(self, find: "Callable[[Body], Found]") -> Found:
+        """What an analysis above this one finds, worked out once."""
+        if find not in self.notebook:
+            self.notebook[find] = find(self)
+        found: Found = self.notebook[find]
+        return found
+
     def _refuse_undecoded(self) -> None:
         first = self.unit.undecoded(self.function)[0]
         raise Unknown(f"the bytes at {show_address(first.address)} are no instruction that subfloor can decode")
 
     @cached_property
     def census(self) -> Mapping[Form, int]:
-        census = Counter([i.form for i in self.code]) if self.is_decoded else self.unit.census(self.function)
+        census = Counter(map(_form, self.code)) if self.is_decoded else self.unit.census(self.function)
         if UNDECODED in census:
             self._refuse_undecoded()
         if not census:
@@ -74,9 +87,13 @@ class Body:
         return census
 
     @cached_property
+    def widest_vector(self) -> int:
+        return max([form.vector_bits for form in self.census])
+
+    @cached_property
     def code(self) -> list[Instruction]:
         code = self.unit.decode(self.function)
-        if Work.UNDECODED in [instruction.form.work for instruction in code]:
+        if any(form.work is _UNDECODED for form in set(map(_form, code))):
             self._refuse_undecoded()
         if not code:
             raise Unknown("it has no instructions")
@@ -165,11 +182,12 @@ class Body:
 
     @cached_property
     def _lines(self) -> Lines:
-        return Lines(self.frames, self.sources)
+        return Lines(self.code, self.debug, self.sources)
 
     @cached_property
     def frame(self) -> Frame:
-        for call in (i for i in self.code if i.flow is Flow.CALL and Trait.PRIVATE_CALL in i.form.traits):
+        calls = (self.code[index] for index in self.control.calling)
+        for call in (call for call in calls if Trait.PRIVATE_CALL in call.form.traits):
             raise Unknown(f"a routine with a convention of its own may use its frame ({call.text})")
         return Frame(self.sure_control.values, self.debug, self.unit)
 
@@ -277,7 +295,7 @@ class Body:
         origin, graph = self.origins.of.get(loop), self.control.graph
         if not origin or not origin.loop or any(self.vectors.loop(o).packed for o in self.versions.siblings(loop)):
             return None
-        beside = self._by_origin.get((origin, loop.parent), []) if any(form.vector_bits for form in self.census) else []
+        beside = self._by_origin.get((origin, loop.parent), []) if self.widest_vector else []
         if not any(self.code[index].form.vector_bits for index in beside):
             return None
         is_on_paths = graph.on_paths_of(loop)

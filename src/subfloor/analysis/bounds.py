@@ -60,6 +60,9 @@ class Fate(IntEnum):
     BAD_INDEX = 2
 
 
+_STOP = Flow.STOP
+
+
 class Check(NamedTuple):
     at: int
     is_sure: bool
@@ -76,10 +79,11 @@ def _is_telling(symbol: str) -> bool:
 
 
 def checks_in(body: Body) -> list[Check]:
-    if Check not in body.notebook:
-        body.notebook[Check] = sorted(Failures(body).checks())
-    found: list[Check] = body.notebook[Check]
-    return found
+    return body.noted(_sorted_checks)
+
+
+def _sorted_checks(body: Body) -> list[Check]:
+    return sorted(Failures(body).checks())
 
 
 class Failures:
@@ -115,18 +119,30 @@ class Failures:
         )
 
     def _may_fail(self, block: Block) -> bool:
-        return (
-            block in self._decisive_calls or self._body.code[block.last].flow is Flow.STOP or self._sets_status(block)
-        )
+        return block in self._decisive_calls or self._body.code[block.last].flow is _STOP or self._sets_status(block)
 
     def _sets_status(self, block: Block) -> bool:
         """Whether it stores the address of a pickled IndexError, and returns."""
-        code = self._body.code
         return (
-            any(access.stores for index in block.indices for access in code[index].accesses)
-            and code[self._run_from(block)[-1].last].flow is Flow.RETURN
+            block in self._storing_addresses
+            and self._body.code[self._run_from(block)[-1].last].flow is Flow.RETURN
             and any(map(_PICKLED.match, self._texts([block])))
         )
+
+    @cached_property
+    def _storing_addresses(self) -> set[Block]:
+        """The blocks that end in no branch, and store outside the frame what may be a fixed address."""
+        values, found = self._control.values, set()
+        for index in values.addresses.keys() - values.slots.keys():
+            block = values.graph.block_of[index]
+            if len(block.successors) > 1:
+                continue
+            for access in values.code[index].accesses:
+                if access.stores and access.size >= 8:
+                    value = values.settled(values.read(index, access.register)) if access.register else None
+                    if not (value and value.terms) or fixed_load(values, value) is not None:
+                        found.add(block)
+        return found
 
     def _is_in_accessor(self, index: int) -> bool:
         names = [frame.function for frame in self._body.frames(index)] + [self._body.function.symbol]

@@ -1,6 +1,7 @@
 """Facts of the calling convention."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 from subfloor.analysis.body import Body
@@ -28,8 +29,10 @@ def is_assembly(build: Build | None) -> bool:
 
 def is_hand_written(body: Body, build: Build | None) -> bool:
     """In a built file: an assembler signed it, or it lacks what compilers give every function, a size."""
-    if build:
-        return is_assembly(build)
+    return is_assembly(build) if build else body.noted(_looks_hand_written)
+
+
+def _looks_hand_written(body: Body) -> bool:
     if _ASSEMBLER.match(body.debug.producer) or (body.location and _ASSEMBLY.search(body.location.file)):
         return True
     if body.debug.producer or not body.unit.sizes_functions:
@@ -40,14 +43,11 @@ def is_hand_written(body: Body, build: Build | None) -> bool:
 def _walk(scope: Scope, convention: Convention | None = None, root: Body | None = None) -> "Walk":
     from subfloor.analysis.abi.walk import Walk
 
-    known: dict[Body, bool] = {}
+    return Walk(root or scope.body, partial(is_hand_written, build=scope.build), convention or scope.body.convention)
 
-    def is_written(body: Body) -> bool:
-        if body not in known:
-            known[body] = is_hand_written(body, scope.build)
-        return known[body]
 
-    return Walk(root or scope.body, is_written, convention or scope.body.convention)
+def _traits(scope: Scope) -> set[Trait]:
+    return {trait for form in scope.census for trait in form.traits}
 
 
 def _refuse_a_loop(scope: Scope) -> None:
@@ -202,7 +202,7 @@ def upper_clean(scope: Scope) -> Observed:
     body, convention = scope.body, scope.body.unit.convention
     if not convention.upper_halves:
         raise Unknown(f"it is a fact of x86 code, and this is {scope.function.target}")
-    is_wide = any(form.vector_bits > 128 for form in scope.census)
+    is_wide = body.widest_vector > 128
     clean = Observed(True, "No path returns with the upper half of a ymm register in use.")
     if not is_wide and not is_hand_written(body, scope.build):
         return clean
@@ -211,7 +211,7 @@ def upper_clean(scope: Scope) -> Observed:
     from subfloor.analysis.abi.walk import Event, wide_result
 
     walk, signature = _walk(scope), body.debug.signature
-    ever_clears = any(Trait.CLEARS_UPPER_HALVES in form.traits for form in scope.census)
+    ever_clears = Trait.CLEARS_UPPER_HALVES in _traits(scope)
     exempt = False
 
     def judge(event: Event) -> Breach | None:
@@ -245,10 +245,12 @@ def mixes_sse(scope: Scope) -> Observed:
     body, convention = scope.body, scope.body.unit.convention
     if not convention.upper_halves:
         raise Unknown(f"it is a fact of x86 code, and this is {scope.function.target}")
-    is_wide = any(form.vector_bits > 128 for form in body.census)
-    is_legacy = any(Trait.KEEPS_UPPER_HALVES in form.traits for form in scope.census)
+    is_wide = body.widest_vector > 128
     apart = Observed(False, "No legacy SSE instruction runs while the upper half of a ymm register is in use.")
-    if not (is_wide and is_legacy) and not is_hand_written(body, scope.build):
+    if not is_wide and not is_hand_written(body, scope.build):
+        return apart
+    is_legacy = Trait.KEEPS_UPPER_HALVES in _traits(scope)
+    if not is_legacy and not is_hand_written(body, scope.build):
         return apart
     from subfloor.analysis.abi.rules import Breach
     from subfloor.analysis.abi.search import find_fault

@@ -12,11 +12,13 @@ from subfloor.model.instruction import Flow, Work
 from subfloor.model.names import THROUGH_POINTER, Pattern, short_name
 from subfloor.model.wording import listed, plural
 
+_PADDING, _GO_ON = Work.PADDING, (Flow.NEXT, Flow.CALL)
+
 
 @fact(int, worse="higher", is_tally=True)
 def instructions(scope: Scope) -> Observed:
     """Machine instructions, with `ret`, without padding."""
-    total, _ = scope.having(lambda form: form.work is not Work.PADDING)
+    total, _ = scope.having(lambda form: form.work is not _PADDING)
     return Observed(total, f"{scope.subject} has {plural(total, 'instruction')}.")
 
 
@@ -51,14 +53,15 @@ def fate(scope: Scope) -> str:
 @fact(int, worse="higher")
 def branches(scope: Scope) -> Observed:
     """Conditional branches. A conditional move is not one; a predicated `EXIT` is."""
-    found = [i for i in scope.instructions if i.conditional and i.flow not in (Flow.NEXT, Flow.CALL)]
+    found = [i for i in scope.instructions if i.conditional and i.flow not in _GO_ON]
     return Observed(
         len(found), f"{scope.subject} has {plural(len(found), 'conditional branch', 'conditional branches')}.", found
     )
 
 
 def call_sites(scope: Scope) -> list[Call]:
-    return [call for call in scope.body.control.calls if call.at in scope]
+    control = scope.body.control
+    return [control.call_at[at] for at in sorted(control.call_at.keys() & scope.indices)] if scope.line else [*control.calls]
 
 
 def callee_name(scope: Scope, call: Call) -> str:

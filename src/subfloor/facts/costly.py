@@ -8,6 +8,7 @@ from subfloor.facts.scope import Scope
 from subfloor.model.instruction import Flow, Trait, Work
 from subfloor.model.wording import listed, plural
 
+_DIVIDE = Work.DIVIDE
 _ORDERING = frozenset({Trait.ATOMIC, Trait.SYNCHRONISES})
 _ATOMIC_ROUTINES = re.compile(r"_+(aarch64_(cas|swp|ld)|sync_|atomic_(exchange|compare|fetch|\w+_fetch|test))\w*")
 
@@ -15,7 +16,7 @@ _ATOMIC_ROUTINES = re.compile(r"_+(aarch64_(cas|swp|ld)|sync_|atomic_(exchange|c
 @fact(int, on="CPU", worse="higher")
 def divides(scope: Scope) -> Observed:
     """Divide and remainder instructions, of integers and floats. A call to a routine that divides is none."""
-    total, found = scope.having(lambda form: form.work is Work.DIVIDE)
+    total, found = scope.having(lambda form: form.work is _DIVIDE)
     return Observed(total, f"{scope.subject} has {plural(total, 'divide instruction')}.", found)
 
 
@@ -23,7 +24,7 @@ def divides(scope: Scope) -> Observed:
 def atomics(scope: Scope) -> Observed:
     """Atomic read-modify-writes and fences. x86's `xchg` with memory is one, and so is a pair of an exclusive load
     and store. Unknown where the compiler's own routine does one."""
-    found = [i for i in scope.instructions if not i.form.traits.isdisjoint(_ORDERING)]
+    found = [i for i in scope.instructions if i.form.traits and not i.form.traits.isdisjoint(_ORDERING)]
     summary = f"{scope.subject} has {plural(len(found), 'atomic operation or fence', 'atomic operations or fences')}"
     calls = [call for call in call_sites(scope) if any(map(_ATOMIC_ROUTINES.match, call.names))]
     if not calls:

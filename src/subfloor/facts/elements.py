@@ -6,10 +6,12 @@ from subfloor.analysis.body import Body
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.loops.vectors import Vectors
 from subfloor.facts.scope import Scope
+from subfloor.model.debug import Frames
 from subfloor.model.grouping import grouped
 from subfloor.model.instruction import MATHS, Form, Work
 
 LONG_DOUBLE_BITS = 80
+_RESHAPING = frozenset({Work.CONVERT, Work.INTERLEAVE, Work.SHUFFLE, Work.GATHER})
 _FLOATS = {16: "half", 32: "float", 64: "double", LONG_DOUBLE_BITS: "long double"}
 
 
@@ -28,7 +30,8 @@ def lanes(scope: Scope, vectors: Vectors, loop: Loop | None) -> str:
 
     Logic is the same for every type, and one of a conversion's types fills only a part of its vector.
     """
-    forms = [i.form for i in scope.at(vectors.packed) if i.form.vector_bits == vectors.bits and i.form.element_bits]
+    forms = [i.form for i in scope.at(vectors.packed)]
+    forms = [form for form in dict.fromkeys(forms) if form.vector_bits == vectors.bits and form.element_bits]
     typed = [form for form in forms if form.work in MATHS or form.work is Work.COMPARE]
     typed = [form for form in typed if form.floating] or _integers(scope, typed, forms, vectors, loop)
     bits = _filled_bits(scope, loop, vectors.bits)
@@ -41,7 +44,7 @@ def _integers(scope: Scope, typed: list[Form], forms: list[Form], vectors: Vecto
     shown = {form.element_bits for form in typed}
     is_masked = any(form.work is Work.LOGIC for form in forms)
     is_widened = any(form.work is Work.CONVERT for form in forms)
-    sizes = _stored_bits(scope, loop, vectors.bits) if loop else set()
+    sizes = _stored_bits(scope, loop, vectors.bits) if loop and scope.body.debug.starts else set()
     if len(sizes) == 1 and forms:
         return [forms[0]._replace(element_bits=sizes.pop(), floating=False)]
     # Bytes are shifted as wider numbers, and then masked.
@@ -52,13 +55,13 @@ def _integers(scope: Scope, typed: list[Form], forms: list[Form], vectors: Vecto
 def _filled_bits(scope: Scope, loop: Loop | None, bits: int) -> int:
     """Two floats that are loaded, added and stored together leave half of the register empty."""
     values = scope.body.control.values
-    indices = [i for i in (loop.indices if loop else scope.indices) if not scope.body.code[i].form.is_scalable]
-    if any(i.form.work in (Work.CONVERT, Work.INTERLEAVE, Work.SHUFFLE, Work.GATHER) for i in scope.at(indices)):
+    indices = [i for i in (loop.indices if loop else scope.indices) if not values.code[i].form.is_scalable]
+    if any(values.code[index].form.work in _RESHAPING for index in indices):
         return bits
     sizes = [
         8 * access.size
-        for index in indices
-        for access, address in zip(values.code[index].accesses, values.addresses.get(index, ()), strict=False)
+        for index in values.addresses.keys() & indices
+        for access, address in zip(values.code[index].accesses, values.addresses[index], strict=True)
         if address.terms and not values.stack_base(address)
     ]
     return 64 if max(sizes, default=0) == 64 else bits
@@ -69,14 +72,18 @@ def _stored_bits(scope: Scope, loop: Loop, bits: int) -> set[int]:
     body = scope.body
     full = (body.frames(index) for index, size in _stores(body, loop.indices) if size >= bits)
     places = {frames for frames in full if frames and frames[0].line}
-    if places and _stored_bits not in body.notebook:
-        general = body.unit.convention.general_registers
-        narrow = (index for index in body.control.values.addresses if general.issuperset(body.code[index].reads))
-        body.notebook[_stored_bits] = grouped((body.frames(at), (at, size)) for at, size in _stores(body, narrow))
+    if not places:
+        return set()
     graph = body.control.graph
-    alike = [store for place in places for store in body.notebook[_stored_bits].get(place, ())]
+    alike = [store for place in places for store in body.noted(_narrow_stores).get(place, ())]
     is_on_paths = graph.on_paths_of(loop)
     return {size for index, size in alike if is_on_paths(graph.block_of[index])}
+
+
+def _narrow_stores(body: Body) -> dict[Frames, list[tuple[int, int]]]:
+    general = body.unit.convention.general_registers
+    narrow = (index for index in body.control.values.addresses if general.issuperset(body.code[index].reads))
+    return grouped((body.frames(at), (at, size)) for at, size in _stores(body, narrow))
 
 
 def _stores(body: Body, indices: Iterable[int]) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,7 @@ from subfloor.model.names import short_name
 from subfloor.model.program import Build, Diagnostic
 
 _MAX_CITED = 4
+_NEXT = Flow.NEXT
 
 
 class Cited(NamedTuple):
@@ -86,9 +87,8 @@ def cite(body: Body, instructions: Sequence[Instruction], header: str = "") -> t
     """Lines of `header` are preferred to those of the function's own file."""
     groups: dict[str, list[Instruction]] = {}
     for instruction in instructions:
-        groups.setdefault(instruction.mnemonic if instruction.flow is Flow.NEXT else instruction.text, []).append(
-            instruction
-        )
+        kind = instruction.form.mnemonic if instruction.flow is _NEXT else instruction.text
+        groups.setdefault(kind, []).append(instruction)
     cited = []
     for first, *rest in list(groups.values())[:_MAX_CITED]:
         frames = _debug_at(body, first.address).frames(first.address)

@@ -88,9 +88,9 @@ class Fact(NamedTuple):
         return self.processor is None or self.processor == scope.processor
 
     def observe(self, scope: Scope, *arguments: str | int) -> Observed:
-        if (question := (self.name, *arguments)) not in scope.observed:
-            scope.observed[question] = self._observe(scope, arguments)
-        seen: Observed = scope.observed[question]
+        seen: Observed | None = scope.observed.get(question := (self.name, *arguments))
+        if seen is None:
+            seen = scope.observed[question] = self._observe(scope, arguments)
         return seen
 
     def _observe(self, scope: Scope, arguments: Sequence[str | int]) -> Observed:

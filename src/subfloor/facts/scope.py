@@ -1,7 +1,7 @@
 """What a fact is about: a function, or one source loop in it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, wraps
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from subfloor.model.program import Build
 Found = TypeVar("Found")
 
 _MAX_EVIDENCE = 64
+_EVERY_INDEX = range(1 << 30)
 
 
 class Scope:
@@ -46,11 +47,12 @@ class Scope:
         return self.main.indices if self.main else self._remains if self.line else range(len(self.body.code))
 
     @cached_property
-    def _members(self) -> frozenset[int]:
-        return frozenset(self.indices)
+    def members(self) -> Container[int]:
+        """The same, for asking of many instructions whether they are in it."""
+        return frozenset(self.indices) if self.line else _EVERY_INDEX
 
     def __contains__(self, index: int) -> bool:
-        return self.line is None or index in self._members
+        return self.line is None or index in self.members
 
     @cached_property
     def instructions(self) -> list[Instruction]:
@@ -84,7 +86,7 @@ class Scope:
         return whole and Scope(Body(whole, self.body.sources), self.build)
 
     def at(self, indices: Iterable[int]) -> list[Instruction]:
-        return [self.body.code[index] for index in indices]
+        return list(map(self.body.code.__getitem__, indices))
 
     @cached_property
     def census(self) -> Mapping[Form, int]:
@@ -92,14 +94,14 @@ class Scope:
 
     def having(self, wanted: Callable[[Form], bool]) -> tuple[int, Callable[[], Sequence[Instruction]]]:
         """How many instructions have such a form, and a way to fetch the first of them."""
-        total = sum(count for form, count in self.census.items() if wanted(form))
+        total = sum([count for form, count in self.census.items() if wanted(form)])
 
         def fetch() -> Sequence[Instruction]:
             if self.line or self.body.is_decoded:
                 return [instruction for instruction in self.instructions if wanted(instruction.form)]
-            return self.function.unit.find(self.function, wanted, _MAX_EVIDENCE) if total else ()
+            return self.function.unit.find(self.function, wanted, _MAX_EVIDENCE)
 
-        return total, fetch
+        return total, fetch if total else tuple
 
     @property
     def subject(self) -> str:

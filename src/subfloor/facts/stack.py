@@ -1,16 +1,19 @@
 """Facts about the stack."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from operator import attrgetter
 
 from subfloor.analysis.stack.pressure import Touch
 from subfloor.facts.joining import largest
 from subfloor.facts.registry import Observed, fact
-from subfloor.facts.scope import Scope
+from subfloor.facts.scope import Scope, once
 from subfloor.model.errors import Unknown
 from subfloor.model.wording import plural
 
 _MOST_REGISTERS = (255, 256, 512)  # NVIDIA's; AMD's, without and with accumulation registers.
+_at = attrgetter("at")
 
 
 def fixed_vector_bits(scope: Scope) -> int | None:
@@ -26,17 +29,34 @@ def _doubt(scope: Scope) -> Unknown:
 
 def _count(scope: Scope, touches: Iterable[Touch]) -> int:
     """A group of scalable vectors is moved as one."""
-    return len({touch.at if scope.body.code[touch.at].form.is_scalable else touch for touch in touches})
+    code = scope.body.code
+    return len({touch.at if code[touch.at].form.is_scalable else touch for touch in touches})
 
 
 @fact(bool, worse="higher")
 def spills(scope: Scope) -> Observed:
     """Values were moved to memory for lack of registers. Saving callee-saved registers is no spill; nor is an array
     that lives on the stack. A loop spills if it stores or reloads such a value."""
+    return _about_spills(scope)
+
+
+def _within(scope: Scope, touches: list[Touch]) -> list[Touch]:
+    """Of touches that are in the order of their instructions."""
+    if not (touches and scope.line):
+        return touches
+    if scope.main:
+        first, last = scope.indices[0], scope.indices[-1]
+        touches = touches[bisect_left(touches, first, key=_at) : bisect_right(touches, last, key=_at)]
+    members = scope.members
+    return [touch for touch in touches if touch.at in members]
+
+
+@once
+def _about_spills(scope: Scope) -> Observed:
     found = scope.body.spills
-    touches = [touch for touch in found.certain if touch.at in scope]
+    touches = _within(scope, found.certain)
     if not touches:
-        if any(touch.at in scope for touch in found.doubtful):
+        if _within(scope, found.doubtful):
             raise _doubt(scope)
         return Observed(False, f"{scope.subject} spills nothing.")
     stores = [touch for touch in touches if touch.stores]
@@ -57,9 +77,9 @@ def spills(scope: Scope) -> Observed:
 def spill_bytes(scope: Scope) -> Observed:
     """Bytes written by all spill stores."""
     found = scope.body.spills
-    if any(touch.at in scope and touch.stores for touch in found.doubtful):
+    if any(touch.stores for touch in _within(scope, found.doubtful)):
         raise _doubt(scope)
-    stores = [touch for touch in found.certain if touch.stores and touch.at in scope]
+    stores = [touch for touch in _within(scope, found.certain) if touch.stores]
     written = sum(touch.slot.size for touch in stores)
     if any(scope.body.code[touch.at].form.is_scalable for touch in stores):
         if not (bits := fixed_vector_bits(scope)):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from enum import IntEnum, auto
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple
 
 from subfloor.model.linear import Linear, Terms, linear_results
 from subfloor.model.semantics import FLAGS, PC, Expression, Register, Space, Statement
@@ -101,33 +102,75 @@ class Trait(IntEnum):
     HALVES = auto()
 
 
-class Form(NamedTuple):
-    """What all instructions with one opcode have in common."""
+class Form:
+    """What all instructions with one opcode have in common. It never changes, and equal forms are one object.
+
+    This and Instruction are no named tuples, whose fields take nearly three times as long to read.
+    """
+
+    _FIELDS = (
+        "mnemonic", "work", "floating", "element_bits", "vector_bits", "features", "uniform", "spellings", "lenient",
+        "traits", "stands_for", "streaming_features",
+    )  # fmt: skip
+    __slots__ = (*_FIELDS, "is_scalable", "opcode")
+    _made: ClassVar[dict[tuple[object, ...], "Form"]] = {}
 
     mnemonic: str
     work: Work
-    floating: bool = False
-    element_bits: int = 0
-    vector_bits: int = 0  # 0 for an instruction that works on one element.
-    features: tuple[str, ...] = ()
-    uniform: bool = False  # On a GPU: done once for the whole warp or wave.
-    spellings: tuple[str, ...] = ()  # Other names of the same instruction.
-    lenient: bool = False  # A CPU without `features` runs it all the same, as an older instruction or as nothing.
-    traits: frozenset[Trait] = frozenset()
-    stands_for: str = ""  # The plainer instruction in whose place compilers use it.
-    streaming_features: tuple[str, ...] | None = None  # What does in place of `features` in streaming mode.
+    floating: bool
+    element_bits: int
+    vector_bits: int  # 0 for an instruction that works on one element.
+    features: tuple[str, ...]
+    uniform: bool  # On a GPU: done once for the whole warp or wave.
+    spellings: tuple[str, ...]  # Other names of the same instruction.
+    lenient: bool  # A CPU without `features` runs it all the same, as an older instruction or as nothing.
+    traits: frozenset[Trait]
+    stands_for: str  # The plainer instruction in whose place compilers use it.
+    streaming_features: tuple[str, ...] | None  # What does in place of `features` in streaming mode.
+    is_scalable: bool
+    opcode: str  # For telling whether two instructions do the same, and not for telling what.
 
-    @property
-    def opcode(self) -> str:
-        """For telling whether two instructions do the same, and not for telling what."""
-        return self.stands_for or self.mnemonic
+    def __new__(
+        cls,
+        mnemonic: str,
+        work: Work,
+        floating: bool = False,
+        element_bits: int = 0,
+        vector_bits: int = 0,
+        features: tuple[str, ...] = (),
+        uniform: bool = False,
+        spellings: tuple[str, ...] = (),
+        lenient: bool = False,
+        traits: frozenset[Trait] = frozenset(),
+        stands_for: str = "",
+        streaming_features: tuple[str, ...] | None = None,
+    ) -> "Form":
+        fields = (
+            mnemonic, work, floating, element_bits, vector_bits, features, uniform, spellings, lenient, traits,
+            stands_for, streaming_features,
+        )  # fmt: skip
+        if known := cls._made.get(fields):
+            return known
+        form = object.__new__(cls)
+        for name, value in zip(cls._FIELDS, fields, strict=True):
+            setattr(form, name, value)
+        form.is_scalable, form.opcode = Trait.SCALABLE in traits, stands_for or mnemonic
+        return cls._made.setdefault(fields, form)
 
-    @property
-    def is_scalable(self) -> bool:
-        return Trait.SCALABLE in self.traits
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Form, _form_fields(self)
+
+    def __repr__(self) -> str:
+        return f"Form{_form_fields(self)}"
+
+    def _replace(self, **changes: Any) -> "Form":
+        return Form(*map(changes.get, self._FIELDS, _form_fields(self)))
 
     def having(self, trait: Trait) -> "Form":
         return self._replace(traits=self.traits | {trait})
+
+
+_form_fields = attrgetter(*Form._FIELDS)
 
 
 class Access(NamedTuple):
@@ -165,18 +208,47 @@ class Encoding:
         return ()
 
 
-class Instruction(NamedTuple):
-    address: int
-    size: int
-    form: Form
-    encoding: Encoding
-    flow: Flow = Flow.NEXT
-    conditional: bool = False
-    targets: tuple[int, ...] = ()  # Empty for a jump or call through a register or memory.
-    reads: tuple[str, ...] = ()  # For a jump or call through a register, that register comes first.
-    writes: tuple[str, ...] = ()  # What a call changes is for the convention to say.
-    accesses: tuple[Access, ...] = ()
-    callee: str | None = None  # Where the disassembler names a callee that has no address.
+class Instruction:
+    """It never changes."""
+
+    __slots__ = (  # noqa: RUF023
+        "address", "size", "form", "encoding", "flow", "conditional", "targets", "reads", "writes", "accesses", "callee"
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        address: int,
+        size: int,
+        form: Form,
+        encoding: Encoding,
+        flow: Flow = Flow.NEXT,
+        conditional: bool = False,
+        targets: tuple[int, ...] = (),
+        reads: tuple[str, ...] = (),
+        writes: tuple[str, ...] = (),
+        accesses: tuple[Access, ...] = (),
+        callee: str | None = None,
+    ) -> None:
+        self.address = address
+        self.size = size
+        self.form = form
+        self.encoding = encoding
+        self.flow = flow
+        self.conditional = conditional
+        self.targets = targets  # Empty for a jump or call through a register or memory.
+        self.reads = reads  # For a jump or call through a register, that register comes first.
+        self.writes = writes  # What a call changes is for the convention to say.
+        self.accesses = accesses
+        self.callee = callee  # Where the disassembler names a callee that has no address.
+
+    def __repr__(self) -> str:
+        return f"<{show_address(self.address)} {self.text}>"
+
+    def _replace(self, **changes: Any) -> "Instruction":
+        twin = self.at(self.address)
+        for name, value in changes.items():
+            setattr(twin, name, value)
+        return twin
 
     @property
     def mnemonic(self) -> str:
@@ -208,9 +280,15 @@ class Instruction(NamedTuple):
         """The registers that it sets to a sum of others."""
         encoding = self.encoding
         if encoding.linear is None:
-            is_plain = self.writes and self.writes != (FLAGS.name,) and self.flow is Flow.NEXT
-            encoding.linear = linear_results(self.statements, self.writes) if is_plain else {}
+            is_plain = self.writes and self.writes != _ONLY_FLAGS and self.flow is _NEXT and not self._only_loads()
+            encoding.linear = (is_plain and linear_results(self.statements, self.writes)) or _NO_SUMS
         return encoding.linear
+
+    def _only_loads(self) -> bool:
+        """So that it need not be lifted: what it writes comes from memory, and is no pointer that it moves along."""
+        if len(self.accesses) != 1 or not self.accesses[0].loads or self.accesses[0].stores:
+            return False
+        return dict(self.accesses[0].terms).keys().isdisjoint(self.writes)
 
     @property
     def constants(self) -> list[int]:
@@ -223,9 +301,14 @@ class Instruction(NamedTuple):
         return next((statement for statement in self.statements if statement.to == PC), None)
 
     def at(self, address: int) -> "Instruction":
-        return tuple.__new__(Instruction, (address, *self[1:]))
+        return Instruction(
+            address, self.size, self.form, self.encoding, self.flow, self.conditional, self.targets, self.reads,
+            self.writes, self.accesses, self.callee,
+        )  # fmt: skip
 
 
+_NEXT, _ONLY_FLAGS = Flow.NEXT, (FLAGS.name,)
+_NO_SUMS: Mapping[str, Linear] = {}
 UNDECODED = Form("(bad)", Work.UNDECODED)
 
 

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from subfloor.facts import FACTS
 from subfloor.facts.evidence import Compiled, compiled, shown_path
 from subfloor.facts.expression import Question
 from subfloor.facts.finding import Finding
-from subfloor.facts.registry import Value
+from subfloor.facts.registry import Fact, Value
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.check.launched import launched
@@ -85,16 +86,26 @@ class _Described(NamedTuple):
     not_decoded: str  # The reason, if any.
 
 
+@cache
+def _plain_facts(processor: str | None = None) -> list[Fact]:
+    """Those that take no argument."""
+    plain = [fact for fact in FACTS.values() if fact.argument is None]
+    return [fact for fact in plain if not processor or fact.processor in (None, processor)]
+
+
+def _own_facts(scope: Scope) -> dict[str, Value | None]:
+    return {fact.name: fact.observe(scope).value for fact in _plain_facts(scope.processor)}
+
+
 def facts_of(scope: Scope) -> dict[str, Value | None]:
-    """Every fact that takes no argument."""
-    plain = (fact for fact in FACTS.values() if fact.argument is None)
-    return {fact.name: fact.observe(scope).value if fact.applies_to(scope) else None for fact in plain}
+    """With those of the other kind of processor, which are null."""
+    return {fact.name: None for fact in _plain_facts()} | _own_facts(scope)
 
 
 def _loop_report(scope: Scope, trip: Trip | None) -> LoopReport:
     place = scope.line if scope.line and scope.line.line else None
     address = show_address(scope.body.code[scope.main.header.indices[0]].address) if scope.main else None
-    facts = {name: value for name, value in facts_of(scope).items() if FACTS[name].applies_to(scope)}
+    facts = _own_facts(scope)
     depth = scope.main.depth if scope.main else 0
     report = LoopReport(
         place and shown_path(place.file), place and place.line, address, depth, facts, about_loop(scope)
@@ -179,7 +190,8 @@ def _memoized(selector: Selector, functions: Sequence[Function], request: Inspec
 
     name = repr(("inspect", request.syntax, request.explain, os.path.realpath(os.curdir)))
     topic = Topic(name, lambda scope: _described(scope, _loops(selector, scope), request), _moved)
-    facts = topics_for(Question(fact, ()) for fact in FACTS.values() if fact.argument is None)
+    kinds = {"GPU" if unit.target.is_gpu else "CPU" for unit in selector.program.units}
+    facts = topics_for(Question(fact, ()) for fact in _plain_facts(kinds.pop() if len(kinds) == 1 else None))
     return [described for (described,) in memoized(selector, functions, [topic], facts)]
 
 

@@ -4,7 +4,6 @@ First all paths are followed together, keeping what is true wherever they meet; 
 Only if it fails are paths followed one by one, to find one that breaks a rule or to show that no such path can run.
 """
 
-from subfloor.analysis.abi.skimming import may_lack_a_number
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from subfloor.analysis import solver
 from subfloor.analysis.abi.branches import Decided, probed_to, ways
 from subfloor.analysis.abi.execution import execute
 from subfloor.analysis.abi.rules import Breach
+from subfloor.analysis.abi.skimming import may_lack_a_number
 from subfloor.analysis.abi.state import State
 from subfloor.analysis.abi.values import Kind, Value
 from subfloor.analysis.abi.walk import Event, Point, Step, Unproved, Walk

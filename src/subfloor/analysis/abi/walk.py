@@ -1,6 +1,5 @@
 """Control flow as the calling convention needs it: into local helpers, shared epilogues and the next symbol."""
 
-from subfloor.analysis.abi.skimming import is_beside_the_known, keeps_elsewhere, may_lack_a_number
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -11,6 +10,7 @@ from subfloor.analysis.abi.code import Code
 from subfloor.analysis.abi.evaluation import evaluate
 from subfloor.analysis.abi.execution import execute, moves_the_unknown
 from subfloor.analysis.abi.rules import RETURN_ADDRESS, Breach, Rules
+from subfloor.analysis.abi.skimming import is_beside_the_known, keeps_elsewhere, may_lack_a_number
 from subfloor.analysis.abi.state import HIGH, State
 from subfloor.analysis.abi.sweeps import Sweep, sweeps_of
 from subfloor.analysis.abi.values import ADDRESS, LEFT_BY_CALL, Kind, Value, number, options, plus

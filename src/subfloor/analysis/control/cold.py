@@ -4,11 +4,13 @@ from subfloor.analysis.control.recovery import Control
 from subfloor.analysis.flow.graph import Block, postorder
 from subfloor.model.instruction import Flow
 
+_ENDS = frozenset({Flow.CALL, Flow.STOP})
+
 
 def cold_blocks(control: Control) -> set[Block]:
     """A `.cold` part, landing pads, and the last stretch before an abort or throw. No loop is part of that stretch."""
     graph, code, parts = control.graph, control.code, control.function.parts
-    if len(parts) == 1 and not any(code[block.last].flow in (Flow.CALL, Flow.STOP) for block in graph.reachable):
+    if len(parts) == 1 and _ENDS.isdisjoint([code[block.last].flow for block in graph.reachable]):
         return set()
 
     def usual_successors(block: Block) -> list[Block]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from subfloor.analysis.control.jump_tables import Table, find_table, fixed_load, read_table, sources
@@ -16,6 +17,7 @@ from subfloor.model.no_return import is_known_not_to_return
 from subfloor.model.program import Function
 
 _GROWS_STACK = re.compile(f"runtime{DOT}morestack")
+_NEXT, _CALL, _JUMP = Flow.NEXT, Flow.CALL, Flow.JUMP
 _MAX_ROUNDS = 32
 _MAX_DETOUR = 4
 _MAX_DISPATCH_EDGES = 512
@@ -33,9 +35,8 @@ class Control:
         self.function = function
         self.code = code
         self.index_of = {instruction.address: index for index, instruction in enumerate(code)}
-        plain = Flow.NEXT
-        self.transfers = [index for index, instruction in enumerate(code) if instruction.flow is not plain]
-        self._calling = [index for index in self.transfers if code[index].flow is Flow.CALL]
+        self.transfers = [index for index, instruction in enumerate(code) if instruction.flow is not _NEXT]
+        self.calling = [index for index in self.transfers if code[index].flow is _CALL]
         self.tables: dict[int, list[int]] = {}
         self.checked: set[int] = set()  # The jumps through a table whose length the code shows.
         self.doubts: dict[int, str] = {}
@@ -89,10 +90,13 @@ class Control:
     def _link_direct(self) -> None:
         for index in self.transfers:
             instruction = self.code[index]
-            inside = [self.index_of[target] for target in instruction.targets if target in self.index_of]
-            if instruction.flow is Flow.CALL:
+            inside = []
+            for target in instruction.targets:
+                if target in self.index_of:
+                    inside.append(self.index_of[target])
+            if instruction.flow is _CALL:
                 self._roots += [target for target in inside if target not in self._roots]
-            elif instruction.flow is not Flow.JUMP:
+            elif instruction.flow is not _JUMP:
                 continue
             elif inside:
                 self._edges[index] = inside
@@ -111,7 +115,7 @@ class Control:
 
     def _cut_stack_growth(self) -> set[int]:
         """A Go function has its stack grown, and starts again. That is no call of its own, and no loop."""
-        calls = (index for index in self._calling if self.code[index].targets)
+        calls = (index for index in self.calling if self.code[index].targets)
         growing = {index for index in calls if any(map(_GROWS_STACK.match, self._callee(index)))}
         for call in growing:
             retry = next((i for i in range(call, len(self.code)) if self.code[i].flow is Flow.JUMP), None)
@@ -126,15 +130,15 @@ class Control:
 
     def _link_landing_pads(self) -> None:
         pads = self._unit.landing_pads(self.function)
-        for index in self._calling if pads else ():
+        for index in self.calling if pads else ():
             caught = (pad for covered, pad in pads if self.code[index].address in covered and pad in self.index_of)
             if (pad := next(caught, None)) is not None:
                 self._edges[index] = [self.index_of[pad]]
 
     def _cut_after_calls(self) -> None:
-        entered = {target for targets in self._edges.values() for target in targets}
+        entered = set(chain.from_iterable(self._edges.values()))
         fatal: set[int] = set()
-        for index in self._calling:
+        for index in self.calling:
             instruction = self.code[index]
             if not instruction.targets or instruction.targets[0] in self.index_of:
                 continue
@@ -148,13 +152,13 @@ class Control:
                 (after in entered or self._indirect) and self._unit.never_returns(instruction.targets[0])
             ):
                 self._stops.add(index)
-        self._stops.update(i for i in self._calling if i + 1 in entered and fatal.intersection(self.code[i].targets))
+        self._stops.update(i for i in self.calling if i + 1 in entered and fatal.intersection(self.code[i].targets))
 
     def _is_fatal(self, names: Sequence[str]) -> bool:
         return any(name in self._debug.never_return or is_known_not_to_return(name) for name in names)
 
     def _cut_after_indirect_calls(self) -> bool:
-        calls = (index for index in self._calling if not self.code[index].targets)
+        calls = (index for index in self.calling if not self.code[index].targets)
         fatal = {index for index in calls if index not in self._stops and self._is_fatal(self._callee(index))}
         self._stops |= fatal
         return bool(fatal)
@@ -287,7 +291,7 @@ class Control:
         named = [index for index, instruction in enumerate(self.code) if instruction.callee]
         return [
             Call(index, self._callee(index), bool(self.code[index].targets), index in self._leaving)
-            for index in sorted({*self._calling, *self._leaving, *named} - self._growing)
+            for index in sorted({*self.calling, *self._leaving, *named} - self._growing)
         ]
 
     @cached_property

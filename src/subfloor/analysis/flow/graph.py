@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import chain, count
 from operator import attrgetter, or_
 from typing import TypeVar
 
@@ -10,7 +10,8 @@ from subfloor.model.instruction import Flow, Instruction
 
 Vertex = TypeVar("Vertex")
 
-_order = attrgetter("order")
+_order, _indices = attrgetter("order"), attrgetter("indices")
+_NEXT, _CALL = Flow.NEXT, Flow.CALL
 
 
 class Block:
@@ -35,7 +36,7 @@ class Loop:
         self.parent = parent
         self.children: list[Loop] = []
         self.depth: int = parent.depth + 1 if parent else 0
-        self.indices = sorted([index for block in blocks for index in block.indices])
+        self.indices = sorted(chain.from_iterable(map(_indices, blocks)))
 
     @property
     def own_blocks(self) -> list[Block]:
@@ -44,7 +45,7 @@ class Loop:
     @property
     def own_indices(self) -> list[int]:
         """Those in no inner loop, in the order of execution."""
-        return [index for block in self.own_blocks for index in block.indices]
+        return list(chain.from_iterable(map(_indices, self.own_blocks)) if len(self.blocks) > 1 else self.indices)
 
     @property
     def latches(self) -> list[Block]:
@@ -84,28 +85,40 @@ class Graph:
         edges: Mapping[int, Sequence[int]],
         stops: Collection[int],
     ) -> None:
-        leaders = {0, *roots, *(target for targets in edges.values() for target in targets)}
-        gaps = (index for index, (one, two) in enumerate(pairwise(code)) if one.address + one.size != two.address)
-        ends = {*gaps, len(code) - 1}  # What does not pass on to the next.
-        plain = (Flow.NEXT, Flow.CALL)
-        transfers = [index for index, instruction in enumerate(code) if instruction.flow not in plain]
-        ends.update(index for index in (*transfers, *stops) if not code[index].conditional)
-        leaders.update(index + 1 for index in (*ends, *transfers, *edges))
-        starts = sorted(leaders | {len(code)})
-        self.blocks = [Block(number, range(*starts[number : number + 2])) for number in range(len(starts) - 1)]
-        self.block_of = [block for block in self.blocks for _ in block.indices]
+        ends = {len(code) - 1, *[index for index in stops if not code[index].conditional]}  # These do not pass on.
+        leaders, following = {0, *roots, *chain.from_iterable(edges.values())}, code[0].address
+        for index, instruction in enumerate(code):
+            if instruction.address != following:
+                ends.add(index - 1)
+            following = instruction.address + instruction.size
+            if instruction.flow is not _NEXT and instruction.flow is not _CALL:
+                leaders.add(index + 1)
+                if not instruction.conditional:
+                    ends.add(index)
+        starts = sorted(leaders.union([index + 1 for index in (*ends, *edges)]))
+        self.blocks = list(map(Block, count(), map(range, starts, starts[1:])))
+        block_of = self.block_of = list[Block]()
         for block in self.blocks:
+            block_of += [block] * len(block.indices)
+        for block in self.blocks:
+            successors = block.successors
             if block.last not in ends:
-                block.successors.append(self.block_of[block.last + 1])
-            if block.last in edges:
-                block.successors = list(dict.fromkeys(block.successors + [self.block_of[i] for i in edges[block.last]]))
+                successors.append(block_of[block.last + 1])
+            if targets := edges.get(block.last):
+                if len(targets) > 1:
+                    block.successors = list(dict.fromkeys([*successors, *map(block_of.__getitem__, targets)]))
+                elif block_of[targets[0]] not in successors:
+                    successors.append(block_of[targets[0]])
         self.roots = [self.block_of[index] for index in roots]
         self.reachable = _reverse_postorder(self.roots)
+        first, last = len(self.blocks), 0  # Of the blocks that a way back may span.
         for order, block in enumerate(self.reachable):
             block.order = order
             for successor in block.successors:
                 successor.predecessors.append(block)
-        self.loops = _nest(self.reachable)
+                if successor.order >= 0:
+                    first, last = min(first, successor.order), order + 1
+        self.loops = _nest(self.reachable[first:last]) if last else []
 
     def discard(self) -> None:
         """Blocks and loops refer to each other."""
@@ -187,6 +200,8 @@ def _cycles(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     for first in ordered:
         if first in left:
             left.remove(first)
+            if not first.predecessors or first.predecessors[-1].order < first.order:
+                continue
             component = [first]
             for block in component:
                 for predecessor in block.predecessors:

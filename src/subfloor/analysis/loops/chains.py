@@ -1,7 +1,6 @@
 """What bounds a loop's speed: the chain that each trip hands to the next, or the busiest unit."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from math import inf
 from typing import Literal, NamedTuple
@@ -18,6 +17,8 @@ from subfloor.model.instruction import Flow, Instruction, Work
 MAX_INSTRUCTIONS = 2000
 _TRIPS, _MAX_DISTANCE, _RECENT_STORES, _MAX_ENDS = 12, 4, 48, 200
 
+_NEVER = -(1 << 20)
+_CALL, _PADDING = Flow.CALL, Work.PADDING
 _LEAST_CHAIN, _LEAST_GAIN, _CLEAR_GAIN, _MANY_WAYS = 3, 1.6, 2.4, 4
 
 Bound = Literal["latency", "throughput", "store forwarding", "scheduler"]
@@ -85,10 +86,14 @@ class Bounds(NamedTuple):
 def likeliest_trip(values: Values, loop: Loop, heat: Mapping[int, float] | None = None) -> list[int]:
     """The instructions of one trip: the hottest way round, or else the longest without a call."""
 
+    code = values.code
+    if len(loop.blocks) == 1:
+        return [index for index in loop.indices if code[index].form.work is not _PADDING]
+
     def weight(block: Block) -> float:
         if heat:
             return sum(heat.get(index, 0) for index in block.indices) - 0.01 * len(block.indices)
-        return len(block.indices) - 1000 * any(values.code[index].flow is Flow.CALL for index in block.indices)
+        return len(block.indices) - 1000 * any([code[index].flow is _CALL for index in block.indices])
 
     best = {loop.header: (weight(loop.header), [loop.header])}
     for block in sorted(loop.blocks - {loop.header}, key=lambda block: block.order):
@@ -96,54 +101,49 @@ def likeliest_trip(values: Values, loop: Loop, heat: Mapping[int, float] | None 
             total, blocks = max(ways, key=lambda way: way[0])
             best[block] = total + weight(block), [*blocks, block]
     blocks = max((best[latch] for latch in loop.latches if latch in best), key=lambda way: way[0], default=(0, []))[1]
-    return [index for block in blocks for index in block.indices if values.code[index].form.work is not Work.PADDING]
+    return [index for block in blocks for index in block.indices if code[index].form.work is not _PADDING]
 
 
 def links(
     values: Values,
     loop: Loop,
     path: Sequence[int],
-    seen_gap: Callable[[Site, Site], int | None] = lambda store, load: None,
-    seen_stride: Callable[[Site], int | None] = lambda site: None,
+    seen_gap: Callable[[Site, Site], int | None] | None = None,
+    seen_stride: Callable[[Site], int | None] | None = None,
 ) -> list[Link]:
     """Where the code does not show how far apart two accesses are, or how one moves, a profile may have seen it."""
-    code, position = values.code, {index: n for n, index in enumerate(path)}
-    sites = [Site(index, n) for index in path for n, access in enumerate(code[index].accesses) if access.size]
-    stores = [site for site in sites if code[site.at].accesses[site.number].stores]
+    code, loads, stores = values.code, [], []
+    for index in path:
+        for number, access in enumerate(code[index].accesses):
+            if access.size and access.loads:
+                loads.append((index, number, access.size, len(stores)))
+            if access.size and access.stores:
+                stores.append((Site(index, number), values.addresses[index][number], access.size))
+    stored_terms = {written.terms for _, written, _ in stores}
+    loads = loads if seen_gap else [load for load in loads if values.addresses[load[0]][load[1]].terms in stored_terms]
+    if not loads:
+        return []
     steps = {}
-    for site in stores:
-        moves = stride(values, loop, values.addresses[site.at][site.number])
-        steps[site] = moves.constant if moves and not moves.terms else seen_stride(site)
+    for site, written, _ in stores:
+        moves = stride(values, loop, written)
+        steps[site] = moves.constant if moves and not moves.terms else seen_stride(site) if seen_stride else None
+    trips_before = [(trips, store) for trips in range(1, _MAX_DISTANCE + 1) for store in reversed(stores)]
     found = []
-    for load in (site for site in sites if code[site.at].accesses[site.number].loads):
-        size, address = code[load.at].accesses[load.number].size, values.addresses[load.at][load.number]
-        earlier = [(0, store) for store in reversed(stores) if position[store.at] < position[load.at]]
-        earlier += [(trips, store) for trips in range(1, _MAX_DISTANCE + 1) for store in reversed(stores)]
-        for trips, store in earlier[:_RECENT_STORES]:
-            written, step = values.addresses[store.at][store.number], steps[store] if trips else 0
-            gap = address.constant - written.constant if address.terms == written.terms else seen_gap(store, load)
-            if gap is None or step is None:
+    for at, number, size, stored_so_far in loads:
+        address = values.addresses[at][number]
+        earlier = [(0, store) for store in reversed(stores[:stored_so_far]) if store[0].at != at] + trips_before[:_RECENT_STORES]
+        for trips, (store, written, stored) in earlier[:_RECENT_STORES]:
+            if address.terms == written.terms:
+                gap: int | None = address.constant - written.constant
+            else:
+                gap = seen_gap(store, Site(at, number)) if seen_gap else None
+            if gap is None or (step := steps[store] if trips else 0) is None:
                 continue
-            gap, stored = gap + trips * step, code[store.at].accesses[store.number].size
+            gap += trips * step
             if -size < gap < stored:
-                found.append(Link(store.at, load.at, trips, 0 <= gap <= stored - size))
+                found.append(Link(store.at, at, trips, 0 <= gap <= stored - size))
                 break
     return found
-
-
-class _Node(NamedTuple):
-    """When a result is ready, and what it had to wait for."""
-
-    time: int
-    at: int
-    trip: int
-    how: str = ""
-    after: "_Node | None" = None
-
-    @property
-    def result(self) -> tuple[int, bool]:
-        """A load that moves its own pointer along has two, and only the pointer reaches the next trip."""
-        return self.at, self.how == "step"
 
 
 class _Step(NamedTuple):
@@ -158,72 +158,118 @@ class _Step(NamedTuple):
     moved: tuple[str, ...]  # Pointers that an access moves along, which do not wait for the access.
 
 
-def _step(instruction: Instruction, cost: Cost, link: Link | None) -> _Step:
+_PRICED: dict[Hashable, tuple[Cost | None, _Step]] = {}
+_MAX_PRICED = 1 << 16
+
+
+def _step(instruction: Instruction, cost: Cost) -> _Step:
     wait = costs.LOAD_CYCLES * any(access.loads for access in instruction.accesses)
     pointers = {name for access in instruction.accesses for name, _ in access.terms}
     needs = [(name, wait if name in pointers else 0) for name in instruction.reads]
-    moved = [name for name in instruction.linear if name in pointers] if pointers else []
-    return _Step(cost.latency, wait, tuple(needs), link, cost.unit == DIVIDER, instruction.writes, tuple(moved))
+    moved = [name for name in instruction.writes if name in pointers and name in instruction.linear]
+    return _Step(cost.latency, wait, tuple(needs), None, cost.unit == DIVIDER, instruction.writes, tuple(moved))
 
 
-def _schedule(steps: Sequence[_Step]) -> list[dict[int, _Node]]:
-    """Several trips on a CPU with as many units as it likes."""
-    ready: dict[str, _Node] = {}
-    trips: list[dict[int, _Node]] = []
-    for trip in range(_TRIPS):
-        results: dict[int, _Node] = {}
-        trips.append(results)
-        for index, (latency, start, needs, link, divides, writes, moved) in enumerate(steps):
-            how, after = "", None
-            for name, wait in needs:
-                if (node := ready.get(name)) and node.time + wait >= start:
-                    start, how, after = node.time + wait, "addresses" if wait else "", node
-            if link and trip >= link.trips and (node := trips[trip - link.trips].get(link.store)):
-                arrival = node.time + (costs.LOAD_CYCLES if link.forwards else costs.BLOCKED_CYCLES)
-                if arrival >= start:
-                    start, how, after = arrival, "memory", node
-            results[index] = result = _new(_Node, (start + latency, index, trip, "divider" if divides else how, after))
+class _Result(NamedTuple):
+    """Of an instruction. A load that moves its own pointer along has two."""
+
+    at: int
+    latency: int
+    earliest: int
+    needs: list[tuple[int, int, str]]  # How many results earlier, the cycles from then to the start, and by which way.
+    how: str
+
+
+class _Schedule:
+    """Several trips on a CPU with as many units as it likes. Results are numbered through all the trips."""
+
+    def __init__(self, steps: Sequence[_Step]) -> None:
+        self._results: list[_Result] = []
+        self._own: list[int] = []  # Each instruction's main result.
+        makers: dict[str, int] = {}
+        count = 0
+        for step in steps:
+            self._own.append(count)
+            makers |= dict.fromkeys(step.writes, count)
+            makers |= {name: count + n for n, name in enumerate(step.moved, 1)} if step.moved else {}
+            count += 1 + len(step.moved)
+        makers = {name: number - count for name, number in makers.items()}  # Those of the trip before.
+        for at, (latency, earliest, reads, link, divides, writes, moved) in enumerate(steps):
+            number = self._own[at]
+            needs = [(number - makers[r], wait, "addresses" if wait else "") for r, wait in reads if r in makers]
+            if link and link.store >= 0 and (back := number - self._own[link.store] + link.trips * count) > 0:
+                needs.append((back, costs.LOAD_CYCLES if link.forwards else costs.BLOCKED_CYCLES, "memory"))
+            self._results.append(_new(_Result, (at, latency, earliest, needs, "divider" if divides else "")))
             for name in writes:
                 if name in moved:
-                    old = ready.get(name)
-                    ready[name] = _Node((old.time if old else 0) + 1, index, trip, "step", old)
-                else:
-                    ready[name] = result
-    return trips
+                    self._results.append(_Result(at, 1, 0, [(len(self._results) - makers[name], 0, "")], "step"))
+                makers[name] = len(self._results) - 1 if name in moved else number
+        self._start = count * (_MAX_DISTANCE + 1)  # Before the first trip, nothing is waited for.
+        times = self._times = [_NEVER] * self._start
+        for _, latency, start, needs, _ in self._results * _TRIPS:
+            for back, wait, _ in needs:
+                if times[-back] + wait > start:
+                    start = times[-back] + wait
+            times.append(start + latency)
+        self._after: dict[int, tuple[int | None, str]] = {}
+
+    @property
+    def depth(self) -> int:
+        return max([self._times[self._start + number] for number in self._own])
+
+    def _waited_for(self, number: int) -> tuple[int | None, str]:
+        """The result that was ready last, and by which way it came."""
+        result = self._results[number % len(self._results)]
+        start, after, how = self._times[number] - result.latency, None, ""
+        for back, wait, way in result.needs:
+            if self._times[number - back] + wait == start:
+                after, how = number - back, way
+        found = self._after[number] = after, result.how or how
+        return found
+
+    def _cycle_behind(self, end: int) -> list[int]:
+        """From a result back to the same result of an earlier trip, with both."""
+        walked: dict[int, int] = {}
+        count, after = len(self._results), self._after
+        number: int | None = end
+        while number is not None:
+            if walked.setdefault(number % count, number) != number:
+                return [*list(walked.values())[list(walked).index(number % count) :], number]
+            number = (after.get(number) or self._waited_for(number))[0]
+        return []
+
+    def _cycles(self, cycle: Sequence[int]) -> float:
+        if not cycle:
+            return 0
+        return (self._times[cycle[0]] - self._times[cycle[-1]]) / ((cycle[0] - cycle[-1]) // len(self._results))
+
+    def _indices(self, cycle: Sequence[int]) -> list[int]:
+        return [self._results[number % len(self._results)].at for number in cycle[:-1]]
+
+    def carried(self) -> Chain | None:
+        times, count = self._times, len(self._results)
+        last, half = len(times) - count, _TRIPS // 2 * count
+        ends = sorted([(times[last + n - half] - times[last + n], -times[last + n], last + n) for n in self._own])
+        longest = self._cycle_behind(ends[0][-1])
+        if not (cycles := self._cycles(longest)):
+            return None
+        covered, ways = set(self._indices(longest)), 1
+        for _, _, end in ends[:_MAX_ENDS]:
+            other = [] if self._results[end - last].at in covered else self._cycle_behind(end)
+            if self._cycles(other) >= 0.75 * cycles and covered.isdisjoint(indices := self._indices(other)):
+                covered.update(indices)
+                ways += 1
+        taken = {self._after[number][1] for number in longest[:-1]}
+        kinds: tuple[Literal["divider", "memory", "addresses"], ...] = ("divider", "memory", "addresses")
+        through = next((kind for kind in kinds if kind in taken), None) or "registers"
+        return Chain(tuple(sorted(self._indices(longest))), cycles, through, ways)
 
 
-def _carried(trips: Sequence[Mapping[int, _Node]]) -> Chain | None:
-    last, middle = trips[-1], trips[_TRIPS // 2 - 1]
-    ends = sorted(last.values(), key=lambda node: (middle[node.at].time - node.time, -node.time))
-    if not (longest := _cycle_behind(ends[0])):
-        return None
-    covered, ways = set(longest.indices), 1
-    for node in ends[:_MAX_ENDS]:
-        other = None if node.at in covered else _cycle_behind(node)
-        if other and other.cycles >= 0.75 * longest.cycles and covered.isdisjoint(other.indices):
-            covered.update(other.indices)
-            ways += 1
-    return longest._replace(ways=ways)
-
-
-def _cycle_behind(node: _Node | None) -> Chain | None:
-    walked: dict[tuple[int, bool], _Node] = {}
-    while node and (later := walked.setdefault(node.result, node)) is node:
-        node = node.after
-    if node is None or later.trip == node.trip or later.time == node.time:
-        return None
-    cycle = list(walked.values())[list(walked).index(node.result) :]
-    ways = {step.how for step in cycle}
-    kinds: tuple[Literal["divider", "memory", "addresses"], ...] = ("divider", "memory", "addresses")
-    through = next((kind for kind in kinds if kind in ways), None) or "registers"
-    return Chain(tuple(sorted(step.at for step in cycle)), (later.time - node.time) / (later.trip - node.trip), through)
-
-
-@lru_cache(maxsize=1 << 11)
+@lru_cache(maxsize=1 << 12)
 def _waits(steps: tuple[_Step, ...]) -> tuple[Chain | None, int]:
     """The chain that is carried, and the depth of one trip. A library has the same loops for many types."""
-    trips = _schedule(steps)
-    return _carried(trips), max(node.time for node in trips[0].values())
+    schedule = _Schedule(steps)
+    return schedule.carried(), schedule.depth
 
 
 def _is_used(code: Sequence[Instruction], path: Sequence[int], chain: Chain) -> bool:
@@ -238,22 +284,30 @@ def _is_used(code: Sequence[Instruction], path: Sequence[int], chain: Chain) -> 
 
 
 def bounds(arch: Arch, code: Sequence[Instruction], path: Sequence[int], linked: Sequence[Link]) -> Bounds:
-    work: Counter[str] = Counter()
-    busy = dict.fromkeys(costs.PER_CYCLE, 0.0)
-    position, steps, unknown = {index: n for n, index in enumerate(path)}, [], []
-    feeding = {link.load: link._replace(store=position.get(link.store, -1), load=-1) for link in linked}
+    work, busy = dict.fromkeys(costs.PER_CYCLE, 0), dict.fromkeys(costs.PER_CYCLE, 0.0)
+    steps, unknown = [], []
+    if len(_PRICED) > _MAX_PRICED:
+        _PRICED.clear()
     for index in path:
         instruction = code[index]
-        if (cost := cost_of(arch, instruction)) is None:
-            cost = Cost(1)
-            unknown.append(index)
-        steps.append(_step(instruction, cost, feeding.get(index)))
+        key = arch.name, instruction.form, instruction.reads, instruction.writes, instruction.accesses and instruction.encoding
+        if not (priced := _PRICED.get(key)):
+            cost = cost_of(arch, instruction)
+            priced = _PRICED[key] = cost, _step(instruction, cost or Cost(1))
+        cost, step = priced
+        steps.append(step)
         work[ISSUE] += not instruction.conditional  # A branch is fused with its comparison.
         for access in instruction.accesses:
             work[LOADS] += access.loads
             work[STORES] += access.stores
-        if cost.unit:
+        if cost is None:
+            unknown.append(index)
+        elif cost.unit:
             busy[cost.unit] += cost.busy
+    position = {index: n for n, index in enumerate(path)} if linked else {}
+    for link in (link for link in linked if link.load in position):
+        at = position[link.load]
+        steps[at] = steps[at]._replace(link=link._replace(store=position.get(link.store, -1), load=-1))
     cycles = {unit: (work[unit] + busy[unit]) / rate for unit, rate in costs.PER_CYCLE.items()}
     busiest = max(cycles, key=cycles.__getitem__)
     chain, depth = _waits(tuple(steps))

@@ -3,9 +3,9 @@
 A packed instruction proves nothing by itself: compilers use them to zero, copy, negate and convert single numbers.
 """
 
-from itertools import chain
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from subfloor.analysis.solver import Solution
 from subfloor.analysis.values.graph import Values

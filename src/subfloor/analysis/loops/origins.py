@@ -11,7 +11,7 @@ from subfloor.analysis.loops.streams import Streams
 from subfloor.analysis.source.outline import SourceLoop
 from subfloor.analysis.source.sources import Sources
 from subfloor.analysis.values.graph import Values
-from subfloor.model.debug import Frames
+from subfloor.model.debug import Debug, Frames
 from subfloor.model.instruction import Flow, Instruction, Work
 
 
@@ -30,8 +30,11 @@ class Origin(NamedTuple):
 class Lines:
     """The source loops that each instruction is written in."""
 
-    def __init__(self, frames: Callable[[int], Frames], sources: Sources) -> None:
-        self.frames = cache(frames)
+    def __init__(self, code: Sequence[Instruction], debug: Debug, sources: Sources) -> None:
+        self.are_given = bool(debug.starts)
+        self.frames: Callable[[int], Frames] = lambda index: ()
+        if self.are_given:
+            self.frames = cache(lambda index: debug.frames(code[index].address))
         self.sources = sources
         self._written: dict[int, list[Hashable]] = {}
         self._around: dict[Frames, list[tuple[Origin, bool]]] = {}
@@ -91,7 +94,7 @@ class Lines:
 
     def separate(self, graph: Graph, code: Sequence[Instruction]) -> None:
         """A loop that comes first in the body of an endless one shares its header."""
-        for loop in [loop for loop in graph.loops if len(loop.blocks) > 2 and len(loop.header.successors) > 1]:
+        for loop in [loop for loop in graph.loops if self.are_given and len(loop.blocks) > 2 and len(loop.header.successors) > 1]:
             around = self.around(loop.header.last)
             if len(around) < 2 or not around[0][1]:
                 continue
@@ -127,7 +130,7 @@ class Origins:
         self.of: dict[Loop, Origin] = {}
         self.unsure: set[object] = set()  # Source loops that a machine loop credited to another may belong to.
         self._by_control: set[Loop] = set()
-        for loop in sorted(values.graph.loops, key=lambda loop: loop.depth):
+        for loop in sorted(values.graph.loops, key=lambda loop: loop.depth) if lines.are_given else ():
             if origin := self._find(loop):
                 self.of[loop] = origin
         self._lift_outer_loops()

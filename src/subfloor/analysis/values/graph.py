@@ -3,7 +3,6 @@
 Stack offsets, loop strides and jump tables are read from the sums. Lattices go by the nodes and their statements.
 """
 
-from subfloor.model.grouping import grouped
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, count
@@ -13,6 +12,7 @@ from subfloor.analysis.flow.graph import Block, Graph, Loop
 from subfloor.analysis.values.copies import Copies
 from subfloor.analysis.values.nodes import Node, Place, Slot, Value, add
 from subfloor.analysis.values.ssa import Ssa
+from subfloor.model.grouping import grouped
 from subfloor.model.instruction import Access, Convention, Flow, Instruction, Work
 from subfloor.model.linear import Linear, Terms, memory_step, patched, shift_count
 from subfloor.model.semantics import FLAGS, Op

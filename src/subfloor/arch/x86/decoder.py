@@ -99,7 +99,6 @@ _NAMED_BY_OPERAND = re.compile(r"v?cmp[ps][sdh]|vpcmpu?[bwdq]|v?pclmulqdq|vpcomu
 _SIGNED = (Work.ADD, Work.MULTIPLY, Work.COMPARE, Work.MOVE)  # Other immediates are masks.
 _code = attrgetter("code")
 _new = tuple.__new__  # Quicker than a named tuple's own constructor.
-_READS_AT = Instruction._fields.index("reads")
 _NOTHING, _NEXT, _CONSTANT, _MOVE = (Work.UNDECODED, Work.PADDING), Flow.NEXT, Work.CONSTANT, Work.MOVE
 _MAX_SEEN = 200_000
 
@@ -230,6 +229,7 @@ class X86Decoder:
         self._info = iced.InstructionInfoFactory()
         self._seen: dict[str, dict[bytes, Instruction]] = defaultdict(dict)  # For each syntax.
         self._branches: dict[iced.Code_, Instruction] = {}
+        self._displaced: dict[bytes, Instruction] = {}  # By the bytes around the displacement.
 
     def _describe(self, raw: iced.Instruction, syntax: str) -> Instruction:
         form, encoding, code = _form(raw), _Encoding(raw, syntax), raw.code
@@ -259,31 +259,59 @@ class X86Decoder:
             reads = [name for name in reads if not name.startswith("zmm")]
         memory, flow = info.used_memory(), _flow(code)
         accesses = _accesses(raw, form, memory) if memory else ()
-        fields = raw.ip, raw.len, form, encoding, flow, False, (), tuple(reads), tuple(writes), accesses, None
-        instruction = _new(Instruction, fields)
+        instruction = Instruction(
+            raw.ip, raw.len, form, encoding, flow, False, (), tuple(reads), tuple(writes), accesses
+        )
         return instruction if flow is _NEXT else _as_transfer(raw, instruction)
+
+    def _like_another(self, raw: iced.Instruction, key: bytes, syntax: str) -> Instruction:
+        """Of the instructions that are new, most differ from an earlier one only in where they load or store."""
+        offset = signed(raw.memory_displacement)
+        if offset >> 31 == 1:  # In an address of 32 bits, that is negative.
+            return self._describe(raw, syntax)
+        if not (known := self._displaced.get(key)):
+            instruction = self._describe(raw, syntax)
+            if [access.offset for access in instruction.accesses] in ([], [offset]):
+                self._displaced[key] = instruction
+            return instruction
+        instruction = known.at(raw.ip)
+        instruction.encoding = _Encoding(raw, syntax)
+        for terms, _, *rest in known.accesses:
+            instruction.accesses = (_new(Access, (terms, offset, *rest)),)
+        return instruction
 
     def decode(self, code: bytes, address: int, syntax: str = "intel") -> list[Instruction]:
         # Most instructions are byte for byte like an earlier one, and mean the same wherever they are.
         seen, instructions = self._seen[syntax], []
         if len(seen) > _MAX_SEEN:
             seen.clear()
-        at = address
-        for raw in iced.Decoder(64, code, ip=address):
-            key = code[at - address : at - address + raw.len]
+            self._displaced.clear()
+        start, decoder = 0, iced.Decoder(64, code, ip=address)
+        for raw in decoder:
+            key, at = code[start : (stop := start + raw.len)], address + start
             if known := seen.get(key):
-                instructions.append(_new(Instruction, (at,) + known[1:]))  # noqa: RUF005  (Unpacking is slower.)
+                instruction = Instruction(
+                    at, known.size, known.form, known.encoding, known.flow, known.conditional, (), known.reads,
+                    known.writes, known.accesses,
+                )  # fmt: skip
             elif known := self._branches.get(raw.code):  # Direct branches differ in their target alone.
-                encoding, targets = _Encoding(raw, syntax), (raw.near_branch_target,)
-                fields = at, raw.len, known.form, encoding, known.flow, known.conditional, targets, *known[_READS_AT:]
-                instructions.append(_new(Instruction, fields))
+                instruction = Instruction(
+                    at, stop - start, known.form, _Encoding(raw, syntax), known.flow, known.conditional,
+                    (raw.near_branch_target,), known.reads, known.writes, known.accesses,
+                )  # fmt: skip
             else:
-                instructions.append(instruction := self._describe(raw, syntax))
+                offsets = decoder.get_constant_offsets(raw)
+                if (size := offsets.displacement_size) and not raw.is_invalid:
+                    rest = key[: offsets.displacement_offset] + key[offsets.displacement_offset + size :]
+                    instruction = self._like_another(raw, rest, syntax)
+                else:
+                    instruction = self._describe(raw, syntax)
                 if instruction.targets:
                     self._branches[raw.code] = instruction
                 elif not raw.is_ip_rel_memory_operand and not raw.is_invalid:
                     seen[key] = instruction
-            at += len(key)
+            instructions.append(instruction)
+            start = stop
         return instructions
 
     def census(self, code: bytes) -> Mapping[Form, int]:
@@ -309,7 +337,7 @@ class X86Decoder:
     def transfers(self, code: bytes, address: int) -> Iterator[Instruction]:
         for raw in iced.Decoder(64, code, ip=address):
             flow = _flow(raw.code)
-            if flow is Flow.NEXT:
+            if flow is _NEXT:
                 continue
             if raw.op0_kind == OpKind.NEAR_BRANCH64:
                 form = form_of(raw.code)

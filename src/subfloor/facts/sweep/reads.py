@@ -87,6 +87,8 @@ class Watch:
         self.reads: Reads | None = {}  # None once something was read that only the whole file settles.
         self._function, self._places = function, places
         self._unit, self._kind = function.unit, type(function.unit)
+        self.attributes: dict[str, Any] = {}  # What is noted already need not be watched again.
+        self._answers: dict[tuple[str, int], Any] = {}
 
     def pause(self) -> None:
         """What a unit asks of itself is its own affair."""
@@ -107,10 +109,15 @@ class Watch:
             self.note(_NAMES, _names(self._function))
 
     def call(self, name: str, method: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        is_of_address = len(arguments) == 1 and type(arguments[0]) is int and not named
+        if is_of_address and (name, arguments[0]) in self._answers:
+            return self._answers[name, arguments[0]]
         before = type(self._unit)
         self.pause()
         try:
             value = method(*arguments, **named)
+            if is_of_address:
+                self._answers[name, arguments[0]] = value
             first, *rest = arguments or [None]
             if first == self._function and name in _OF_THE_BYTES:
                 pass
@@ -152,15 +159,18 @@ def _is_rich(argument: object) -> bool:
 def _watched(kind: type[Unit]) -> type[Unit]:
     def attribute(unit: Unit, name: str) -> Any:
         watch: Watch = object.__getattribute__(unit, "_watch")
+        if name in watch.attributes:
+            return watch.attributes[name]
         if name == "__class__":
             return object.__getattribute__(unit, name)
         watch.pause()
         try:
             value = object.__getattribute__(unit, name)
             if callable(value):
-                return partial(watch.call, name, value)
-            if name not in _OF_THE_BYTES:
+                value = partial(watch.call, name, value)
+            elif name not in _OF_THE_BYTES:
                 watch.note(Read(name), value)
+            watch.attributes[name] = value
             return value
         finally:
             watch.resume()
@@ -176,6 +186,7 @@ def watching(function: Function, places: Places) -> Iterator[Watch]:
     try:
         yield watch
     finally:
+        watch.attributes.clear()
         function.__class__ = Function
         watch.pause()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from subfloor.analysis.body import Body
 from subfloor.analysis.loops import chains, costs
 from subfloor.analysis.loops.chains import Bound, Bounds
 from subfloor.analysis.loops.reductions import chain_cause
@@ -11,7 +12,7 @@ from subfloor.facts.finding import Finding
 from subfloor.facts.scope import Scope
 from subfloor.model.costs import ATOMIC, DIVIDER
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import Work, show_address
+from subfloor.model.instruction import Instruction, Work, show_address
 from subfloor.model.semantics import Label
 from subfloor.model.wording import listed
 
@@ -49,6 +50,10 @@ def cycles_text(cycles: float) -> str:
     return f"{_figure(cycles)} cycle{'s' * (_figure(cycles) != '1')}"
 
 
+def _in_att_syntax(body: Body) -> list[Instruction]:
+    return body.unit.decode(body.function, "att")
+
+
 class Trip:
     """The longest way round a main loop that makes no call."""
 
@@ -78,7 +83,8 @@ class Trip:
             names = listed((f"`{self.code[index].mnemonic}`" for index in bounds.unknown), 3)
             return Finding("speed", "note", f"No total, since the cost of {names} is not known.", basis="estimated")
         loop = self.scope.main
-        has_forks = loop and len(bounds.path) < sum(self.code[i].form.work is not Work.PADDING for i in loop.indices)
+        left_out = set(loop.indices).difference(bounds.path) if loop else ()
+        has_forks = any(self.code[index].form.work is not Work.PADDING for index in left_out)
         steps = [self.code[index] for index in chain.indices] if chain else []
         names = listed((i.mnemonic for i in steps if i.form.work is not Work.MOVE or i.accesses), 4)
         message = (
@@ -110,10 +116,7 @@ class Trip:
         return is_plain and not (bounds.unknown or bounds.blocked or units & {DIVIDER, ATOMIC})
 
     def assembly(self) -> list[str]:
-        function, notebook, lines = self.scope.function, self.scope.body.notebook, []
-        if Simulation not in notebook:
-            notebook[Simulation] = function.unit.decode(function, "att")
-        code = notebook[Simulation]
+        code, lines = self.scope.body.noted(_in_att_syntax), []
         for instruction in (code[index] for index in self.bounds.path):
             text = instruction.text
             # An address would be out of reach for some forms, and where a branch goes does not matter to the model.

@@ -228,7 +228,7 @@ class _Reading:
                 kind, raw.immediate_offset, raw.immediate_size = OpKind.NEAR_BRANCH64, self.at, operand.size
                 raw.near_branch_target = self._number(operand.size, True) + raw.ip + self.at & _WORD
             elif field == "offset":
-                kind, raw.displacement_size = OpKind.MEMORY, raw.address_bits // 8
+                kind, raw.displacement_offset, raw.displacement_size = OpKind.MEMORY, self.at, raw.address_bits // 8
                 raw.memory_displacement = self._number(raw.displacement_size)
             elif field == "one":
                 kind, value, raw.immediate8 = OpKind.IMMEDIATE8, 1, 1
