@@ -96,12 +96,12 @@ class Solution(Generic[Key, Fact]):
         self._bottom = bottom
         self._join = join
         self._facts: dict[Key, Fact] = {}
-        self._readers: dict[Key, set[Key]] = defaultdict(set)
+        self._readers: dict[Key, list[Key]] = defaultdict(list)
         self._asking: Key | None = None
 
     def __getitem__(self, key: Key) -> Fact:
         if self._asking is not None:
-            self._readers[key].add(self._asking)
+            self._readers[key].append(self._asking)
         return self._facts.get(key, self._bottom)
 
     def assume(self, key: Key, fact: Fact) -> None:
@@ -110,12 +110,12 @@ class Solution(Generic[Key, Fact]):
 
     def solve(self, keys: Iterable[Key], transfer: Callable[[Key], Fact]) -> None:
         """It is quickest with the keys in the order of execution. Solving again goes on from the facts so far."""
-        order = {key: position for position, key in enumerate(keys)}
+        order = dict(zip(keys, count()))
 
         def visit(key: Key) -> Iterable[Key]:
             self._asking, old = key, self._facts.get(key, self._bottom)
             new = self._facts[key] = self._join(old, transfer(key))
-            return () if new == old else self._readers.get(key, ())
+            return () if new == old else self._readers.pop(key, ())  # They ask again.
 
         try:
             fixed_point(order, visit, order.__getitem__)

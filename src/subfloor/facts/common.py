@@ -61,7 +61,11 @@ def branches(scope: Scope) -> Observed:
 
 def call_sites(scope: Scope) -> list[Call]:
     control = scope.body.control
-    return [control.call_at[at] for at in sorted(control.call_at.keys() & scope.indices)] if scope.line else [*control.calls]
+    return (
+        [control.call_at[at] for at in sorted(control.call_at.keys() & scope.indices)]
+        if scope.line
+        else [*control.calls]
+    )
 
 
 def callee_name(scope: Scope, call: Call) -> str:

@@ -1,6 +1,7 @@
 """What the calling convention asks of the state at a call and at a return."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from subfloor.analysis.abi.state import CLEAR, FRAME, HIGH, State
@@ -21,6 +22,7 @@ class Breach(NamedTuple):
     is_about_stack: bool = False
 
 
+@cache
 def _kept(convention: Convention) -> dict[str, Value]:
     vectors = convention.vector_registers
     names = sorted(convention.preserved, key=lambda name: (name in vectors, len(name), name))

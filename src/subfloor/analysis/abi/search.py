@@ -66,7 +66,9 @@ class _Stretch:
         if later < len(transfers) and transfers[later] < index:
             index = transfers[later]
         self.body, self.first, self.last, self.order = body, first, index, block.order
-        self.ahead: tuple[int, ...] = ()  # The addresses that it leads to, if it only goes on or jumps within its function.
+        self.ahead: tuple[
+            int, ...
+        ] = ()  # The addresses that it leads to, if it only goes on or jumps within its function.
         last = body.code[index]
         flow, end = last.flow, last.address + last.size
         if flow is _JUMP:

@@ -5,46 +5,67 @@ graph shows where that may be, and the pass is then given up for the whole one.
 """
 
 from subfloor.analysis.abi.state import State
-from subfloor.analysis.abi.values import Kind
+from subfloor.analysis.abi.values import Kind, plus
 from subfloor.analysis.body import Body
-from subfloor.model.instruction import Flow, Instruction, Work
+from subfloor.model.instruction import Flow, Instruction
 
-_OTHER, _STACK, _JUMP = Work.OTHER, Kind.STACK, Flow.JUMP
+_STACK, _JUMP = Kind.STACK, Flow.JUMP
 
 
-def is_beside_the_known(instruction: Instruction, state: State) -> bool:
-    """Whether all that it does to the state is to make its results unknown."""
-    known, reads, convention = state.registers, instruction.reads, state.convention
-    if not reads:
-        return instruction.form.work is not _OTHER  # It may set the direction flag.
-    if known.keys().isdisjoint(reads):
-        return True
-    pointer = convention.stack_pointer
-    if len(instruction.accesses) != 1 or len(known.keys() & reads) > 1 or not (stack := known.get(pointer)):
+def misses_the_known(instruction: Instruction, state: State) -> bool:
+    """Whether all that it reads of what is known is an address, of a place on the stack that holds nothing known."""
+    if len(instruction.accesses) != 1:
         return False
     terms, offset, size, _, _, register, _ = instruction.accesses[0]
-    if terms != ((pointer, 1),) or not size or register == pointer or stack.kind is not _STACK:
+    known, convention = state.registers, state.convention
+    if len(terms) != 1 or not size or len(known.keys() & instruction.reads) > 1:
         return False
-    if not (register or instruction.form.vector_bits or instruction.form.floating) and _computes_with(instruction, pointer):
+    (name, factor), form = terms[0], instruction.form
+    base = known.get(name)
+    if not base or base.kind is not _STACK or factor != 1 or register == name or instruction.linear:
         return False
-    is_aligned = not convention.checks_stack_alignment or (stack.align >= 16 and not stack.offset % 16)
-    return is_aligned and not state.overlapping((stack[:2], stack.offset + offset), size)
+    is_moved = register or form.vector_bits or form.floating
+    if not is_moved and any(getattr(operand, "name", "") == name for operand in instruction.operands):
+        return False
+    if convention.checks_stack_alignment and name == convention.stack_pointer and (base.align < 16 or base.offset % 16):
+        return False
+    return not state.overlapping((base[:2], base.offset + offset), size)
 
 
-def _computes_with(instruction: Instruction, register: str) -> bool:
-    return any(getattr(operand, "name", "") == register for operand in instruction.operands)
+def pushes_or_pops(instruction: Instruction, state: State) -> bool:
+    """Runs it, if all that it does is to move a whole general register and step the stack pointer past that place."""
+    convention = state.convention
+    pointer, stack = convention.stack_pointer, state.stack
+    if len(instruction.accesses) != 1 or not stack or stack.kind is not _STACK or convention.checks_stack_alignment:
+        return False
+    terms, offset, size, loads, stores, register, _ = instruction.accesses[0]
+    step = instruction.linear.get(pointer)
+    if not register or size != 8 or register not in convention.general_registers or loads == stores:
+        return False
+    if not step or not step.terms == terms == ((pointer, 1),) or len(instruction.writes) != 1 + loads:
+        return False
+    cell = stack[:2], stack.offset + offset
+    if loads:
+        state.put(register, state.load(cell, size))
+    state.registers[pointer] = plus(stack, step.constant)
+    if stores:
+        state.store(cell, size, state.registers.get(register))
+    return True
 
 
 def may_lack_a_number(body: Body, index: int, state: State) -> bool:
     """Whether an instruction that is about to run may take a constant that this pass has not followed."""
     instruction, known = body.code[index], state.registers
     if instruction.flow is not _JUMP:
-        if not any(known[name].kind is _STACK for name in known.keys() & instruction.reads):
+        read = known.keys() & instruction.reads
+        if len(read) == len(instruction.reads) and instruction.linear:
             return False
-        if all(map(known.__contains__, instruction.reads)) and instruction.linear:
+        if not any(known[name].kind is _STACK for name in read):
             return False
-    values = body.control.values
     moved = [access.register for access in instruction.accesses if len(access.terms) == 1 and access.size]
+    if any(moved) and all(name in known or name in moved for name in instruction.reads):
+        return False
+    values = body.control.values
     taken = [node.value for node in values.operands[index] if node.place not in known and node.place not in moved]
     if not any(moved) and index in values.loaded:
         taken.append(values.loaded[index])

@@ -200,8 +200,10 @@ class State:
         self.store(cell, size, value)
 
     def is_indirect(self, store: Instruction) -> bool:
-        direct = ((self.convention.stack_pointer, 1),)
-        return any(access.stores and access.terms != direct for access in store.accesses)
+        for access in store.accesses:  # noqa: SIM110  (A generator takes twice as long.)
+            if access.stores and access.terms != ((self.convention.stack_pointer, 1),):
+                return True
+        return False
 
     def run_over(self, sweep: Sweep, at: Instruction) -> None:
         """Lose the saved values that a loop's store comes to."""

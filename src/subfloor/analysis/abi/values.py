@@ -66,7 +66,8 @@ def number(value: int, name: str = "") -> Value:
 
 
 def plus(value: Value, offset: int) -> Value:
-    return Value(value.kind, value.name, value.offset + offset, value.align, value.free)
+    kind, name, old, align, free = value
+    return tuple.__new__(Value, (kind, name, old + offset, align, free))
 
 
 def options(value: Value | None) -> frozenset[int | Table]:

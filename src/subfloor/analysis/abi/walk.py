@@ -10,18 +10,19 @@ from subfloor.analysis.abi.code import Code
 from subfloor.analysis.abi.evaluation import evaluate
 from subfloor.analysis.abi.execution import execute, moves_the_unknown
 from subfloor.analysis.abi.rules import RETURN_ADDRESS, Breach, Rules
-from subfloor.analysis.abi.skimming import is_beside_the_known, keeps_elsewhere, may_lack_a_number
+from subfloor.analysis.abi.skimming import keeps_elsewhere, may_lack_a_number, misses_the_known, pushes_or_pops
 from subfloor.analysis.abi.state import HIGH, State
 from subfloor.analysis.abi.sweeps import Sweep, sweeps_of
 from subfloor.analysis.abi.values import ADDRESS, LEFT_BY_CALL, Kind, Value, number, options, plus
 from subfloor.analysis.body import Body
-from subfloor.model.instruction import Convention, Flow, Instruction, SystemCalls, Trait, Work
+from subfloor.model.instruction import Convention, Flow, Form, Instruction, SystemCalls, Trait, Work
 from subfloor.model.no_return import is_known_not_to_return
 from subfloor.model.semantics import Register
 
 RUNS_OFF = "It runs off the end of its code"
 
 _MAX_DEPTH = 4
+_OTHER = Work.OTHER
 _NOTED = frozenset({Trait.SYSTEM_CALL, Trait.INTERRUPT, Trait.CLEARS_UPPER_HALVES, Trait.SCALABLE})
 _NOTED_WHILE_WIDE = _NOTED | {Trait.KEEPS_UPPER_HALVES}
 _KEEPS_EVERYTHING = re.compile(r"_*(chkstk\w*|rust_probestack|fentry__|mcount|security_check_cookie)")
@@ -113,6 +114,10 @@ class Walk:
         self.vector_result = next((r for r in self.convention.results if r in self.convention.vector_registers), "")
         # A compiler leaves none for a callee that is declared to need none.
         self._shadow_space = 0 if body.debug.producer and not is_written(body) else convention.shadow_space
+        self._keeps_lanes = convention.preserved_vector_bits > 64 and not convention.preserved.isdisjoint(
+            convention.vector_registers
+        )
+        """Whether the upper lane of a vector may be known where its lower one is not."""
         self._watched = convention.reserved | {convention.stack_pointer}
         self._clobbered = _changed_by_call(convention.clobbered, convention.preserved, convention.preserved_vector_bits)
 
@@ -152,7 +157,7 @@ class Walk:
         pointer, is_plain = convention.stack_pointer, not (point.frames or convention.reserved)
         for instruction in code:
             form, writes = instruction.form, instruction.writes
-            is_quiet = not form.traits or (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
+            is_quiet = not (form.traits and self._is_noted(form, state))
             if is_plain and is_quiet and pointer not in writes and moves_the_unknown(instruction, state):
                 state.forget(writes)
                 if form.vector_bits > 128 and not state.upper and wide_result(instruction, convention):
@@ -163,28 +168,40 @@ class Walk:
 
     def skim(self, indices: range, point: Point, state: State) -> bool:
         """The same for the quick pass, which may raise Unproved."""
-        convention, registers, body = self.convention, state.registers, self.root
-        pointer, known = convention.stack_pointer, registers.keys()
+        convention, body, watched = self.convention, self.root, self._watched
+        code, known = body.code, state.registers.keys()
         for index in indices:
-            instruction = body.code[index]
-            form, writes = instruction.form, instruction.writes
-            is_quiet = not form.traits or (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
-            if is_quiet and self._watched.isdisjoint(writes) and is_beside_the_known(instruction, state):
-                if not known.isdisjoint(writes) or form.vector_bits or form.floating:
+            instruction = code[index]
+            form, reads, writes = instruction.form, instruction.reads, instruction.writes
+            is_aimed = not known.isdisjoint(reads)
+            if not watched.isdisjoint(writes) or (form.traits and self._is_noted(form, state)):
+                is_idle = False
+            elif not is_aimed:
+                is_idle = bool(reads) or form.work is not _OTHER  # That may set the direction flag.
+            else:
+                is_idle = misses_the_known(instruction, state)
+            if is_idle:
+                if self._keeps_lanes or not known.isdisjoint(writes):
                     state.forget(writes)
                 if form.vector_bits > 128 and not state.upper and wide_result(instruction, convention):
                     state.upper = instruction
-                continue
-            if pointer not in writes or len(instruction.reads) > 1 + len(instruction.accesses) or not instruction.linear:
+            elif not pushes_or_pops(instruction, state):
                 if may_lack_a_number(body, index, state):
                     raise Unproved
-            if self.execute(instruction, point, state) is None:
-                return False
-            if instruction.accesses and state.is_indirect(instruction):
-                if keeps_elsewhere(state):
+                if self.execute(instruction, point, state) is None:
+                    return False
+                self._keeps_lanes |= not convention.vector_registers.isdisjoint(writes)
+            else:
+                continue
+            if is_aimed and instruction.accesses and state.is_indirect(instruction):
+                if not is_idle and keeps_elsewhere(state):
                     raise Unproved
-                self._sweep(instruction, state)
+                if body.control.graph.block_of[index].loop:
+                    self._sweep(instruction, state)
         return True
+
+    def _is_noted(self, form: Form, state: State) -> bool:
+        return not (_NOTED_WHILE_WIDE if state.upper else _NOTED).isdisjoint(form.traits)
 
     def execute(self, instruction: Instruction, point: Point, state: State) -> str | None:
         """None if the path ends here; else why it may be another thread's from here on, or ""."""

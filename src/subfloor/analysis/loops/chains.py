@@ -131,7 +131,9 @@ def links(
     found = []
     for at, number, size, stored_so_far in loads:
         address = values.addresses[at][number]
-        earlier = [(0, store) for store in reversed(stores[:stored_so_far]) if store[0].at != at] + trips_before[:_RECENT_STORES]
+        earlier = [(0, store) for store in reversed(stores[:stored_so_far]) if store[0].at != at] + trips_before[
+            :_RECENT_STORES
+        ]
         for trips, (store, written, stored) in earlier[:_RECENT_STORES]:
             if address.terms == written.terms:
                 gap: int | None = address.constant - written.constant
@@ -290,7 +292,13 @@ def bounds(arch: Arch, code: Sequence[Instruction], path: Sequence[int], linked:
         _PRICED.clear()
     for index in path:
         instruction = code[index]
-        key = arch.name, instruction.form, instruction.reads, instruction.writes, instruction.accesses and instruction.encoding
+        key = (
+            arch.name,
+            instruction.form,
+            instruction.reads,
+            instruction.writes,
+            instruction.accesses and instruction.encoding,
+        )
         if not (priced := _PRICED.get(key)):
             cost = cost_of(arch, instruction)
             priced = _PRICED[key] = cost, _step(instruction, cost or Cost(1))

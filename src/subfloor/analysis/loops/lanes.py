@@ -6,10 +6,11 @@ A packed instruction proves nothing by itself: compilers use them to zero, copy,
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 
 from subfloor.analysis.solver import Solution
 from subfloor.analysis.values.graph import Values
-from subfloor.analysis.values.nodes import ZERO, Node, Slot, Value
+from subfloor.analysis.values.nodes import ZERO, Node, Place, Slot, Value
 from subfloor.model.instruction import MATHS, Flow, Instruction, Work
 from subfloor.model.program import Unit
 from subfloor.model.semantics import Register, parts
@@ -18,14 +19,19 @@ from subfloor.model.semantics import Register, parts
 CONSTANT, ONE, UNSEEN, MANY = 0, 1, 100, 128
 
 _NEXT, _MOVE, _CONSTANT, _REDUCE = Flow.NEXT, Work.MOVE, Work.CONSTANT, Work.REDUCE
+_form = attrgetter("form")
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 _INCONCLUSIVE = (Work.LOGIC, Work.CONVERT, Work.REDUCE)
 _NOT_COMPUTING = frozenset({Work.MOVE, Work.CONSTANT, Work.OTHER, *_REARRANGING})
 _ALWAYS_PACKED, _BITWISE = (Work.GATHER, Work.MATRIX), (Work.LOGIC, Work.REDUCE)
 
 
-def _is_address(name: str, instruction: Instruction) -> bool:
-    return name in [term for access in instruction.accesses for term, _ in access.terms]
+def _is_address(name: Place, instruction: Instruction) -> bool:
+    for access in instruction.accesses:
+        for term, _ in access.terms:
+            if term == name:
+                return True
+    return False
 
 
 class Lanes:
@@ -38,7 +44,8 @@ class Lanes:
         self._general = values.convention.general_registers
         self._signature = signature
         self._held = Solution[Node | int, int](CONSTANT, max)  # For each phi, and each instruction's result.
-        if any(instruction.form.vector_bits for instruction in self._code):
+        self.has_vectors = any(form.vector_bits for form in set(map(_form, self._code)))
+        if self.has_vectors:
             self._held.solve(self._places(), lambda at: self._merged(at) if isinstance(at, Node) else self._result(at))
 
     def _places(self) -> Iterator[Node | int]:
@@ -89,14 +96,14 @@ class Lanes:
         """What each data operand of an instruction holds."""
         instruction, values = self._code[index], self._values
         held = []
-        for name, node in zip(instruction.reads, values.operands[index], strict=False):
-            if name in self._vectors:
+        for node in values.operands[index]:
+            if (name := node.place) in self._vectors:
                 held.append(self.held(node.value))
             elif name in self._general and not _is_address(name, instruction):
                 held.append(min(instruction.form.element_bits or 64, 64) if node.value.terms else CONSTANT)
         if not instruction.accesses:
             return held
-        for access, address in zip(instruction.accesses, values.addresses.get(index, ()), strict=False):
+        for access, address in zip(instruction.accesses, values.addresses.get(index, ())):  # noqa: B905
             if not access.loads:
                 continue
             if index in values.loaded:

@@ -15,6 +15,8 @@ from subfloor.model.semantics import FLAGS, Immediate
 
 _MAX_COPIES = 128
 _EXPLAINED = 0.75
+_FLAGS = FLAGS.name
+_NEXT, _CALL, _ADD, _COMPARE = Flow.NEXT, Flow.CALL, Work.ADD, Work.COMPARE
 _NO_DATA = frozenset({Work.PADDING, Work.MOVE, Work.CONSTANT, Work.CONTROL, Work.OTHER})
 _REARRANGING = (Work.SHUFFLE, Work.INTERLEAVE)
 
@@ -31,8 +33,10 @@ class Stream(NamedTuple):
 def address_steps(values: Values, loop: Loop) -> set[int]:
     """How far its addresses move: in bytes, or in a stride that varies."""
     induction = Induction(values, loop)
-    sums = {Value(0, address.terms) for index in loop.own_indices for address in values.addresses.get(index, ())}
-    steps = (induction.stride(values.settled(address)) for address in sums)
+    sums = {
+        address.terms for index in values.addresses.keys() & loop.own_indices for address in values.addresses[index]
+    }
+    steps = (induction.stride(values.settled(Value(0, terms))) for terms in sums)
     return {_size(step) for step in steps if step and step != ZERO}
 
 
@@ -54,11 +58,16 @@ class Trip:
         self._has_branches = any(sum(after in loop.blocks for after in b.successors) > 1 for b in loop.own_blocks)
         self.counters = [_size(step) for step in self._induction.steps.values() if step != ZERO]
         for index in loop.own_indices:
-            if kinds := (self._accesses(index) if index not in ignored else []) + self._work(index):
+            instruction = values.code[index]
+            kinds = self._accesses(index) if instruction.accesses and index not in ignored else []
+            if instruction.flow is _CALL or works_on_data(values, self._induction, index):
+                kinds.append(self._work(index))
+            if kinds:
                 self.kinds[index] = kinds
 
     def _accesses(self, index: int) -> list[tuple[Hashable, ...]]:
-        values, kinds = self._values, list[tuple[Hashable, ...]]()
+        values = self._values
+        kinds: list[tuple[Hashable, ...]] = []
         for number, access in enumerate(values.code[index].accesses):
             if values.slot(index, number):
                 continue
@@ -76,20 +85,18 @@ class Trip:
             kinds.append(("access", access.stores))
         return kinds
 
-    def _work(self, index: int) -> list[tuple[Hashable, ...]]:
+    def _work(self, index: int) -> tuple[Hashable, ...]:
         instruction = self._values.code[index]
         form = instruction.form
-        if not works_on_data(self._values, self._induction, index) and instruction.flow is not Flow.CALL:
-            return []
         # Adding and subtracting, or adding with a carry, are the halves of one operation and not two copies.
-        work = Work.LOGIC if form.work is Work.COMPARE and not form.floating else form.work  # Either may test bits.
-        kind = form.opcode if work is Work.ADD else work, form.floating, instruction.targets
+        work = Work.LOGIC if form.work is _COMPARE and not form.floating else form.work  # Either may test bits.
+        kind = form.opcode if work is _ADD else work, form.floating, instruction.targets
         self._operations[kind] += 1
         if form.vector_bits and form.work in MATHS:
             self._packed[kind] += 1
         elif form.vector_bits and form.work in _REARRANGING and not self._loads_data(index):
             self._shuffles[form.opcode, *(o for o in instruction.operands if isinstance(o, Immediate))] += 1
-        return [kind]
+        return kind
 
     def _loads_data(self, index: int) -> bool:
         return index in self._values.addresses and not self._values.slot(index, 0)
@@ -209,15 +216,15 @@ def is_sum(instruction: Instruction) -> bool:
 
 def works_on_data(values: Values, induction: Induction, index: int) -> bool:
     instruction = values.code[index]
-    if instruction.form.work in _NO_DATA or instruction.flow is not Flow.NEXT:
+    if instruction.form.work in _NO_DATA or instruction.flow is not _NEXT:
         return False
-    if any(access.loads and not values.slot(index, n) for n, access in enumerate(instruction.accesses)):
+    if instruction.accesses and any(a.loads and not values.slot(index, n) for n, a in enumerate(instruction.accesses)):
         return True
-    inputs = [node.value for node in values.operands[index] if node.place != FLAGS.name]
-    inputs += [values.loaded[index]] if index in values.loaded else []
-    strides = [induction.stride(values.settled(value)) for value in inputs]
-    if None in strides:
-        return True
+    inputs = [node.value for node in values.operands[index] if node.place != _FLAGS]
+    moves = False
+    for value in [*inputs, values.loaded[index]] if index in values.loaded else inputs:
+        if (step := induction.stride(values.settled(value))) is None:
+            return True
+        moves = moves or step != ZERO
     # Counting, addressing and the test for the end; but a counter that is multiplied or converted is data.
-    is_bookkeeping = instruction.form.work in (Work.ADD, Work.COMPARE) or is_sum(instruction)
-    return not is_bookkeeping and any(step != ZERO for step in strides)
+    return moves and instruction.form.work not in (_ADD, _COMPARE) and not is_sum(instruction)

@@ -32,10 +32,12 @@ class VectorCalls:
         names = self._names.get(index, ())
         if any(map(_VECTOR_FUNCTION.match, names)):
             return True
+        if not self._lanes.has_vectors:
+            return False
         given = [at for at in self._given(index) if self._lanes.made_by(at) == MANY]
         # A scalar result may be put into a lane or have its sign masked, but nothing else takes all of its register.
-        taken = [at for at in self._takers(index) if self._takes_whole(at)]
-        if not given or not taken:
+        taken = [at for at in self._takers(index) if self._takes_whole(at)] if given else []
+        if not taken:
             return False
         forms = [self._values.code[at].form for at in (*given, *taken)]
         if any(form.work in MATHS or form.is_scalable or form.vector_bits > _NARROWEST for form in forms):

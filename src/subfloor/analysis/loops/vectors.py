@@ -16,6 +16,7 @@ from subfloor.model.instruction import MATHS, Flow, Form, Work
 from subfloor.model.linear import memory_step
 
 _SCALAR_OPERATIONS_PER_LANE = 4
+_NEXT, _CALL, _FOLD = Flow.NEXT, Flow.CALL, Work.FOLD
 _FLOAT_WORK, _INTEGER_WORK = MATHS | {Work.COMPARE, Work.CONVERT}, MATHS | {Work.LOGIC}
 
 
@@ -74,21 +75,22 @@ class VectorJudge:
         return self.loop(loop).kind is Kind.SCALAR or not self._is_aside(loop)
 
     def straight(self, indices: Sequence[int]) -> Vectors:
-        block_of = self._values.graph.block_of
-        return self._judge(
-            sorted((i for i in indices if block_of[i].order >= 0), key=lambda i: block_of[i].order), None
-        )
+        graph = self._values.graph
+        if indices == range(len(self._code)):
+            return self._judge([index for block in graph.reachable for index in block.indices], None)
+        reached = (index for index in indices if graph.block_of[index].order >= 0)
+        return self._judge(sorted(reached, key=lambda index: graph.block_of[index].order), None)
 
     def _judge(self, indices: Sequence[int], loop: Loop | None) -> Vectors:
         code = self._code
-        packed = [index for index in indices if code[index].form.vector_bits and self._lanes.is_packed(index)]
-        scalar = [index for index in (loop.indices if loop else indices) if self._is_scalar_work(index)]
+        wide = [index for index in indices if code[index].form.vector_bits]
+        packed = list(filter(self._lanes.is_packed, wide))
+        scalar = list(filter(self._is_scalar_work, loop.indices if loop else indices))
         calls = {index: self._calls.takes_vector(index) for index in indices if index in self._call_sites}
         packed += [index for index, takes_vector in calls.items() if takes_vector]
-        chain = self._ordered_chain(indices, loop, packed)
-        if chain:
+        if chain := wide and self._ordered_chain(indices, loop, packed):
             return Vectors(Kind.ORDERED, 0, packed, chain)
-        if folds := [index for index in packed if code[index].form.work is Work.FOLD]:
+        if folds := [index for index in packed if code[index].form.work is _FOLD]:
             return Vectors(Kind.FOLDED, 0, folds, scalar)
         if each := self._call_for_each_lane([index for index in calls if calls[index] is False], packed):
             return Vectors(Kind.CALLS, 0, packed, each)
@@ -104,12 +106,12 @@ class VectorJudge:
             )
             is_minor |= only_masks and (floats > 0 or bool(calls))
             return Vectors(Kind.MIXED if is_minor else Kind.PACKED, self._widest(packed), packed, scalar)
-        moves = self._wide_moves(indices, loop, scalar)
+        moves = self._wide_moves(indices, loop, scalar) if wide else []
         if len(moves) == 1 and not loop and self._is_lone_copy(moves[0]):
             return Vectors(Kind.UNCLEAR, 0, moves, scalar)
         if moves:
             return Vectors(Kind.MOVES, self._widest(moves), moves, scalar)
-        unclear = [index for index in indices if code[index].form.vector_bits and self._lanes.is_unclear(index)]
+        unclear = list(filter(self._lanes.is_unclear, wide))
         unclear += [index for index in calls if calls[index] is None and loop]
         return Vectors(Kind.UNCLEAR if unclear else Kind.SCALAR, 0, unclear, scalar)
 
@@ -125,7 +127,7 @@ class VectorJudge:
     def form(self, index: int) -> Form:
         """A call is as wide as the vectors that it takes."""
         instruction = self._code[index]
-        return self._calls.form(index) if instruction.flow is Flow.CALL else instruction.form
+        return self._calls.form(index) if instruction.flow is _CALL else instruction.form
 
     def _is_lone_copy(self, index: int) -> bool:
         """Sixteen bytes from memory to memory may be four floats, or one wide integer."""
@@ -158,7 +160,7 @@ class VectorJudge:
         form = instruction.form
         if form.vector_bits or form.work not in (_FLOAT_WORK if form.floating else _INTEGER_WORK):
             return False
-        if instruction.flow is not Flow.NEXT or (instruction.accesses and self._counts_in_slot(index)):
+        if instruction.flow is not _NEXT or (instruction.accesses and self._counts_in_slot(index)):
             return False
         return form.floating or bool(instruction.accesses) or not is_sum(instruction)
 
@@ -169,8 +171,6 @@ class VectorJudge:
     def _ordered_chain(self, indices: Sequence[int], loop: Loop | None, packed: Sequence[int]) -> list[int]:
         """The scalar operations that take the lanes of a vector into one running total, each after the last."""
         values, code = self._values, self._code
-        if not any(code[index].form.vector_bits for index in indices):
-            return []
         chains: dict[Value, list[tuple[int, int | None]]] = {}
         carried: set[int] = set()  # The operations of those chains that go on from the last trip.
         for index in indices:
@@ -205,7 +205,7 @@ class VectorJudge:
         wide, narrow = list[int](), list[int]()
         for index in indices:
             instruction = code[index]
-            if instruction.flow is Flow.CALL:
+            if instruction.flow is _CALL:
                 return []
             for number, access in enumerate(instruction.accesses):
                 if not access.stores or values.slot(index, number):

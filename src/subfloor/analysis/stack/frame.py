@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, compress, count, pairwise
-from operator import attrgetter, not_
+from itertools import chain, compress, count
+from operator import attrgetter, is_not, not_
 from typing import NamedTuple
 
 from subfloor.analysis.control.jump_tables import fixed_load, load_behind
@@ -19,7 +19,7 @@ from subfloor.model.program import Unit
 from subfloor.model.semantics import Space
 
 _MAX_BIAS = 64
-_NEXT, _JUMP, _COMPARE = Flow.NEXT, Flow.JUMP, Work.COMPARE
+_NEXT, _JUMP, _COMPARE, _OTHER, _ATOMIC = Flow.NEXT, Flow.JUMP, Work.COMPARE, Work.OTHER, Trait.ATOMIC
 _slot = attrgetter("slot")
 _new = tuple.__new__  # Quicker than a named tuple's own constructor.
 
@@ -66,9 +66,9 @@ class Frame:
         """An instruction after which the depth of the stack is known only at run time."""
         values, name, fixed = self._values, self._convention.stack_pointer, None
         for index, pointer in enumerate(values.stack_pointers):
-            if name in self._code[index].writes and self._code[index].form.is_scalable:
+            if self._code[index].form.is_scalable and name in self._code[index].writes:
                 return index
-            if pointer and pointer is not fixed:
+            if pointer is not fixed and pointer:
                 if len(pointer.terms) != 1 or not values.stack_base(pointer):
                     return max(index - 1, 0)
                 fixed = pointer
@@ -79,7 +79,7 @@ class Frame:
         """Bytes below the return address, and the instruction that goes that deep."""
         values, depth, culprit = self._values, 0, None
         pointers = values.stack_pointers
-        moved = (index for index, (old, new) in enumerate(pairwise([None, *pointers])) if new is not old)
+        moved = compress(count(), map(is_not, [None, *pointers], pointers))
         for index in sorted({*moved, *values.on_stack}):
             pointer = pointers[index]
             if pointer is None or not (base := values.stack_base(pointer)):
@@ -157,6 +157,8 @@ class Frame:
             instruction, operands = self._code[index], values.operands[index]
             if instruction.flow is not _NEXT or instruction.form.work is _COMPARE:
                 continue
+            if len(operands) == 1 and index in values.slots and not instruction.accesses[0].stores:
+                continue  # It only loads through it.
             followed: dict[Place, int] = {}
             for made in (*instruction.accesses, *instruction.linear.values()):
                 followed.update(made.terms)
@@ -274,15 +276,15 @@ class Frame:
         by_start: dict[Spot, list[Touch]] = {}
         pointer = self._convention.stack_pointer
         for touch in self.touches:
-            if Trait.ATOMIC in self._code[touch.at].form.traits:  # A fence, or an update of a variable.
+            if _ATOMIC in self._code[touch.at].form.traits:  # A fence, or an update of a variable.
                 continue
             if touch.slot.base is not self._values.stack or touch.slot.offset < 0 or self._is_in_room(touch):
                 by_start.setdefault(_start(touch.slot), []).append(touch)
         groups = []
         for touches in by_start.values():
-            if any(map(self._is_guard_value, touches)):
-                continue
             stores = [touch for touch in touches if touch.stores and not self._is_saved_register(touch)]
+            if not stores or any(map(self._is_guard_value, stores)):
+                continue
             loads = [touch for touch in touches if not touch.stores and not self._restores(touch)]
             # A push is a spill only when a pop brings it back to be used; other pushes pass arguments or align.
             popped = {
@@ -328,9 +330,7 @@ class Frame:
 
     def _is_transfer(self, stores: Sequence[Touch], loads: Sequence[Touch]) -> bool:
         """Memory is the only way into some registers, such as the x87 stack, whose own spills are 10 bytes wide."""
-        special = [
-            self._code[touch.at].form.work is Work.OTHER and touch.register is None for touch in (*stores, *loads)
-        ]
+        special = [touch.register is None and self._code[touch.at].form.work is _OTHER for touch in (*stores, *loads)]
         sizes = {touch.slot.size for touch in (*stores, *loads)}
         return any(special) and not (all(special) and sizes == {10})
 
@@ -467,4 +467,4 @@ class Frame:
 
 
 def _start(slot: Slot) -> Spot:
-    return Spot(slot.base, slot.offset)
+    return _new(Spot, slot[:2])

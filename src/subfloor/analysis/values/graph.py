@@ -14,7 +14,7 @@ from subfloor.analysis.values.nodes import Node, Place, Slot, Value, add
 from subfloor.analysis.values.ssa import Ssa
 from subfloor.model.grouping import grouped
 from subfloor.model.instruction import Access, Convention, Flow, Instruction, Work
-from subfloor.model.linear import Linear, Terms, memory_step, patched, shift_count
+from subfloor.model.linear import Terms, memory_step, patched, shift_count
 from subfloor.model.semantics import FLAGS, Op
 
 _PAGE_BYTES = 4096
@@ -53,7 +53,7 @@ class Values:
         self._evaluate()
         # That found the slots, and the loops that move the stack pointer. Pushes and pops alone are not worth more.
         self._touched = self.slots
-        if self._unbalanced or not all([code[index].linear for index in self._touched]):
+        if self._unbalanced or not all(code[index].linear for index in self._touched):
             self._slots = self._slots_in_ssa(numbers)
             self._slots.on_phi = self._meet
             self._evaluate()
@@ -213,12 +213,18 @@ class Values:
 
     def total(self, index: int, terms: Terms, constant: int) -> Value:
         """A sum of registers, as they are just before an instruction."""
-        if not terms:
-            return _new(Value, (constant, ()))
-        if len(terms) == 1 and terms[0][1] == 1:
-            value = self.operand(index, terms[0][0]).value
-            return _new(Value, (value.constant + constant, value.terms)) if constant else value
-        return add(constant, [(self.operand(index, name).value, factor) for name, factor in terms])
+        parts = []
+        for name, factor in terms:
+            for node in self.operands[index]:
+                if node.place == name:
+                    break
+            else:
+                node = self._registers.before(index, name)
+            value = node.value
+            if factor == 1 and len(terms) == 1:
+                return _new(Value, (value.constant + constant, value.terms)) if constant else value
+            parts.append((value, factor))
+        return add(constant, parts)
 
     def _ssa(self, place: Place) -> Ssa:
         return self._slots if self._slots and isinstance(place, Slot) else self._registers
@@ -325,10 +331,19 @@ class Values:
         return None
 
     def _define(self, index: int, instruction: Instruction) -> None:
-        if sums := instruction.linear:
+        sums = instruction.encoding.linear
+        if sums := instruction.linear if sums is None else sums:
             for node in self.results[index]:
                 if result := sums.get(node.place):  # type: ignore[arg-type]
-                    node.value = self._sum(index, node, result)
+                    terms, constant, mask = result
+                    value = self.total(index, terms, constant)
+                    if mask is not None:
+                        value = self._masked(node, value, mask)
+                    elif len(value.terms) > _MAX_TERMS or not -_WRAP < value.constant < _WRAP:
+                        value = node.itself
+                    node.value = value
+        elif instruction.form.vector_bits:
+            return
         elif instruction.flow is _CALL and self._probes_stack(index):
             for node in self.results[index]:
                 node.value = self._registers.before(index, node.place).value
@@ -347,11 +362,8 @@ class Values:
             return None
         return add(0, [(self.operands[maker][0].value, 1 << 32 - down)])
 
-    def _sum(self, index: int, node: Node, result: Linear) -> Value:
-        terms, constant, mask = result
-        value, convention = self.total(index, terms, constant), self.convention
-        if mask is None:
-            return value if len(value.terms) <= _MAX_TERMS and -_WRAP < value.constant < _WRAP else node.itself
+    def _masked(self, node: Node, value: Value, mask: int) -> Value:
+        convention = self.convention
         if not value.terms:
             return Value(value.constant & mask)
         if mask < 0 and value.base and value.base in self.bases:

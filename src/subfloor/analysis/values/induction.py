@@ -19,6 +19,9 @@ class Induction:
         self.steps = values.steps.setdefault(loop, {})
         for phi in () if is_known else values.merges_at(loop.header):
             brought = from_inside(values, loop, phi)
+            if len(brought) == 1 and (only := next(iter(brought))).constant and only.terms == phi.itself.terms:
+                self.steps[phi] = Value(only.constant)
+                continue
             if any((node := end.node) and node.at is not None and node.block in loop.blocks for end in brought):
                 continue
             ends = set(map(values.settled, brought))

@@ -100,9 +100,16 @@ def add(constant: int, parts: Iterable[tuple[Value, int]]) -> Value:
         constant += offset * scale
         if not more:
             continue
-        if scale == 1 and not terms and factors is None:
-            terms = more
-            continue
+        if factors is None:
+            if scale == 1 and not terms:
+                terms = more
+                continue
+            if scale and len(more) == 1 and (not terms or terms[-1][0].number < more[0][0].number):
+                terms += ((more[0][0], more[0][1] * scale),)
+                continue
+            if scale and len(more) == 1 and more[0][0].number < terms[0][0].number:
+                terms = ((more[0][0], more[0][1] * scale), *terms)
+                continue
         factors = dict(terms) if factors is None else factors
         for node, factor in more:
             factors[node] = factors.get(node, 0) + factor * scale

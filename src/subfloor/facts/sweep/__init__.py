@@ -6,13 +6,15 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from subfloor.host.parallel import LEAST_SECONDS, each, jobs
-from subfloor.model.program import Function
+from subfloor.model.program import Function, Unit
+from subfloor.model.wording import plural
 
 Result = TypeVar("Result")
 
 # Rough rates, which only decide how work is shared out.
 _SECONDS_A_FUNCTION, _SECONDS_A_BYTE, _SECONDS_A_GPU_BYTE = 1e-3, 8e-6, 3e-6
 _LIGHT = 0.03
+_LEAST_TWIN_BYTES = 256
 _TAIL = 4  # One kernel in so many is left for any core.
 _LEAST_GROUP_BYTES, _MAX_GROUP_BYTES = 1 << 17, 2 << 20
 
@@ -57,9 +59,25 @@ def _shares(groups: Sequence[Sequence[Function]]) -> Iterator[_Share]:
     yield from tails
 
 
+def _with_twins(shares: Sequence[_Share], limit: float) -> list[_Share]:
+    """CPU functions of one size are often the same code, which a worker analyses once if it has them all."""
+    joined: dict[tuple[Unit, int], list[Function]] = {}
+    found = []
+    for share in shares:
+        function = share.functions[0]
+        if function.target.is_gpu or function.size < _LEAST_TWIN_BYTES:
+            found.append(share)
+        elif (twins := joined.get((function.unit, function.size))) and len(twins) * seconds_for(function) < limit:
+            twins.append(function)
+        else:
+            twins = joined[function.unit, function.size] = [function]
+            found.append(_Share(twins, twins))
+    return found
+
+
 def _name(share: _Share) -> str:
     first, *others = share.functions
-    return first.short_name + (f" and the {len(others)} after it" if others else "")
+    return first.short_name + (f" and {plural(len(others), 'other')}" if others else "")
 
 
 def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_light: bool = False) -> list[Result]:
@@ -74,6 +92,8 @@ def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_
 
     what = f"Analysing {os.path.basename(functions[0].unit.origin)}" if functions else ""
     shares, found = list(_shares(list(_groups(functions)))), dict[Function, Result]()
+    if jobs() > 1 and not is_light:
+        shares = _with_twins(shares, sum(map(seconds, shares)) / (16 * jobs()))
     for share, results in zip(shares, each(together, shares, what=what, name=_name, seconds=seconds), strict=True):
         found.update(zip(share.functions, results, strict=True))
     return [found[function] for function in functions]

@@ -63,7 +63,10 @@ class _Memo:
         answers = dict(known.answers) if known else {}
         sources = self._selector.sources
         sources.consulted = set(known.sources if known else ())
-        with watching(function, places) if places else nullcontext() as watch, self._selector.passing(function) as scope:
+        with (
+            watching(function, places) if places else nullcontext() as watch,
+            self._selector.passing(function) as scope,
+        ):
             answers |= {name: pack(topic.compute(scope)) for name, topic in self._topics.items() if name not in answers}
         entry = Entry(answers, self.cache.digests(sorted(sources.consulted)))
         if watch and watch.reads is not None and (not known or known.fingerprint):

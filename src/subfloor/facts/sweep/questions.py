@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from subfloor.analysis.body import Body
 from subfloor.facts.expression import Question
 from subfloor.facts.registry import Observed, Value
-from subfloor.facts.scope import Scope, once
+from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.facts.sweep.memoization import Topic, afresh, memoized, require_no_address
 from subfloor.facts.sweep.places import Move
@@ -25,9 +26,8 @@ class Kept(NamedTuple):
     is_glance: bool = False
 
 
-@once
-def _identities(scope: Scope) -> set[int]:
-    return set(map(id, scope.body.code))
+def _own(body: Body) -> set[Instruction]:
+    return set(body.code)
 
 
 def _kept(question: Question, scope: Scope) -> Kept:
@@ -36,8 +36,8 @@ def _kept(question: Question, scope: Scope) -> Kept:
     seen = question.fact.observe(scope, *question.arguments)
     addresses = None
     if not callable(seen.evidence):
-        own = _identities(scope) if seen.evidence and scope.body.is_decoded else set()
-        addresses = tuple(i.address for i in seen.evidence) if own.issuperset(map(id, seen.evidence)) else None
+        is_own = not seen.evidence or (scope.body.is_decoded and scope.body.noted(_own).issuperset(seen.evidence))
+        addresses = tuple([instruction.address for instruction in seen.evidence]) if is_own else None
     return Kept(seen.value, seen.summary, seen.advice, seen.possible, addresses)
 
 
