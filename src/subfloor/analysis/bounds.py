@@ -138,9 +138,9 @@ class Failures:
             if len(block.successors) > 1:
                 continue
             for access in values.code[index].accesses:
-                if access.stores and access.size >= 8:
-                    value = values.settled(values.read(index, access.register)) if access.register else None
-                    if not (value and value.terms) or fixed_load(values, value) is not None:
+                if access.stores and access.size == 8 and access.register:
+                    value = values.settled(values.read(index, access.register))
+                    if fixed_load(values, value) is not None if value.terms else value.constant > 0:
                         found.add(block)
         return found
 
@@ -253,7 +253,7 @@ class Failures:
         values = self._control.values
         indices = [index for block in run for index in block.indices]
         indices = indices[: indices.index(call.at)] if call else indices
-        made = [node.value for index in indices for node in values.results[index]]
+        made = [node.value for index in indices if index not in self._calls for node in values.results[index]]
         made += [address for index in indices for address in values.addresses.get(index, ())]
         made += [value for index in indices for value in values.inputs(index)]
         handed = list(values.arguments(call.at).values())[:1] if call else []

@@ -1,6 +1,6 @@
 """One machine instruction, described so that no analysis needs to know its instruction set."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum, auto
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple
@@ -164,7 +164,8 @@ class Form:
         return f"Form{_form_fields(self)}"
 
     def _replace(self, **changes: Any) -> "Form":
-        return Form(*map(changes.get, self._FIELDS, _form_fields(self)))
+        fields: Iterable[Any] = map(changes.get, self._FIELDS, _form_fields(self))
+        return Form(*fields)
 
     def having(self, trait: Trait) -> "Form":
         return self._replace(traits=self.traits | {trait})

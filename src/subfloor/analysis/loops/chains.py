@@ -10,6 +10,7 @@ from subfloor.analysis.loops import costs
 from subfloor.analysis.loops.costs import cost_of
 from subfloor.analysis.values.graph import Values
 from subfloor.analysis.values.induction import stride
+from subfloor.analysis.values.nodes import Value
 from subfloor.model.arch import Arch
 from subfloor.model.costs import ATOMIC, DIVIDER, ISSUE, LOADS, STORES, Cost
 from subfloor.model.instruction import Flow, Instruction, Work
@@ -93,7 +94,7 @@ def likeliest_trip(values: Values, loop: Loop, heat: Mapping[int, float] | None 
     def weight(block: Block) -> float:
         if heat:
             return sum(heat.get(index, 0) for index in block.indices) - 0.01 * len(block.indices)
-        return len(block.indices) - 1000 * any([code[index].flow is _CALL for index in block.indices])
+        return len(block.indices) - 1000 * (_CALL in [code[index].flow for index in block.indices])
 
     best = {loop.header: (weight(loop.header), [loop.header])}
     for block in sorted(loop.blocks - {loop.header}, key=lambda block: block.order):
@@ -112,7 +113,8 @@ def links(
     seen_stride: Callable[[Site], int | None] | None = None,
 ) -> list[Link]:
     """Where the code does not show how far apart two accesses are, or how one moves, a profile may have seen it."""
-    code, loads, stores = values.code, [], []
+    code, loads = values.code, []
+    stores: list[tuple[Site, Value, int]] = []
     for index in path:
         for number, access in enumerate(code[index].accesses):
             if access.size and access.loads:

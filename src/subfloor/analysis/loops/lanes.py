@@ -3,11 +3,12 @@
 A packed instruction proves nothing by itself: compilers use them to zero, copy, negate and convert single numbers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 
+from subfloor.analysis.flow.graph import Block
 from subfloor.analysis.solver import Solution
 from subfloor.analysis.values.graph import Values
 from subfloor.analysis.values.nodes import ZERO, Node, Place, Slot, Value
@@ -43,14 +44,28 @@ class Lanes:
         self._calls = set(values.calls)
         self._general = values.convention.general_registers
         self._signature = signature
-        self._held = Solution[Node | int, int](CONSTANT, max)  # For each phi, and each instruction's result.
+        self._held: Solution[Node | int, int] = Solution(CONSTANT, max)  # For each phi, and each instruction's result.
         self.has_vectors = any(form.vector_bits for form in set(map(_form, self._code)))
         if self.has_vectors:
-            self._held.solve(self._places(), lambda at: self._merged(at) if isinstance(at, Node) else self._result(at))
+            self._solve()
 
-    def _places(self) -> Iterator[Node | int]:
+    def _solve(self) -> None:
+        """Before the first loop and after the last, all that a value is made from is final by then."""
+        blocks = self._values.graph.reachable
+        cyclic = [block.order for block in blocks if block.loop]
+        first, last = (cyclic[0], cyclic[-1] + 1) if cyclic else (0, 0)
+        for at in self._places(blocks[:first]):
+            self._held.assume(at, self._transfer(at))
+        self._held.solve(self._places(blocks[first:last]), self._transfer)
+        for at in self._places(blocks[last:]):
+            self._held.assume(at, self._transfer(at))
+
+    def _transfer(self, at: Node | int) -> int:
+        return self._result(at) if isinstance(at, int) else self._merged(at)
+
+    def _places(self, blocks: Sequence[Block]) -> Iterator[Node | int]:
         vectors = self._vectors
-        for block in self._values.graph.reachable:
+        for block in blocks:
             for phi in self._values.live_at(block):
                 if phi.value is phi.itself and (phi.place in vectors or isinstance(phi.place, Slot)):
                     yield phi

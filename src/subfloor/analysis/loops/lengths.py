@@ -20,11 +20,15 @@ _UNCHANGED = (Op.ZERO_EXTEND, Op.SIGN_EXTEND, Op.TRUNCATE, Op.CLASSIFY)
 
 
 def _distinct(choices: Iterable[Growth]) -> list[Growth]:
+    if len(choices := list(choices)) < 2:
+        return choices
     return list(islice({frozenset(choice.items()): choice for choice in choices}.values(), _MAX_CHOICES))
 
 
 def _sum(*parts: tuple[list[Growth], Fraction | int]) -> list[Growth]:
     """Of every choice for each part, times its factor."""
+    if len(parts) == 1 and parts[0][1] == 1:
+        return parts[0][0]
     found = []
     for chosen in islice(product(*(choices for choices, _ in parts)), _MAX_CHOICES**2):
         total: dict[Hashable, Fraction | int] = {}

@@ -63,9 +63,8 @@ class VectorCalls:
 
     def _takers(self, index: int) -> Iterator[int]:
         values = self._values
-        results = [node for node in values.results[index] if node.place in values.convention.results]
-        for node in results:
-            if node.place in values.convention.vector_registers:
+        for name in values.convention.results:
+            if name in values.convention.vector_registers and (node := values.result(index, name)):
                 yield from (user for user in values.users.get(node, ()) if values.code[user].form.vector_bits)
 
     def _takes_whole(self, index: int) -> bool:

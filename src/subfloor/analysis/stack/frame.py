@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, compress, count
+from itertools import compress, count
 from operator import attrgetter, is_not, not_
 from typing import NamedTuple
 
@@ -131,16 +131,8 @@ class Frame:
         return {start(spot) if is_indexed else spot for spot, is_indexed in places} - self._fill_slots
 
     @cached_property
-    def _pointers(self) -> set[Node]:
-        """The nodes that hold an address on the stack."""
-        values = self._values
-        bases, stored = values.bases, chain.from_iterable(map(values.stored, values.on_stack))
-        nodes = chain(chain.from_iterable(values.results), stored, values.live_phis)
-        return {*bases, *[node for node in nodes for base, factor in node.value.terms if base in bases and factor == 1]}
-
-    @cached_property
     def _pointer_places(self) -> set[Place]:
-        return {node.place for node in self._pointers}
+        return {node.place for node in self._values.pointers}
 
     @cached_property
     def _pointer_arguments(self) -> list[str]:
@@ -152,7 +144,7 @@ class Frame:
 
     def _computed_with(self) -> Iterator[Value]:
         """Addresses on the stack that an instruction does more with than access, compare or add to."""
-        pointers, values = self._pointers, self._values
+        pointers, values = self._values.pointers, self._values
         for index in compress(count(), map(not_, map(pointers.isdisjoint, values.operands))):
             instruction, operands = self._code[index], values.operands[index]
             if instruction.flow is not _NEXT or instruction.form.work is _COMPARE:
@@ -160,8 +152,10 @@ class Frame:
             if len(operands) == 1 and index in values.slots and not instruction.accesses[0].stores:
                 continue  # It only loads through it.
             followed: dict[Place, int] = {}
-            for made in (*instruction.accesses, *instruction.linear.values()):
-                followed.update(made.terms)
+            for result in instruction.linear.values():
+                followed.update(result.terms)
+            for access in instruction.accesses:
+                followed.update(access.terms)
             for access in instruction.accesses:
                 if access.stores and access.register:
                     followed.pop(access.register, None)

@@ -1,6 +1,6 @@
 """Phis that are only copies: every path brings them the same value, as when a loop spills and reloads its counter."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 from subfloor.analysis import solver
@@ -15,15 +15,15 @@ class Copies:
     def __init__(self, merged: Callable[[Node], list[Value]]) -> None:
         self._merged = merged
         self._arrivals: dict[Node, list[Value]] = {}
-        self._visits: Counter[Node] = Counter()
-        self._originals = solver.Solution[Node, Value | None](None, lambda _, new: new)
+        self._visits: dict[Node, int] = defaultdict(int)
+        self._originals: solver.Solution[Node, Value | None] = solver.Solution(None, lambda _, new: new)
 
     def original(self, value: Value) -> Value:
         phi = value.node
         if phi is None or not phi.is_phi:
             return value
-        if phi not in self._arrivals:
-            self._originals.solve(self._leading_to(phi), self._meet)
+        if phi not in self._arrivals and (undecided := self._leading_to(phi)):
+            self._originals.solve(undecided, self._meet)
         return self._originals[phi] or value
 
     def _leading_to(self, phi: Node) -> list[Node]:

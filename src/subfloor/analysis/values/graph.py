@@ -38,7 +38,7 @@ class Values:
         reads = list(map(_reads, code))
         self.used = set(chain.from_iterable({*reads, *map(_writes, code)}))
         """The registers that its instructions name."""
-        self._registers = Ssa(graph, reads, self._written(), numbers)
+        self._registers = self._registers_in_ssa(reads, numbers)
         self.operands = self._registers.operands
         """For each instruction, the node of each register that it reads."""
         self.results = self._registers.results
@@ -46,6 +46,7 @@ class Values:
         self._slots: Ssa | None = None
         self._touched: dict[int, list[Slot | None]] = {}  # The slots that are in SSA form.
         self._unbalanced: set[Block] = set()
+        self._probes: set[int] = set()  # Calls that keep every register.
         self._copies = Copies(self.merged)
         self._settled: dict[tuple[tuple[Node, int], ...], Value] = {}
         self.steps: dict[Loop, dict[Node, Value]] = {}  # Each loop's induction variables, once they are asked for.
@@ -77,10 +78,8 @@ class Values:
         return self.operand(index, register).value
 
     def result(self, index: int, register: str) -> Node | None:
-        for node in reversed(self.results[index]):
-            if node.place == register:
-                return node
-        return None
+        is_written = self.results[index] and register in self._registers.writes[index]
+        return self._registers.result(index, register) if is_written else None
 
     def inputs(self, index: int) -> list[Value]:
         """The operands, as sums."""
@@ -206,6 +205,15 @@ class Values:
         return None
 
     @cached_property
+    def pointers(self) -> set[Node]:
+        """Those that hold an address on the stack, of the nodes that instructions write or read."""
+        written = [row for row in self.results if type(row) is list]  # What a call leaves is no sum.
+        nodes = chain(chain.from_iterable(written), chain.from_iterable(map(self.stored, self.slots)), self.live_phis)
+        sums, bases = [node for node in nodes if node.value is not node.itself], self.bases
+        kept = (node for index in self._probes for node in self.results[index])
+        return {*bases, *[n for n in (*sums, *kept) for base, factor in n.value.terms if base in bases and factor == 1]}
+
+    @cached_property
     def indexed_from(self) -> list[int]:
         """The constant in each address that is not all constant, in order."""
         addresses = (at for row in self.addresses.values() for at in row if at.terms and at.constant > 0)
@@ -229,14 +237,14 @@ class Values:
     def _ssa(self, place: Place) -> Ssa:
         return self._slots if self._slots and isinstance(place, Slot) else self._registers
 
-    def _written(self) -> list[Sequence[str]]:
+    def _registers_in_ssa(self, reads: Sequence[Sequence[str]], numbers: Iterator[int]) -> Ssa:
         convention = self.convention
         named = {*convention.arguments, *convention.results, *self.used}
         clobbered = [name for name in convention.clobbered if name in named]
         written = list(map(_writes, self.code))
         for index in self.calls:
             written[index] = clobbered
-        return written
+        return Ssa(self.graph, reads, written, numbers, clobbered)
 
     def _slots_in_ssa(self, numbers: Iterator[int]) -> Ssa:
         overlaps = _overlaps({slot for row in self._touched.values() for slot in row if slot})
@@ -344,15 +352,16 @@ class Values:
                     node.value = value
         elif instruction.form.vector_bits:
             return
-        elif instruction.flow is _CALL and self._probes_stack(index):
-            for node in self.results[index]:
+        elif instruction.flow is _CALL:
+            self._probes.update([index] if self._probes_stack(index) else ())
+            for node in self.results[index] if index in self._probes else ():
                 node.value = self._registers.before(index, node.place).value
         elif instruction.form.work is _ARITHMETIC and (word := self._shifted_back(index)):
             self.results[index][0].value = word
         elif instruction.reads == instruction.writes and instruction.form.work is _MOVE and instruction.reads:
             old, node = self.operands[index][0].value, self.results[index][0]
-            constant = None if old.terms else patched(instruction.statements, old.constant)
-            node.value = node.itself if constant is None else Value(constant)
+            built = None if old.terms else patched(instruction.statements, old.constant)
+            node.value = node.itself if built is None else Value(built)
 
     def _shifted_back(self, index: int) -> Value | None:
         """Where no one instruction extends 32 bits, they are shifted to the top and down again, and maybe scaled."""

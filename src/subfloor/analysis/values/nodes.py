@@ -22,7 +22,7 @@ class Node:
         self.value = self.itself = _new(Value, (0, ((self, 1),)))
 
     def __lt__(self, other: "Node") -> bool:
-        """The phis of one block share a number."""
+        """The phis of one block share a number, as do the results of a call."""
         return self.number < other.number if self.number != other.number else self.place < other.place  # type: ignore[operator]
 
     def __repr__(self) -> str:

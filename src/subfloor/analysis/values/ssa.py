@@ -4,12 +4,35 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import cast
 
 from subfloor.analysis.flow.graph import Block, Graph, Loop
 from subfloor.analysis.values.nodes import Node, Place
 
-_Held = dict[Place, Node | Block]
-"""What has been defined. A block stands for its phi, which is made when it is first asked for: few ever are."""
+
+class Clobbers(Sequence[Node]):
+    """What a call leaves in the registers that it may change. Few are ever read, so each is made when asked for."""
+
+    __slots__ = ("_at", "_block", "_number", "_places", "made")
+
+    def __init__(self, number: int, places: Sequence[Place], block: Block, at: int) -> None:
+        self._number, self._places, self._block, self._at = number, places, block, at
+        self.made: dict[Place, Node] = {}
+
+    def node(self, place: Place) -> Node:
+        if place not in self.made:
+            self.made[place] = Node(self._number, place, self._block, self._at)
+        return self.made[place]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, position: int) -> Node:  # type: ignore[override]
+        return self.node(self._places[position])
+
+
+_Held = dict[Place, Node | Block | Clobbers]
+"""What has been defined. A block stands for its phi, which is made when it is first asked for."""
 
 
 class _Entries(dict[Place, Node]):
@@ -37,10 +60,15 @@ class Ssa:
     """Built in one pass in reverse postorder: a loop's header has a phi for each place that the loop writes."""
 
     def __init__(
-        self, graph: Graph, reads: Sequence[Sequence[Place]], writes: Sequence[Sequence[Place]], numbers: Iterator[int]
+        self,
+        graph: Graph,
+        reads: Sequence[Sequence[Place]],
+        writes: Sequence[Sequence[Place]],
+        numbers: Iterator[int],
+        clobbered: Sequence[Place] | None = None,  # The very list that is each call's entry in `writes`.
     ) -> None:
         self._graph = graph
-        self._writes = writes
+        self.writes = writes
         self._numbers = numbers
         self.entry = _Entries(numbers)
         self.operands: list[Sequence[Node]] = [()] * len(reads)  # For each instruction, in the order of its reads.
@@ -60,7 +88,10 @@ class Ssa:
                     for place in places:
                         node = held.get(place)
                         row.append(node if type(node) is Node else self._node(node, place))
-                if places := writes[index]:
+                if (places := writes[index]) is clobbered:
+                    left = results[index] = Clobbers(next(numbers), places, block, index)
+                    held.update(dict.fromkeys(places, left))
+                elif places:
                     row = results[index] = []
                     for place in places:
                         node = held[place] = Node(next(numbers), place, block, index)
@@ -83,11 +114,16 @@ class Ssa:
     def before(self, index: int, place: Place) -> Node:
         block = self._graph.block_of[index]
         for earlier in range(index - 1, block.indices.start - 1, -1):
-            if place in self._writes[earlier]:
-                for node in reversed(self.results[earlier]):
-                    if node.place == place:
-                        return node
+            if place in self.writes[earlier]:
+                return self.result(earlier, place)
         return self.at_start(block, place)
+
+    def result(self, index: int, place: Place) -> Node:
+        """Of an instruction that writes that place."""
+        row = self.results[index]
+        if type(row) is Clobbers:
+            return row.node(place)
+        return row[0] if len(row) == 1 else [node for node in row if node.place == place][-1]
 
     def phis_at(self, block: Block) -> list[Node]:
         meeting = self._meetings.get(block)
@@ -109,14 +145,17 @@ class Ssa:
 
     def discard(self) -> None:
         """Each node refers to itself."""
-        for node in chain(chain.from_iterable(self.results), self._phis, self.entry.values()):
+        rows = [row.made.values() if type(row) is Clobbers else row for row in filter(None, self.results)]
+        for node in chain(chain.from_iterable(rows), self._phis, self.entry.values()):
             del node.value, node.itself
         self.on_phi = None
 
-    def _node(self, held: Node | Block | None, place: Place) -> Node:
-        if not isinstance(held, Block):
-            return held or self.entry[place]
-        return self._meetings[held].phis.get(place) or self._phi(held, place)
+    def _node(self, held: Node | Block | Clobbers | None, place: Place) -> Node:
+        if held is None:
+            return self.entry[place]
+        if type(held) is Block:
+            return self._meetings[held].phis.get(place) or self._phi(held, place)
+        return held.node(place) if type(held) is Clobbers else cast(Node, held)
 
     def _phi(self, block: Block, place: Place) -> Node:
         """After those that lead to it, of which there can be too many for recursion."""
@@ -124,9 +163,8 @@ class Ssa:
         while pending:
             meeting, arriving = meetings[last := pending[-1]], []
             for arrival in meeting.arrivals:
-                held = arrival.get(place) or self.entry[place]
-                if isinstance(held, Node):
-                    arriving.append(held)
+                if type(held := arrival.get(place)) is not Block:
+                    arriving.append(self._node(held, place))
                 elif made := meetings[held].phis.get(place):
                     arriving.append(made)
                 else:
@@ -142,7 +180,7 @@ class Ssa:
         return meetings[block].phis[place]
 
     def _written_in(self, loop: Loop) -> set[Place]:
-        written = set(chain.from_iterable(map(self._writes.__getitem__, loop.indices)))
+        written = set(chain.from_iterable(map(self.writes.__getitem__, loop.indices)))
         if any(p not in loop.blocks for b in loop.blocks if b is not loop.header for p in b.predecessors):
             written |= self._side_entries(loop)
         return written
@@ -155,7 +193,8 @@ class Ssa:
         arrivals = [ends[p] for p in block.predecessors if p.order < block.order]
         if is_root:
             arrivals.append({})
-        first, differing = arrivals[0], {}
+        first = arrivals[0]
+        differing: _Held = {}
         for other in arrivals[1:]:
             differing.update(first.items() ^ other.items())
         phis = dict.fromkeys(differing, block)
@@ -177,6 +216,6 @@ class Ssa:
         """For each place, the order of each block that writes it."""
         found: dict[Place, list[int]] = {}
         for block in self._graph.reachable:
-            for place in {place for index in block.indices for place in self._writes[index]}:
+            for place in {place for index in block.indices for place in self.writes[index]}:
                 found.setdefault(place, []).append(block.order)
         return found

@@ -31,13 +31,18 @@ class _Records(pickle.Unpickler):
     """Whoever can write to the cache can make it give plain records, and cannot make it run anything."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) in (("builtins", "range"), ("builtins", "frozenset")):
-            return super().find_class(module, name)
-        if module.startswith("subfloor.") and name.isidentifier():
-            kind = super().find_class(module, name)
-            if isinstance(kind, type) and issubclass(kind, tuple) and kind.__module__ == module:
-                return kind
-        raise pickle.UnpicklingError(name)
+        return _record(module, name)
+
+
+@cache
+def _record(module: str, name: str) -> type:
+    if (module, name) in (("builtins", "range"), ("builtins", "frozenset")):
+        return range if name == "range" else frozenset
+    if module.startswith("subfloor.") and name.isidentifier():
+        kind = getattr(importlib.import_module(module), name)
+        if isinstance(kind, type) and issubclass(kind, tuple) and kind.__module__ == module:
+            return kind
+    raise pickle.UnpicklingError(name)
 
 
 def pack(records: object) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.facts.expression import Question
@@ -26,27 +26,32 @@ class Kept(NamedTuple):
     is_glance: bool = False
 
 
+_Fields = tuple[Any, ...]
+"""Those of a Kept. A plain tuple is packed five times as fast, and there is one for each fact of each function."""
+
+
 def _own(body: Body) -> set[Instruction]:
     return set(body.code)
 
 
-def _kept(question: Question, scope: Scope) -> Kept:
+def _kept(question: Question, scope: Scope) -> _Fields:
     if question.fact.glance and (glanced := question.fact.glance(scope)):
-        return Kept(glanced.value, glanced.summary, "", (), None, is_glance=True)
+        return tuple(Kept(glanced.value, glanced.summary, "", (), None, is_glance=True))
     seen = question.fact.observe(scope, *question.arguments)
     addresses = None
     if not callable(seen.evidence):
         is_own = not seen.evidence or (scope.body.is_decoded and scope.body.noted(_own).issuperset(seen.evidence))
         addresses = tuple([instruction.address for instruction in seen.evidence]) if is_own else None
-    return Kept(seen.value, seen.summary, seen.advice, seen.possible, addresses)
+    return tuple(Kept(seen.value, seen.summary, seen.advice, seen.possible, addresses))
 
 
-def _moved(kept: Kept, scope: Scope, move: Move) -> Kept:
+def _moved(fields: _Fields, scope: Scope, move: Move) -> _Fields:
+    kept = Kept(*fields)
     require_no_address(kept.summary, kept.advice)
-    return kept._replace(evidence=kept.evidence and tuple(map(move, kept.evidence)))
+    return tuple(kept._replace(evidence=tuple(map(move, kept.evidence)))) if kept.evidence else fields
 
 
-def topics_for(questions: Iterable[Question]) -> list[Topic[Kept]]:
+def topics_for(questions: Iterable[Question]) -> list[Topic[_Fields]]:
     return [Topic(repr((q.fact.name, q.arguments)), partial(_kept, q), _moved) for q in questions]
 
 
@@ -72,7 +77,7 @@ class Answers:
         """One that knows them already, but for those that have more to say once the code is decoded to be cited."""
         scope = self._selector.scope(function)
         plain = Scope(scope.body, scope.build)
-        for question, kept in zip(self._questions, self._kept[function], strict=True):
+        for question, kept in zip(self._questions, map(Kept._make, self._kept[function]), strict=True):
             if is_cited and kept.is_glance:
                 scope.observed.pop((question.fact.name, *question.arguments), None)
                 continue
