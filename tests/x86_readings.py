@@ -17,7 +17,7 @@ def readings(pieces, whole: bool) -> list:
     def fields(instruction, in_att):
         if instruction.form.work is Work.UNDECODED:
             return None
-        known = instruction._asdict()
+        known = {name: getattr(instruction, name) for name in instruction.__slots__}
         encoding = known.pop("encoding")
         known |= {"operands": encoding.operands(), "statements": encoding.lift(instruction)}
         return known | {"text": instruction.text, "att": in_att.text}
