@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from subfloor.host import process
@@ -88,7 +89,7 @@ def build(job: Job) -> Built:
     require_utf8(job, "cargo")
     own, for_rustc = split_flags(job.flags)
     cross, for_target = split_flags(rust.target_flags(job.target))
-    workspace = json.loads(_run(job, cargo, "metadata", "--no-deps", "--format-version=1"))
+    workspace = json.loads(_run(job._replace(meanwhile=None), cargo, "metadata", "--no-deps", "--format-version=1"))
     packages = workspace["packages"]
     links = any(_LINKED.intersection(target["kind"]) for package in packages for target in package["targets"])
     links = (links and "--lib" not in own) or any(_CHOOSES_TARGETS.fullmatch(flag) for flag in own if flag != "--lib")
@@ -112,7 +113,9 @@ def build(job: Job) -> Built:
     libraries = [] if links else [package["name"] for package in packages]
     for setting in _settings(libraries, [*for_target, *for_rustc], job.lines_only):
         plumbing += ["--config", f"profile.{profile}.{setting}"]
-    paths = list(_artifacts(_run(job, cargo, "build", *shown, *plumbing), workspace["workspace_members"]))
+    version = cache(lambda: version_number(version_of([cargo])))
+    building = job._replace(meanwhile=lambda: (version(), job.meanwhile and job.meanwhile()))
+    paths = list(_artifacts(_run(building, cargo, "build", *shown, *plumbing), workspace["workspace_members"]))
     if not paths:
         raise SubfloorError(f"{job.source} builds no library or program. Name a package that does.")
     files = []
@@ -120,6 +123,5 @@ def build(job: Job) -> Built:
         with open(path, "rb") as file:
             files.append(file.read())
     notes = ("Cargo ran the build scripts and procedural macros, if there are any.",)
-    version = version_number(version_of([cargo]))
-    described = Build(job.source, "cargo", version, (*shown, *for_target, *for_rustc), notes, is_package=True)
+    described = Build(job.source, "cargo", version(), (*shown, *for_target, *for_rustc), notes, is_package=True)
     return Built(files[0], described, job.target, others=tuple(files[1:]))
