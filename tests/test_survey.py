@@ -237,6 +237,14 @@ def test_only_what_changed_is_built_again(cli, write, project, built):
     assert again() == (0, ["src/grid.c", "src/main.c"])
 
 
+def test_facts_are_worked_out_once_a_report_shows_them(cli, project, built):
+    home = project()
+    text = cli("survey", cwd=home).out
+    assert all(row["facts"]["instructions"] for row in rows(cli("survey", "--json", cwd=home)))
+    built.clear()
+    assert cli("survey", cwd=home).out == text and not built
+
+
 def test_the_projects_objects_are_used_while_they_are_fresh(cli, write, project, run, monkeypatch):
     home, compiled, original = project("-g"), [], cc.build
     monkeypatch.setattr(cc, "build", lambda job: compiled.append(os.path.basename(job.source)) or original(job))

@@ -263,8 +263,9 @@ class Body:
     def main_loop(self, loops: Sequence[Loop]) -> Loop:
         """Of those for the general case, vector bodies beat scalar ones, and long bodies their remainders."""
         outermost = [loop for loop in loops if not any(outer in loops for outer in loop.ancestors())]
-        is_choice = len(outermost) > 1 and not self.function.target.is_gpu
-        general = [loop for loop in outermost if is_choice and not self.versions.special(loop)]
+        if len(outermost) == 1:
+            return outermost[0]
+        general = [loop for loop in outermost if not (self.function.target.is_gpu or self.versions.special(loop))]
         ranked = sorted(self.scalar_parts(general) or general or outermost, key=self.weight, reverse=True)
         if len(general) > 2 and not any(loop.children or self.weight(loop)[0] for loop in ranked):
             # Scalar code may be interleaved as vectors are, and then its remainder be unrolled further still.

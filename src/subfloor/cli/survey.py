@@ -38,7 +38,7 @@ def answer(asked: partial[SurveyRequest], options: Options) -> Answer:
     formatted(options, "", list, str)  # A clash of formats is refused before the work.
     is_whole = page or options.json or options.format == "csv"
     top = request.top if request.top is not None else None if is_whole else SHOWN
-    report = survey(request._replace(top=top))
+    report = survey(request._replace(top=top, facts=bool(page or options.json)))
     if page:
         from subfloor.views.survey_html import survey_page
 

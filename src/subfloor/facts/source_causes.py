@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=1)
-def _parsed(build: Build, path: str, text: str, symbols: tuple[str, ...], stamps: tuple[str, ...]) -> "File":
-    from subfloor.analysis.source.c.parser import File, Includer, dialect_of
+def _parsed(build: Build, text: str, symbols: tuple[str, ...], stamps: tuple[str, ...]) -> "File":
+    from subfloor.analysis.source.c.parser import File, dialect_of
 
-    includer = None if _is_input(build, path) else Includer(build.source, read_text(build.source) or "")
-    return File(path if includer else build.source, text, dialect_of(build), includer, symbols)
+    return File(build.source, text, dialect_of(build), None, symbols)
+
+
+@lru_cache(maxsize=1)
+def _header(main: "File", path: str, text: str, symbols: tuple[str, ...]) -> "File":
+    return main.header(path, text, symbols)
 
 
 def _is_input(build: Build, path: str) -> bool:
@@ -48,21 +52,22 @@ def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -
     path, text = places[0].file, read_text(places[0].file) or ""
     line, *calls = (place.line for place in places)
     symbols = (symbol,) if "<" in short_name(symbol) else ()
-    others = build.read[1:] if _is_input(build, path) else build.read
-    stamps = tuple(stamp_of(other) for other in others if os.path.exists(other))
+    main = text if _is_input(build, path) else read_text(build.source) or ""
+    stamps = tuple(stamp_of(other) for other in build.read[1:] if os.path.exists(other))
 
     def found() -> bytes:
         from subfloor.analysis.source.c.causes import explanation
         from subfloor.analysis.source.c.settings import settings_of
 
         with suppress(Unknown, SubfloorError, RecursionError):
-            file = _parsed(build, path, text, symbols, stamps)
+            file = _parsed(build, main, symbols, stamps)
+            file = file if _is_input(build, path) else _header(file, path, text, symbols)
             instances = file.loops_on(line, [symbol], calls)
             said = explanation(instances, settings_of(build), called, file.cold_among([symbol]))
             return said.encode(errors="replace")
         return b""
 
-    key = cache.key("cause", text, repr((line, calls)), symbol, *build.command, *stamps, *called)
+    key = cache.key("cause", main, text, repr((line, calls)), symbol, *build.command, *stamps, *called)
     return cache.remembered(key, found).decode()
 
 

@@ -1,7 +1,7 @@
 """Any input to a Program. Source is compiled to a real object, and then read like any other."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -63,17 +63,24 @@ def contents(path: str) -> list[Piece | Unread]:
 
 
 def load(
-    given: Input, entry: "Command | None" = None, stand_in: str = "", mirror: str = "", lines_only: bool = False
+    given: Input,
+    entry: "Command | None" = None,
+    stand_in: str = "",
+    mirror: str = "",
+    lines_only: bool = False,
+    meanwhile: Callable[[], object] = tuple,
 ) -> Program:
     """`stand_in` is another version of the source, to be built as the input would be, with the headers in `mirror`."""
     with stage(f"{'Reading' if is_built(given.path) else 'Compiling'} {given.path}"):
-        program = _load(given, entry, stand_in, mirror, lines_only)
+        program = _load(given, entry, stand_in, mirror, lines_only, meanwhile)
     for unit in program.units:
         unit.launch = given.launch
     return program
 
 
-def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str, lines_only: bool) -> Program:
+def _load(
+    given: Input, entry: "Command | None", stand_in: str, mirror: str, lines_only: bool, meanwhile: Callable[[], object]
+) -> Program:
     target = parse_target(given.target) if given.target else None
     if is_built(given.path):
         if given.flags or given.cc:
@@ -105,7 +112,7 @@ def _load(given: Input, entry: "Command | None", stand_in: str, mirror: str, lin
             f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, wheel, "
             f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
         )
-    built = toolchains.build(given, target, partial(_warm_up, target), entry, stand_in, mirror, lines_only)
+    built = toolchains.build(given, target, partial(_warm_up, target, meanwhile), entry, stand_in, mirror, lines_only)
     return opened(given.path, built)
 
 
@@ -130,8 +137,9 @@ def _blob(built: "Built", path: str) -> Blob:
     return blob._replace(launch=built.launch, configuration=built.configuration)
 
 
-def _warm_up(target: Target | None) -> None:
+def _warm_up(target: Target | None, more: Callable[[], object]) -> None:
     """Importing a decoder takes about as long as a small compile, so the two overlap."""
+    more()
     if not (target and target.is_gpu):
         from subfloor.formats.dwarf import reader  # noqa: F401
         from subfloor.formats.elf import relocatable  # noqa: F401

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 from subfloor.arch import parse_target
 from subfloor.facts.evidence import shown_path
 from subfloor.facts.registry import Value
-from subfloor.features.survey.copies import Copy
+from subfloor.features.survey.copies import Copy, Depth
 from subfloor.features.survey.details import Details, Excerpt, details_of
 from subfloor.features.survey.losses import Loss
 from subfloor.features.survey.next_step import command_for
@@ -37,6 +37,7 @@ class SurveyRequest(NamedTuple):
     run: Annotated[str | None, Option("--run COMMAND", "run this shell command, and rank by its time")] = None
     profile: Annotated[str | None, Option("--profile FILE", "rank by a perf.data, or a saved profile")] = None
     listings: int = 0  # How many of the first rows get their source and machine code.
+    facts: bool = True  # Whether each loop's are wanted.
     all: Annotated[bool, Option("--all", "also read standard libraries, and all of a large wheel")] = False
 
 
@@ -166,7 +167,7 @@ def survey(request: SurveyRequest) -> SurveyReport:
     if given.target:  # Once, and not for each file.
         parse_target(given.target)
     project, measured = discover(given), _measure(request)
-    reads = read_all(project.parts, request.all)
+    reads = read_all(project.parts, Depth(request.all, is_brief=not (request.facts or measured)))
     unread = [part for read in reads for part in read.found.unread]
     if not any(read.found.functions for read in reads):
         why = f" {unread[0].where}: {unread[0].reason}" if unread else ""

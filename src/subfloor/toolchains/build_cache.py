@@ -15,7 +15,8 @@ from subfloor.toolchains.job import Job, Output, compile_with, dependencies, run
 # These make a step read files that its command does not name.
 _READS_MORE = re.compile(r"@|-load$|-(?!fno-)[^=/]*(plugin|profile|probabilities|module(?!_id)|pch|options-file|optf)")
 _JOINED_STRINGS = re.compile(rb'"(?:\s|(?<=\n)#.*\n)*"')
-_READS_LATER = re.compile(rb"\.(?i:include|incbin)\b|#pragma GCC pch_preprocess")
+_READS_LATER = re.compile(rb"\.(?i:include|incbin)\b")
+_PRECOMPILED = b"#pragma GCC pch_preprocess"
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
@@ -90,7 +91,7 @@ def _fingerprint(job: Job, command: Sequence[str], action: Sequence[str]) -> Ste
             read, source = names.read(), file.read()
     except (OSError, ValueError):
         return None
-    if failed or plan.status or _READS_LATER.search(_JOINED_STRINGS.sub(b"", source)):
+    if failed or plan.status or _PRECOMPILED in source or _READS_LATER.search(_JOINED_STRINGS.sub(b"", source)):
         return None
     tools = steps_of(job, steps, os.environ) if steps else None
     return tools and Steps(cache.key(tools.key, read, source), (command[0], *tools.files))

@@ -1,20 +1,30 @@
-"""The sites of a program's functions, found side by side and remembered."""
+"""What a survey keeps of each loop or kernel. These records need no analysis to be imported."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
-from subfloor.facts.scope import Scope
-from subfloor.facts.selection import Selector
-from subfloor.facts.sweep.memoization import Topic, afresh, memoized, require_no_address
-from subfloor.facts.sweep.places import Move, Moved
-from subfloor.features.inspect.summary import not_decoded
-from subfloor.features.survey.choice import is_carried, library_of
+from subfloor.facts.registry import Value
+from subfloor.features.survey.losses import Loss
 from subfloor.features.survey.parts import Part
-from subfloor.features.survey.set_up import only_at_load
-from subfloor.features.survey.sites import COLD, Site, Surveyed, survey_function
-from subfloor.model.grouping import grouped
-from subfloor.model.program import Build, Function, Program, Unread
+from subfloor.model.debug import Location
+from subfloor.model.program import Build, Function, Unread
+
+
+class Depth(NamedTuple):
+    reads_all: bool = True  # Standard libraries too.
+    is_brief: bool = False  # Loops get no facts and no shapes, which take a third of the time.
+
+
+class Site(NamedTuple):
+    """One copy of a source loop, or one kernel."""
+
+    places: tuple[Location, ...]  # Where it is written, and then each call that it was inlined through.
+    spans: tuple[range, ...]  # Of its own code, as offsets in the function.
+    facts: dict[str, Value | None]
+    losses: tuple[Loss, ...]
+    cycles: float  # For one call of the function, by the static estimate.
+    main: tuple[range, ...] = ()  # The spans of its main loop, if it has a finding.
+    called: tuple[str, ...] = ()  # By that loop, if it is scalar.
+    shapes: tuple[int, ...] = ()  # Of each of its machine loops.
 
 
 class Copy(NamedTuple):
@@ -39,30 +49,11 @@ class Found(NamedTuple):
     functions: int
 
 
-def _moved(surveyed: Surveyed, scope: Scope, move: Move) -> Surveyed:
-    if surveyed.unread:
-        raise Moved
-    require_no_address(*(name for site in surveyed.sites for name in site.called))
-    require_no_address(*(loss.summary for site in surveyed.sites for loss in site.losses))
-    return surveyed
-
-
-def copies_in(part: Part, program: Program, functions: Sequence[Function], reads_all: bool) -> Found:
-    selector, build = Selector(program), program.build and program.build._replace(remarks=(), warnings=())
-    topic = Topic(f"survey {reads_all}", partial(survey_function, selector, reads_all), _moved)
-    found = Found([], list(program.unread), len(functions))
-    # A project's file is remembered as a whole, and an edit changes the lines of all its functions.
-    answers = (afresh if part.command else memoized)(selector, functions, [topic])
-    by_function = {function: surveyed for function, (surveyed,) in zip(functions, answers, strict=True)}
-    losing = grouped((f.unit, f) for f, surveyed in by_function.items() if any(site.losses for site in surveyed.sites))
-    once = {function for unit, own in losing.items() for function in only_at_load(unit, own)}
-    for function, surveyed in by_function.items():
-        if surveyed.unread:
-            found.unread.append(not_decoded(function, surveyed.unread))
-        if surveyed.sites:
-            unit = function.unit
-            about = function.symbol, function.size, surveyed.written_in, unit.target.name, unit.target.is_gpu
-            home = unit.origin, library_of(unit), is_carried(unit, program), part, build
-            sites = (site._replace(cycles=site.cycles * COLD) if function in once else site for site in surveyed.sites)
-            found.copies.extend(Copy(site, *about, *home) for site in sites)
-    return found
+def offset_in(function: Function, address: int) -> int:
+    """With its parts laid end to end, which a linker does not change."""
+    before = 0
+    for part in function.parts:
+        if address in part:
+            break
+        before += len(part)
+    return before + address - part.start

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from subfloor import toolchains
 from subfloor.analysis.body import Body
+from subfloor.analysis.source.sources import Sources
 from subfloor.facts.evidence import readable
-from subfloor.facts.selection import Selector
 from subfloor.facts.source_causes import cause_at, is_patchable
-from subfloor.features.survey.copies import Copy
+from subfloor.features.survey.copies import Copy, offset_in
 from subfloor.features.survey.ranking import Folded
-from subfloor.features.survey.sites import offset_in
 from subfloor.host.files import read_text
 from subfloor.host.parallel import each
 from subfloor.loading import load
@@ -70,7 +69,7 @@ def _excerpts(rows: Sequence[Folded]) -> list[Excerpt | None]:
     part, found = rows[0].worst.part, dict[int, Excerpt]()
     with suppress(SubfloorError, Unknown):  # The file has changed since it was read.
         program = load(part.input, part.command, lines_only=True)
-        sources = Selector(program).sources
+        sources = Sources(program.build)
         namesakes = grouped((function.symbol, function) for function in program.functions)
         for number, row in enumerate(rows):
             if same := [f for f in namesakes.get(row.worst.symbol, ()) if _is_of(row.worst, f)]:

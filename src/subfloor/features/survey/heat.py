@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subfloor.facts.evidence import shown_path
-from subfloor.features.survey.copies import Copy, copies_in
+from subfloor.features.survey.copies import Copy, Depth
+from subfloor.features.survey.gathering import copies_in
 from subfloor.features.survey.parts import Part
 from subfloor.features.survey.ranking import Owner, placed
 from subfloor.features.survey.samples import Samples
@@ -83,7 +84,7 @@ def heat_of(samples: Samples, copies: Sequence[Copy], root: str, is_retargeted: 
         if not attribution.to_namesakes(function, offsets) and offsets.total() >= _LEAST_SHARE * samples.total:
             path = function.unit.origin
             part, program = Part(Input(shown_path(path))), Program(path, (function.unit,))
-            for ran in copies_in(part, program, [function], reads_all=True).copies:
+            for ran in copies_in(part, program, [function], Depth()).copies:
                 if count := _count(ran, offsets):
                     attribution.to_other_code(ran, count)
     return attribution.heat

@@ -1,7 +1,7 @@
 """What an innermost CPU loop loses. Each finding needs the code to show that there is something to gain."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from subfloor.analysis.bounds import checks_in
@@ -46,7 +46,7 @@ def allowed_bits(scope: Scope) -> int:
 
 
 class InnerLoop:
-    def __init__(self, scope: Scope, loop: Loop, allowed_bits: int) -> None:
+    def __init__(self, scope: Scope, loop: Loop, allowed_bits: Callable[[], int]) -> None:
         self._allowed_bits = allowed_bits
         self._scope, self._loop, self._body = scope, loop, scope.body
         self._values = scope.body.sure_control.values
@@ -128,14 +128,14 @@ class InnerLoop:
 
     @cached_property
     def _vector_gain(self) -> float:
-        """1 unless the loop could be made of vectors. Loads and stores take back about half of what lanes promise."""
-        if self._is_vectorized is not False or not self._allowed_bits or not self._is_independent:
+        """Of independent trips, if vectors can do them. Loads and stores take back half of what lanes promise."""
+        if self._is_vectorized is not False or not self._allowed_bits():
             return 1
         if self._body.language == "go":  # No change to its source would do it.
             return 1
         sizes = [access.size for stream in self.streams.all for access in stream.accesses]
         floats = [i.form.element_bits for i in self._scope.instructions if i.form.floating and i.form.work in MATHS]
-        lanes = self._allowed_bits // max(8, *(8 * size for size in sizes if size <= 8), *floats)
+        lanes = self._allowed_bits() // max(8, *(8 * size for size in sizes if size <= 8), *floats)
         has_wide_product = any(
             i.form.work in (Work.MULTIPLY, Work.MULTIPLY_ADD) and not i.form.floating for i in self._scope.instructions
         )
@@ -153,12 +153,14 @@ class InnerLoop:
         return bool(step and not step.terms and abs(step.constant) == stream.accesses[0].size)
 
     def _vectors(self) -> Iterator[Loss]:
+        if self._usual_calls or not self._is_independent:
+            return
         vectors = self._body.vectors.loop(self._loop)
-        if vectors.kind is Kind.PACKED and 0 < vectors.bits < self._allowed_bits and not self._usual_calls:
+        if vectors.kind is Kind.PACKED and 0 < vectors.bits < self._allowed_bits():
             is_scalable = any(self._body.vectors.form(index).is_scalable for index in vectors.packed)
-            if not is_scalable and (self.streams.trips or 2) > 1 and self._is_independent and self._is_dense:
-                yield Loss("narrow", f"{vectors.bits}-bit vectors, not {self._allowed_bits}", 1.4)
-        if self._usual_calls or self._vector_gain == 1 or not self._computes or self._has_other_calls:
+            if not is_scalable and (self.streams.trips or 2) > 1 and self._is_dense:
+                yield Loss("narrow", f"{vectors.bits}-bit vectors, not {self._allowed_bits()}", 1.4)
+        if not self._computes or self._has_other_calls or self._vector_gain == 1:
             return
         if self._is_dense:
             yield Loss("scalar", f"scalar{self._obstacle}", self._vector_gain)
@@ -225,7 +227,10 @@ class InnerLoop:
 
     def _spills(self) -> Iterator[Loss]:
         """Around a call they cannot be helped, and reading a constant back costs next to nothing."""
-        if call_sites(self._scope) or not ask(self._scope, "spills").value:
+        code, on_stack = self._body.code, self._values.slots.keys() & self._loop.indices
+        if call_sites(self._scope) or not any(access.stores for index in on_stack for access in code[index].accesses):
+            return
+        if not ask(self._scope, "spills").value:
             return
         block_of = self._values.graph.block_of
         touches = [touch for touch in self._body.spills.certain if block_of[touch.at] in self._every_trip]
@@ -238,8 +243,9 @@ class InnerLoop:
         """Only a total can be split. A recurrence, or a walk along pointers, takes as long as it takes."""
         if not self.streams.carried or not self._is_counted or (self.streams.trips or 1 << 30) <= _FEW_TRIPS:
             return
-        bounds = self.trip.bounds if self.trip and self.trip.bound == "latency" else None
-        if bounds and bounds.chain and bounds.chain.through == "registers" and self.streams.carries_only_totals:
+        trip = self.trip if self.streams.carries_only_totals else None
+        bounds = trip.bounds if trip and trip.bound == "latency" else None
+        if bounds and bounds.chain and bounds.chain.through == "registers":
             gain = bounds.cycles / bounds.throughput
             if bounds.cycles >= _LEAST_CHAIN and gain >= 1.5 and is_reduction(self._body.code, bounds.chain):
                 yield Loss("chain", f"{round(bounds.cycles, 1):g}-cycle chain on a total", round(min(gain, 3), 2))

@@ -5,12 +5,12 @@ import os
 import pickle
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from subfloor.facts.sweep.cache import analysis_version, pack, unpack
 from subfloor.features.survey.choice import Choice, worth_reading
-from subfloor.features.survey.copies import Found, copies_in
+from subfloor.features.survey.copies import Depth, Found
 from subfloor.features.survey.parts import Part
 from subfloor.features.survey.stamps import Stamps
 from subfloor.host import cache
@@ -49,13 +49,20 @@ def _notes(part: Part, build: Build | None) -> list[str]:
     return [note for note in build.notes if note != obvious] if build else []
 
 
+def _analysis() -> Callable[..., Found]:
+    """It is imported while a compiler runs, and not at all if nothing has changed."""
+    from subfloor.features.survey.gathering import copies_in
+
+    return copies_in
+
+
 class _Reader:
-    def __init__(self, reads_all: bool, is_alone: bool) -> None:
-        self._reads_all, self._is_alone = reads_all, is_alone
+    def __init__(self, depth: Depth, is_alone: bool) -> None:
+        self._depth, self._is_alone = depth, is_alone
         self._stamps, self._started = Stamps(), time.time_ns()
 
-    def _name(self, part: Part) -> str:
-        return cache.key("survey", analysis_version(), os.getcwd(), repr((part, self._reads_all)))
+    def _name(self, part: Part, depth: Depth) -> str:
+        return cache.key("survey", analysis_version(), os.getcwd(), repr((part, depth)))
 
     def _stamp(self, part: Part, build: Build | None) -> str | None:
         if not (build and part.command):
@@ -63,19 +70,22 @@ class _Reader:
         return self._stamps.of(build, part.command.folder, part.input.cc or part.command.compiler)
 
     def remembered(self, part: Part) -> Read | None:
-        with contextlib.suppress(pickle.UnpicklingError):
-            if part.command and (stored := cache.get(self._name(part))):
-                stamp, read = unpack(stored)
-                return Read._make(read) if stamp == self._stamp(part, read.build) else None
+        for depth in dict.fromkeys((self._depth, self._depth._replace(is_brief=False))):
+            with contextlib.suppress(pickle.UnpicklingError):
+                if part.command and (stored := cache.get(self._name(part, depth))):
+                    stamp, read = unpack(stored)
+                    if stamp == self._stamp(part, read.build):
+                        return Read._make(read)
         return None
 
     def read(self, part: Part) -> Read:
         if part.problem:
             return _failed(part, part.problem)
         try:
-            program = load(part.input, part.command, lines_only=True)
-            choice = Choice(program.functions) if self._reads_all else worth_reading(program)
-            found = copies_in(part, program, choice.functions, self._reads_all or not program.build)
+            program = load(part.input, part.command, lines_only=True, meanwhile=_analysis)
+            choice = Choice(program.functions) if self._depth.reads_all else worth_reading(program)
+            # A library takes long to read, so it is read once for every kind of report.
+            found = _analysis()(part, program, choice.functions, self._depth if program.build else Depth())
         except SubfloorError as error:
             if self._is_alone:
                 raise
@@ -88,14 +98,16 @@ class _Reader:
         # A file that was saved meanwhile may not be the one that was compiled.
         is_settled = read.build and is_older(read.build.read, self._started - _CLOCK_STEP)
         if is_whole and is_settled and (stamp := self._stamp(part, read.build)):
-            cache.put(self._name(part), pack((stamp, read)))
+            cache.put(self._name(part, self._depth), pack((stamp, read)))
         return read
 
 
-def read_all(parts: Sequence[Part], reads_all: bool) -> list[Read]:
-    reader = _Reader(reads_all, len(parts) == 1)
+def read_all(parts: Sequence[Part], depth: Depth) -> list[Read]:
+    reader = _Reader(depth, len(parts) == 1)
     known = {part: read for part in parts if (read := reader.remembered(part))}
     missing = sorted((part for part in parts if part not in known), key=_size, reverse=True)
+    if len(missing) > 1:  # Once, for all the workers.
+        _analysis()
     fresh = each(
         reader.read,
         missing,

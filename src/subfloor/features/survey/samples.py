@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from subfloor.features.profile.places import Module, Places
-from subfloor.features.survey.sites import offset_in
+from subfloor.features.survey.copies import offset_in
 from subfloor.host.files import required_text
 from subfloor.model.errors import SubfloorError
 from subfloor.model.program import Function

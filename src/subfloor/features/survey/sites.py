@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from subfloor.analysis import solver
@@ -15,9 +15,10 @@ from subfloor.facts.finding import ask
 from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.features.survey.copies import Depth, Site, offset_in
 from subfloor.features.survey.kernel_losses import kernel_losses
 from subfloor.features.survey.loop_losses import InnerLoop, allowed_bits
-from subfloor.features.survey.losses import INNER_TRIPS, OUTER_TRIPS, Loss
+from subfloor.features.survey.losses import INNER_TRIPS, OUTER_TRIPS
 from subfloor.model.debug import Location
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Flow, Instruction, Work
@@ -35,33 +36,10 @@ _ONE_OFF = re.compile(
 )
 
 
-class Site(NamedTuple):
-    """One copy of a source loop, or one kernel."""
-
-    places: tuple[Location, ...]  # Where it is written, and then each call that it was inlined through.
-    spans: tuple[range, ...]  # Of its own code, as offsets in the function.
-    facts: dict[str, Value | None]
-    losses: tuple[Loss, ...]
-    cycles: float  # For one call of the function, by the static estimate.
-    main: tuple[range, ...] = ()  # The spans of its main loop, if it has a finding.
-    called: tuple[str, ...] = ()  # By that loop, if it is scalar.
-    shapes: tuple[int, ...] = ()  # Of each of its machine loops.
-
-
 class Surveyed(NamedTuple):
     sites: tuple[Site, ...]
     written_in: str = ""  # The function's own file.
     unread: str = ""  # Why its loops cannot be told.
-
-
-def offset_in(function: Function, address: int) -> int:
-    """With its parts laid end to end, which a linker does not change."""
-    before = 0
-    for part in function.parts:
-        if address in part:
-            break
-        before += len(part)
-    return before + address - part.start
 
 
 def _spans(function: Function, code: Iterable[Instruction]) -> tuple[range, ...]:
@@ -88,10 +66,11 @@ def _loop_facts(scope: Scope) -> dict[str, Value | None]:
 
 
 class _CpuFunction:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, depth: Depth) -> None:
         self._scope, self._body = scope, scope.body
         self._control = scope.body.sure_control
-        self._allowed_bits = allowed_bits(scope)
+        self._allowed_bits = cache(partial(allowed_bits, scope))
+        self._is_brief = depth.is_brief
 
     @cached_property
     def _returning(self) -> set[Block]:
@@ -140,12 +119,12 @@ class _CpuFunction:
         return Site(
             self._places(loop),
             _spans(scope.function, code),
-            _loop_facts(scope),
+            {} if self._is_brief else _loop_facts(scope),
             losses,
             round(self._cycles(scope, loop, inner if losses else None), 2),
             _spans(scope.function, scope.instructions) if losses else (),
             tuple(sorted({callee_name(scope, call) for call in call_sites(scope)})) if is_scalar else (),
-            tuple(_shape(scope.at(each.own_indices)) for each in copy.loops),
+            () if self._is_brief else tuple(_shape(scope.at(each.own_indices)) for each in copy.loops),
         )
 
 
@@ -177,12 +156,12 @@ def _is_standard(scope: Scope) -> bool:
     return bool(files) and all(map(_STANDARD_FILE.search, files))
 
 
-def survey_function(selector: Selector, reads_all: bool, scope: Scope) -> Surveyed:
+def survey_function(selector: Selector, depth: Depth, scope: Scope) -> Surveyed:
     try:
         if resources := scope.function.resources:
             sites = [_kernel(scope)] if resources.is_kernel else []
-        elif (reads_all or not _is_standard(scope)) and _can_loop(scope) and scope.body.sure_control.graph.loops:
-            function = _CpuFunction(scope)
+        elif (depth.reads_all or not _is_standard(scope)) and _can_loop(scope) and scope.body.sure_control.graph.loops:
+            function = _CpuFunction(scope, depth)
             sites = [function.site(loop, loop.main) for loop in selector.machine_loops(scope.body) if loop.main]
         else:
             sites = []

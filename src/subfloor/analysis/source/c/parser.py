@@ -100,6 +100,7 @@ class Includer(NamedTuple):
 
     path: str
     text: str
+    unit: Any = None  # As libclang parsed it, if that was with the same text of the other file.
 
 
 class File:
@@ -117,9 +118,17 @@ class File:
         content = [(name, one.encode(errors="surrogateescape")) for name, one in texts.items()]
         arguments = [*dialect.arguments, *["-fno-access-control"] * bool(uses)]
         try:
-            self.unit = _index().parse(self._main, arguments, content, _KEEP_GOING)
+            self.unit = (includer and includer.unit) or _index().parse(self._main, arguments, content, _KEEP_GOING)
         except (cindex.TranslationUnitLoadError, UnicodeError):
             raise Unknown(f"libclang could not parse {os.path.basename(path)}") from None
+
+    def header(self, path: str, text: str, symbols: Sequence[str]) -> "File":
+        """One that this file includes. If its bytes are plain text, nothing is parsed again."""
+        try:
+            unit = self.unit if self._text_of(path) == text else None
+        except OSError:
+            unit = None
+        return File(path, text, self.dialect, Includer(self.path, self.text, unit), symbols)
 
     @cached_property
     def _file(self) -> int | None:
