@@ -352,13 +352,31 @@ float f(const float *x, int n) { return total<half>(x, n); }
     assert [one["basis"] for one in fix(cli, "a.cpp", "--assume", "reorder-floats")[1]["fixes"]] == ["tested"]
 
 
-def test_a_flag_does_not_change_how_other_functions_round(cli, write):
-    dot = SUM.replace("sum += x[i]; /* größe */", "sum += x[i] * x[i];")
+@pytest.mark.parametrize("statement", ["sum += x[i] * x[i];", "sum += 3 * x[i] * x[i];", "sum += CUBE(x[i]);"])
+def test_a_flag_does_not_change_how_other_functions_round(cli, write, statement):
+    dot = "#define CUBE(x) x * x * x\n" + SUM.replace("sum += x[i]; /* größe */", statement)
     write("a.c", f"void up(int *a, int n) {{\nfor (int i = 0; i < n; i++) a[i] += 3;\n}}\n{dot}\n")
     status, report = fix(cli, "a.c", "-f", "up", "--target", "x86-64-v3", flags=["-O2"])
     assert (status, report["flags"]) == (0, [])
-    assert "fused with sums elsewhere, in `sum += x[i] * x[i];`" in report["refused"][-1]["reason"]
+    assert f"fused with sums elsewhere, in `{statement}`" in report["refused"][-1]["reason"]
     assert '+__attribute__((optimize("vect-cost-model=dynamic")))' in report["patch"]
+
+
+def test_what_cannot_run_does_not_lose_a_fused_product(cli, write):
+    write(
+        "a.c",
+        """void f(float *restrict a, float *restrict b, const float *restrict c, int n) {
+    for (int i = 1; i < n; i++) {
+        float t = c[i] * c[i];
+        a[i] = a[i - 1] + t;
+        b[i] = (b[i] + c[i]) * (b[i] - c[i]) / (c[i] + 2) + t;
+    }
+}
+""",
+    )
+    asked = ("fix", "a.c", "--target", "aarch64", "--cc", "gcc", "--json", "--", "-O3")
+    report = cli(*asked).json
+    assert (report["fixes"], report["refused"][-1]["needs"]) == ([], ["reorder-floats"])
 
 
 def test_inlining_an_exported_function_needs_leave(cli, write):

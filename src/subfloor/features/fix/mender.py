@@ -60,7 +60,7 @@ class Mender:
         """Whether analysis alone shows that it computes the same, on every input and with nothing assumed."""
         return False
 
-    def side_effect(self, draft: Draft) -> Comparison | None:
+    def side_effect(self, draft: Draft, was_run: bool) -> Comparison | None:
         """What it changes in code that `compare` does not run."""
         return None
 

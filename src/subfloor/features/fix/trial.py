@@ -69,7 +69,7 @@ def trial(mender: Mender, draft: Draft, tests: OwnTests | None, is_foreign: bool
             return tried._replace(refusal=f"It is slower {where}: {early.speedup:.2f} times the speed.")
         if short.text != draft.text and (whole := mender.shop.judge(draft, goal)).verdict != "holds":
             return Tried(draft, whole, f"`{goal.expectation.text}` does not hold with it in the whole file.")
-        if effect := mender.side_effect(draft):
+        if effect := mender.side_effect(draft, bool(comparison.calls)):
             return tried._replace(refusal=effect.difference, comparison=effect)
     except TimedOut:
         return Tried(draft, None, "Its build did not end.", is_unsettled=True)

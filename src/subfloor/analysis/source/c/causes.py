@@ -322,7 +322,7 @@ def explanation(instances: Mapping[Function, Node], settings: Settings, called: 
     if found and any(other != found for other in each.values()):
         found = [found[0]._replace(sentence=f"In `{instance}`: {found[0].sentence}"), *found[1:]]
     firm = [cause.sentence for cause in found if cause.is_firm]
-    if firm and all(_OVERLAP in sentence for sentence in firm):  # A promise removes that, and may leave this.
+    if firm and _OVERLAP in firm[0]:  # A promise removes that, and may leave this.
         firm[1:1] = [cause.sentence for cause in found if _OVERLAP not in cause.sentence][:1]
     thrift = "At -O2, gcc vectorizes only loops that need no remainder and no test for overlap."
     is_thrift = settings.is_thrifty and settings.level == "-O2" and bool(loops) and not firm

@@ -49,6 +49,12 @@ class Settings(NamedTuple):
         )
 
     @property
+    def fuses_freely(self) -> bool:
+        """Whether the optimiser chooses which products to fuse with sums. Else the text of an expression does."""
+        said = self.last("-ffp-contract=", *_FAST)
+        return said not in ("-ffp-contract=off", "-ffp-contract=on") if said else not self.is_clang
+
+    @property
     def has_simd_pragmas(self) -> bool:
         return bool(self.last("-fopenmp"))
 

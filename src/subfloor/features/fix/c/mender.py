@@ -10,7 +10,7 @@ from subfloor.analysis.source.c.settings import settings_of
 from subfloor.analysis.source.c.tree import Function, Kind, Node, Sort, Span
 from subfloor.analysis.source.c.variables import Variables
 from subfloor.features.fix.c.foreign import require_same_reach, unseen
-from subfloor.features.fix.c.fusing import fused_otherwise
+from subfloor.features.fix.c.fusing import fused_otherwise, roundings
 from subfloor.features.fix.c.harness.lifting import Version
 from subfloor.features.fix.c.harness.regions import Region, regions
 from subfloor.features.fix.c.harness.running import Harness
@@ -128,17 +128,23 @@ class CMender(Mender):
         floats = (node for nest in nests if nest for node in nest.walk() if node.type.sort is Sort.FLOAT)
         return not any(node.kind is Kind.CALL or node.name in ("*", "*=", "/", "/=") for node in floats)
 
-    def side_effect(self, draft: Draft) -> Comparison | None:
-        is_hinted = draft.flags or any(change.is_hint for change in draft.changes)
-        if not (self._loop and is_hinted) or settings_of(self.build).is_clang or "contract-floats" in draft.assumes:
+    def side_effect(self, draft: Draft, was_run: bool) -> Comparison | None:
+        """The harness builds a copy of the loop, which may be fused otherwise than the loop in its place."""
+        reaches_others = draft.flags or any(change.is_hint for change in draft.changes)
+        if not self._loop or not settings_of(self.build).fuses_freely or (was_run and not reaches_others):
             return None
         start, end = statement_span(self.start.text, _nest(self._loop))
         old = range(self.start.line_of(start), self.start.line_of(end) + 1)
         new = range(draft.line_of(draft.moved(start)), draft.line_of(draft.moved(end, is_end=True)) + 1)
-        versions = self.shop.version(self.start.text, ()), self.shop.version(draft.text, draft.flags)
-        line = fused_otherwise(versions[0], old, versions[1], new)
-        said = f"It also changes which products are fused with sums elsewhere, in `{line[:60]}`."
-        return Comparison(difference=said, excuse="contract-floats") if line else None
+        own_before, rest_before = roundings(self.shop.version(self.start.text, ()), old)
+        own_after, rest_after = roundings(self.shop.version(draft.text, draft.flags), new)
+        if "contract-floats" not in draft.assumes and (line := fused_otherwise(rest_before, rest_after)):
+            said = f"It also changes which products are fused with sums elsewhere, in `{line[:60]}`."
+            return Comparison(difference=said, excuse="contract-floats")
+        if "reorder-floats" not in draft.assumes and (line := fused_otherwise(own_before, own_after, was_run)):
+            said = f"It may change which products are fused with sums, in `{line[:60]}`."
+            return Comparison(difference=said, excuse="reorder-floats")
+        return None
 
     def is_touched_by(self, change: Change) -> bool:
         if not (self._function and self._loop):

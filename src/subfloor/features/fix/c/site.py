@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from subfloor.analysis.source.c.calls import Effect, effect_of
-from subfloor.analysis.source.c.causes import causes
+from subfloor.analysis.source.c.calls import Effect, effect_of, is_square_root
+from subfloor.analysis.source.c.causes import causes, is_called
 from subfloor.analysis.source.c.counters import Counter
 from subfloor.analysis.source.c.loop import Loop
 from subfloor.analysis.source.c.polynomial import Polynomial
@@ -69,7 +69,15 @@ class Site:
         settings = self.settings._replace(flags=(*self.settings.flags, "-ffast-math"))
         is_firm = any(cause.is_firm for cause in causes(self.loop, settings, ()))
         is_flow = any(d.distance and d.distance < 0 and d.source.is_store for d in self.loop.carried)
-        return not self.function.fault and is_firm and (is_flow or bool(self.loop.exits))
+        return not self.function.fault and ((is_firm and (is_flow or bool(self.loop.exits))) or self._calls_maths)
+
+    @property
+    def _calls_maths(self) -> bool:
+        """For each element. Only under -ffast-math does the library offer that on vectors."""
+        made = (call for call in self.loop.maths if call.is_library and is_called(call, self.called))
+        varying = (call for call in made if not all(map(self.loop.is_fixed, call.parts)))
+        is_offered = self.settings.reorders or self.settings.last("-fveclib", "-mveclibabi")
+        return not is_offered and any(not is_square_root(call) and "pow" not in call.name for call in varying)
 
     @cached_property
     def counter(self) -> Counter | None:
