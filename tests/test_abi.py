@@ -1,9 +1,17 @@
 """`abi_ok` and `upper_clean`. A function's name says its verdict: ok_, bad_ or unsure_."""
 
 import random
+from collections import Counter
 
 import pytest
 from support import facts
+
+from subfloor.analysis.abi.search import events_of_proof
+from subfloor.analysis.abi.walk import Walk
+from subfloor.analysis.body import Body
+from subfloor.analysis.source.sources import Sources
+from subfloor.loading import load
+from subfloor.model.program import Input
 
 X86 = """
 ok_leaf: lea rax, [rdi+rsi]; ret
@@ -449,6 +457,45 @@ def test_verdicts_agree_with_running_random_code(cli, write):
     assert 20 < sum(wanted.values()) < 280
     write("f.s", INTEL + text)
     assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "x86-64", "--json"), "abi_ok", wanted) == {}
+
+
+def _random_frame(rng: random.Random) -> str:
+    """Numbers, addresses in the frame and stores by way of them, some of which reach what was saved."""
+    steps = []
+    for _ in range(rng.randrange(2, 8)):
+        (a, b), near = rng.sample(["rax", "rcx", "rdi"], 2), rng.choice([0, 8, 16, 16, 24])
+        steps.append(
+            rng.choice(
+                [
+                    *[f"mov {a}, {near}", f"lea {a}, [rsp+{near}]", f"mov [rsp+{a}], {b}", f"mov [{a}], {b}"] * 2,
+                    *(f"add {a}, {b}", f"mov {a}, {b}", f"mov [{a}+{b}], rsi", f"lea {a}, [rsp+{b}]", f"sub {a}, 8"),
+                    *(f"mov [rsp], {a}", f"mov {a}, [rsp]", f"add {a}, [rsp]", f"mov qword ptr [rsp], {near}"),
+                    *(f"mov [rip+cell], {a}", f"mov {a}, [rip+cell]", f"lea {a}, [rip+cell]", f"xchg {a}, {b}"),
+                    *(f"push {a}; pop {b}", f"sub rsp, {a}; add rsp, {a}", "rep stosb", "xor ebx, ebx", "std"),
+                    *(f"shr {a}, 1", f"movzx eax, {b[1]}l".replace("dl", "dil"), f"and {a}, 24", "jz 1f", "jnz 2b"),
+                ]
+            )
+        )
+    steps.insert(rng.randrange(len(steps)), "1: nop; jmp 3f; 3: nop")
+    return "; ".join(["push rbx", "sub rsp, 16", "2: nop", *steps, "1: add rsp, 16", "pop rbx", "ret"])
+
+
+def test_the_quick_pass_proves_nothing_that_the_whole_one_does_not(write):
+    rng = random.Random(6)
+    made = "\n".join(f"ok_{n}: {_random_frame(rng)}" for n in range(1200))
+    program = load(Input(str(write("f.s", INTEL + listing(X86 + made, sized=True)[0]))))
+    proofs, odd = Counter(), []
+    for function in program.functions:
+        body = Body(function, Sources(None))
+        walks = [Walk(body, lambda _: False, body.convention) for _ in range(2)]
+        quick, whole = (
+            events_of_proof(walk, lambda event: event.breach, skims) is not None
+            for walk, skims in zip(walks, (True, False), strict=True)
+        )
+        proofs[quick, whole] += 1
+        odd += [[instruction.text for instruction in body.code]] * (quick and not whole)
+    assert not odd
+    assert proofs[True, True] > 500 and proofs[False, False] > 100
 
 
 def test_evidence_in_a_callee_has_its_own_line(cli, write):

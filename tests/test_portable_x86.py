@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import re
 import subprocess
 import sys
@@ -48,6 +49,19 @@ def test_on_random_bytes_it_agrees_or_decodes_nothing():
         valid += bool(shown(theirs))
         lost += bool(shown(theirs)) and not shown(ours)
     assert valid > 2000 and lost < valid / 50
+
+
+def test_what_was_decoded_before_changes_no_instruction():
+    """One that differs from an earlier one only in its displacement is copied from it."""
+    rng, pieces = random.Random(1), []
+    for piece in x86_readings.random_instructions(3000, seed=1):
+        piece = rng.choice([b"", b"\x67", b"\x64"]) + piece
+        decoder = iced_x86.Decoder(64, piece)
+        offsets = decoder.get_constant_offsets(decoder.decode())
+        start, size = offsets.displacement_offset, offsets.displacement_size
+        pieces += [piece[:start] + rng.randbytes(size) + piece[start + size :] for _ in range(3 * bool(size))]
+    assert len(pieces) > 300
+    assert x86_readings.readings(pieces, False) == [x86_readings.readings([piece], False)[0] for piece in pieces]
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,9 @@ class Body:
     def discard(self) -> None:
         """Frees all that was found, which must not be used again. It is full of cycles, and Python's collector takes
         five times as long over them."""
-        if "control" in vars(self):
-            self.control.discard()
+        for part in (*self._traffic.values(), vars(self).get("definitions"), vars(self).get("control")):
+            if part:
+                part.discard()
         for holder in (*self.dependents, self):
             vars(holder).clear()
 

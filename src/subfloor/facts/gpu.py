@@ -73,13 +73,11 @@ def _outside(scope: Scope, uniform: bool, more_than: int) -> None:
 
 
 def _loads(code: Iterable[Instruction], uniform: bool) -> list[Instruction]:
-    return [
-        instruction
-        for instruction in code
-        if instruction.accesses
-        and instruction.form.uniform == uniform
-        and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
-    ]
+    space = Space.GLOBAL
+    loads = (
+        i for i in code if i.accesses and i.form.uniform == uniform for a in i.accesses if a.loads and a.space is space
+    )
+    return list(dict.fromkeys(loads))
 
 
 @fact(int, on="GPU")

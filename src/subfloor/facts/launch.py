@@ -62,8 +62,7 @@ def _fit(scope: Scope, resources: Resources, threads: int, dynamic: int) -> Occu
 
 
 def _least_cut(amount: int, helps: Callable[[int], bool]) -> int | None:
-    cut = bisect_left(range(amount + 1), True, key=helps)
-    return cut if cut <= amount else None
+    return bisect_left(range(amount), True, key=helps) if helps(amount) and not helps(0) else None
 
 
 def _steps_up(scope: Scope, resources: Resources, threads: int, dynamic: int) -> Iterator[str]:

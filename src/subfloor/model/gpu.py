@@ -1,6 +1,6 @@
 """How a GPU runs its threads and issues instructions, in terms that fit both vendors."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.model.instruction import Instruction
@@ -68,7 +68,7 @@ class Threads(NamedTuple):
     rejoins: Callable[[Instruction], bool] = lambda instruction: False  # It turns masked threads back on.
     # The names by which a matrix instruction may read these registers, other than their own.
     fragments: Callable[[Collection[str]], set[str]] = lambda names: set()
-    count_scalars: Callable[[Iterable[Instruction]], int] | None = None  # Registers, where no file records them.
+    count_scalars: Callable[[Sequence[Instruction]], int] | None = None  # Registers, where no file records them.
     is_predicate: Callable[[str], bool] = lambda name: False
     condition: Callable[[Instruction], Expression | None] = lambda instruction: None  # When it runs, or branches.
     overwritten: Callable[[Instruction], Sequence[str]] = lambda instruction: instruction.writes  # Unnamed ones too.

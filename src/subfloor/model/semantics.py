@@ -59,6 +59,8 @@ class Special(NamedTuple):
 
 
 class Op(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
     ADD = auto()
     SUBTRACT = auto()
     MULTIPLY = auto()

@@ -126,8 +126,10 @@ class _Stretches(dict[int, _Stretch]):
         return stretch
 
 
-def _events_of_proof(walk: Walk, judge: Judge, stretches: _Stretches, skims: bool) -> list[Event] | None:
-    events, latest = list[Event](), walk.events
+def events_of_proof(walk: Walk, judge: Judge, skims: bool) -> list[Event] | None:
+    """With all paths together. None if one of them may break a rule."""
+    events: list[Event] = []
+    latest, stretches = walk.events, _Stretches(walk)
 
     def transfer(point: Point, state: State) -> list[tuple[Point, State]]:
         steps = _together(walk, stretches[point.address], point, state.copy(), skims)
@@ -157,9 +159,8 @@ def _is_proved(walk: Walk, judge: Judge) -> bool:
     known = walk.root.notebook.get((Event, walk.convention))  # Several facts judge the same events.
     if known is not None and not any(map(judge, known)):
         return True
-    stretches = _Stretches(walk)
     for skims in (False,) if walk.is_written(walk.root) else (True, False):
-        if (events := _events_of_proof(walk, judge, stretches, skims)) is not None:
+        if (events := events_of_proof(walk, judge, skims)) is not None:
             walk.root.notebook[Event, walk.convention] = events
             return True
     return False

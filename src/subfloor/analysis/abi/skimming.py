@@ -7,6 +7,9 @@ graph shows where that may be, and the pass is then given up for the whole one.
 from subfloor.analysis.abi.state import State
 from subfloor.analysis.abi.values import Kind, plus
 from subfloor.analysis.body import Body
+from subfloor.analysis.values.graph import Values
+from subfloor.analysis.values.induction import ingredients
+from subfloor.analysis.values.nodes import Node, Value
 from subfloor.model.instruction import Flow, Instruction
 
 _STACK, _JUMP = Kind.STACK, Flow.JUMP
@@ -69,7 +72,18 @@ def may_lack_a_number(body: Body, index: int, state: State) -> bool:
     taken = [node.value for node in values.operands[index] if node.place not in known and node.place not in moved]
     if not any(moved) and index in values.loaded:
         taken.append(values.loaded[index])
-    return any(not values.settled(value).terms for value in taken)
+    return not all(_varies(values, values.settled(value)) for value in taken)
+
+
+def _varies(values: Values, value: Value) -> bool:
+    """Whether it is made from what the function is given, from memory outside the frame, or from a choice."""
+
+    def is_open(node: Node) -> bool:
+        if node.at is None:
+            return node is not values.stack
+        return values.code[node.at].flow is Flow.CALL or (node.at in values.addresses and node.at not in values.slots)
+
+    return any(map(is_open, value.nodes)) or any(map(is_open, ingredients(values, [value])))
 
 
 def keeps_elsewhere(state: State) -> bool:

@@ -8,10 +8,12 @@ from subfloor.analysis.values.ssa import Ssa
 from subfloor.model.gpu import Threads
 from subfloor.model.instruction import Flow, Instruction
 
+_CALL = Flow.CALL
+
 
 def _written_by_calls(code: Sequence[Instruction], graph: Graph, threads: Threads) -> dict[int, tuple[str, ...]]:
     """For each call, all that its callee may write, which on a GPU no convention lays down."""
-    calls = [index for index, instruction in enumerate(code) if instruction.flow is Flow.CALL]
+    calls = [index for index, instruction in enumerate(code) if instruction.flow is _CALL]
     if not calls:
         return {}
     private = tuple(filter(threads.is_private, dict.fromkeys(name for i in code for name in (*i.reads, *i.writes))))

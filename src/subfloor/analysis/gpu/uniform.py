@@ -20,7 +20,8 @@ from subfloor.model.instruction import MATHS, Flow, Instruction, Work
 from subfloor.model.semantics import Space
 
 _PURE = MATHS | {Work.MOVE, Work.CONSTANT, Work.LOGIC, Work.CONVERT, Work.COMPARE}
-_COSTLY = frozenset({Work.MULTIPLY, Work.DIVIDE})
+_FLOAT_WORK, _COSTLY = MATHS | {Work.CONVERT}, frozenset({Work.MULTIPLY, Work.DIVIDE, Work.CONVERT})
+_JUMP, _CALL = Flow.JUMP, Flow.CALL
 
 
 def is_pure(instruction: Instruction, threads: Threads) -> bool:
@@ -88,8 +89,8 @@ class Uniformity:
             reader, nodes = _position(key), [node for _, node in self._ssa.incoming(key)]
         else:
             instruction = self._code[key]
-            is_open = instruction.form.uniform or instruction.flow is Flow.JUMP or is_pure(instruction, self._threads)
-            if instruction.flow is Flow.CALL or not is_open:
+            is_open = instruction.form.uniform or instruction.flow is _JUMP or is_pure(instruction, self._threads)
+            if instruction.flow is _CALL or not is_open:
                 yield None
             # A scalar instruction may handle a mask with a bit for each thread, which differs as its source does.
             if instruction.form.uniform and any(map(is_private, instruction.reads)):
@@ -114,7 +115,7 @@ class Uniformity:
     def _stretches(self) -> Iterator[_Stretch]:
         meetings = post_dominators([block for block in self._graph.reachable if not block.successors])
         for block in self._graph.reachable:
-            for index in block.indices:
+            for index in block.indices if self._threads.mask else ():
                 if self._threads.rejoins(self._code[index]):
                     yield _Stretch(self._masked_before(index), None)
             branch, meeting = self._code[block.last], meetings.get(block)
@@ -142,7 +143,7 @@ class Uniformity:
         for index in loop.own_indices:
             instruction, form = self._code[index], self._code[index].form
             is_load = instruction.accesses and any(a.loads and a.space is Space.GLOBAL for a in instruction.accesses)
-            is_maths = form.work in (MATHS if form.floating else _COSTLY) or form.work is Work.CONVERT
+            is_maths = form.work in (_FLOAT_WORK if form.floating else _COSTLY)
             is_work = not form.uniform and (is_load or (is_maths and instruction.reads))
             if is_work and self.is_uniform(index) and any(map(is_private, instruction.writes)):
                 found.append(index)

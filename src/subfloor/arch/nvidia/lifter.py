@@ -32,6 +32,7 @@ _INTEGER = re.compile(
 )
 _HALVES = re.compile(r"HFMA2\S* R\d+, -RZ, RZ, ([-+\d.e]+) ?, ([-+\d.e]+)$")
 _LOGIC: dict[Op, Callable[[int, int], int]] = {Op.AND: int.__and__, Op.OR: int.__or__, Op.XOR: int.__xor__}
+_NO_SUMS = (Work.COMPARE, Work.SHUFFLE)
 _COLUMNS = (0xF0, 0xCC, 0xAA)  # A truth table is the result for these operands.
 
 
@@ -49,26 +50,30 @@ class SassEncoding(Encoding):
         super().__init__(text)
         self._form = form
         self._access = access
-        if form.work in (Work.COMPARE, Work.SHUFFLE):  # It is never a sum, so the value graph need not lift it.
+        if form.work in _NO_SUMS:  # It is never a sum, so the value graph need not lift it.
             self.linear = {}
 
     def operands(self) -> tuple[Expression, ...]:
+        return self._typed(split(self._text)[2])
+
+    def _typed(self, words: Sequence[str]) -> tuple[Expression, ...]:
         bits, space = (8 * self._access.size, self._access.space) if self._access else (BITS, Space.GLOBAL)
-        return tuple(operand(text, self._form.floating, bits, space) for text in split(self._text)[2])
+        return tuple([operand(word, self._form.floating, bits, space) for word in words])
 
     def lift(self, instruction: Instruction) -> tuple[Statement, ...]:
-        opcode, *modifiers = instruction.mnemonic.split(".")
+        opcode, *modifiers = instruction.form.mnemonic.split(".")
         found, halves = _INTEGER.fullmatch(opcode), opcode == "HFMA2" and _HALVES.search(self._text)
         if not instruction.writes or not (found or halves):
             return ()
-        operands = self.operands()
+        guard, _, words = split(self._text)
+        operands = self._typed(words)
         results: list[tuple[Expression, Expression | None]] = []
         if halves:  # A constant, written as two halves so that another unit can do the move.
             bits = int.from_bytes(struct.pack(">ee", *map(float, halves.groups())), "big")
             results = [(operands[0], number(bits, BITS))]
-        elif found and all(map(is_whole, split(self._text)[2])):
+        elif found and all(map(is_whole, words)):
             results = _results(found[1], modifiers, operands)
-        when = operand(split(self._text)[0]) if instruction.conditional else TRUE
+        when = operand(guard) if instruction.conditional else TRUE
         stated = ((to, value) for to, value in results if isinstance(to, Register) and to.name in instruction.writes)
         return tuple(Statement(to, value, None if when == TRUE else when) for to, value in stated if value)
 

@@ -1,8 +1,9 @@
 """NVIDIA's machine code, from the listing that nvdisasm prints."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from subfloor.arch.nvidia.lifter import SassEncoding, condition, split
@@ -67,8 +68,11 @@ _TRAITS = {
 _TRANSFER = re.compile(r"(@\S+ )?(BR[AX]|JM[PX]|CALL|RET|BSSY|LEPC|WARPSYNC)\S*")
 _USER_CONSTANTS = "c[0x3]"
 _NO_RESULT = re.compile(r"ST.*|RED[GA]?S?|LDGSTS|UTMA.*|UBLK.*|UTC.*|SU(ST|RED)|CCTL|NANOSLEEP|WARPGROUP")
-_LINE = re.compile(r"\n(?:[ \t]+/\*([0-9a-f]+)\*/[ \t]+(?:\{[ \t]+)?([^;\n]*)|(\S.*):$)", re.MULTILINE)
+_LINE = re.compile(r"\n(?:[ \t]++/\*([0-9a-f]++)\*/[ \t{]++([^;\n]*+)|(\S.*):$)", re.MULTILINE)
 _LABEL = re.compile(r"`\(([^()\s]+)\)")
+_reads, _writes = attrgetter("reads"), attrgetter("writes")
+_DIFFERS, _CALL = Trait.OWN_TO_THREAD, Flow.CALL
+_BRANCHES = (Flow.JUMP, Flow.RETURN)
 _OWN_TO_THREAD = ("LDSM", "LDTM", "MOVM", "LDGSTS", "LD")
 _OWN_REGISTER = re.compile(r"SR_(?!CTAID|CgaCtaId|NTID)")
 
@@ -78,10 +82,8 @@ def _fragments(registers: Collection[str]) -> set[str]:
     return {f"R{int(name[1:]) & -size}" for name in registers if name[0] == "R" for size in (2, 4)}
 
 
-def _uniform_registers(code: Iterable[Instruction]) -> int:
-    names = set[str]()
-    for instruction in code:
-        names.update(instruction.reads, instruction.writes)
+def _uniform_registers(code: Sequence[Instruction]) -> int:
+    names = {name for named in {*map(_reads, code), *map(_writes, code)} for name in named}
     return max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
 
 
@@ -115,7 +117,7 @@ def _overwritten(instruction: Instruction) -> Sequence[str]:
 THREADS = Threads(
     "warp",
     is_private=lambda name: name[0] != "U",
-    differs=lambda instruction: Trait.OWN_TO_THREAD in instruction.form.traits,
+    differs=lambda instruction: _DIFFERS in instruction.form.traits,
     fragments=_fragments,
     count_scalars=_uniform_registers,
     is_predicate=lambda name: "P" in name,
@@ -231,12 +233,12 @@ def _describe(printed: str) -> Instruction:
         return Instruction(0, WORD_BYTES, form_of(mnemonic)._replace(work=Work.OTHER), Encoding(text))
     if "DEPBAR" in mnemonic and mnemonic.startswith("WARPGROUP") and operands[-1:] == ["0x0"]:
         form = form._replace(work=Work.MATRIX_WAIT)
-    if space is Space.ARGUMENT and not form.uniform and not REGISTER.search(operands[-1]):
+    if space and space is Space.ARGUMENT and not form.uniform and not REGISTER.search(operands[-1]):
         form = form._replace(uniform=True)
     if "SR_" in text and _OWN_REGISTER.search(text):
         form = form.having(Trait.OWN_TO_THREAD)
     conditional = guard not in ("", "PT", "UPT")
-    if flow is Flow.JUMP or flow is Flow.RETURN:
+    if flow in _BRANCHES:
         tested = operands and operands[0] in PREDICATES and operands[0] not in ("PT", "UPT")
         conditional |= bool(tested) or ".DIV" in mnemonic or ".CONV" in mnemonic
     reads, writes = _effects(layout, operands)
@@ -298,7 +300,7 @@ def name_imported_calls(code: list[Instruction], imports: Mapping[int, str]) -> 
         return next((index for index in reversed(range(before)) if register in code[index].writes), None)
 
     for index, call in enumerate(code):
-        load = last_write(call.reads[0], index) if call.flow is Flow.CALL and call.reads and not call.targets else None
+        load = last_write(call.reads[0], index) if call.flow is _CALL and call.reads and not call.targets else None
         if load is None or "c[0x4]" not in code[load].text or not code[load].accesses:
             continue
         terms, offset = code[load].accesses[0][:2]

@@ -17,6 +17,7 @@ _PARTIAL_WAIT = re.compile(r"DEPBAR\.LE (SB\d), (0x[0-9a-f]+)(?:, \{([\d,]+)\})?
 # Half-rate units take an instruction every second cycle, whether or not it depends on the one before.
 _THROUGHPUT_STALL = 2
 _LOOK_BACK = 3
+_NEXT = Flow.NEXT
 
 
 @cache
@@ -25,6 +26,11 @@ def _issue(control: bytes) -> Issue:
     written, mask = bits >> 5 & 7, bits >> 11
     waits = tuple((f"SB{number}", 0) for number in range(_BARRIERS) if mask >> number & 1)
     return Issue(max(bits & 15, 1), 0, (f"SB{written}",) if written < _BARRIERS else (), waits)
+
+
+@cache
+def _delayed(issue: Issue, delay: int) -> Issue:
+    return issue._replace(delay=delay)
 
 
 def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> list[Issue]:
@@ -36,7 +42,7 @@ def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> list[Issu
             more = ((partial[1], int(partial[2], 16)), *((f"SB{n}", 0) for n in re.findall(r"\d", partial[3] or "")))
             issue = issue._replace(waits=issue.waits + more)
         delay = _delay(code, issues) if issues and issues[-1].cycles > _THROUGHPUT_STALL else 0
-        issues.append(issue._replace(delay=delay) if delay else issue)
+        issues.append(_delayed(issue, delay) if delay else issue)
     return issues
 
 
@@ -44,7 +50,7 @@ def _delay(code: Sequence[Instruction], before: Sequence[Issue]) -> int:
     """The stall count of the instruction before, if the next one needs a result that no barrier guards."""
     index = len(before)
     for earlier in range(index - 1, max(index - 1 - _LOOK_BACK, -1), -1):
-        if code[earlier].flow is not Flow.NEXT:
+        if code[earlier].flow is not _NEXT:
             break
         if not before[earlier].counters and not set(code[earlier].writes).isdisjoint(code[index].reads):
             return before[-1].cycles - 1

@@ -83,6 +83,7 @@ def at_each_length(code: Sequence[Instruction]) -> Iterator[tuple[int, list[Inst
 
     before = list(code)
     for factor in _FACTORS:
-        if (longer := [at(index, factor) for index in range(len(code))]) != before:
+        longer = [at(index, factor) for index in range(len(code))]
+        if any(a.accesses != b.accesses or a.encoding is not b.encoding for a, b in zip(longer, before, strict=True)):
             yield LEAST_VECTOR_BITS * factor, longer
         before = longer

@@ -1,6 +1,6 @@
 """What one trip of a kernel's main loop is made of, and which part of that is likely to bound it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from subfloor.facts.gpu import group_name
 from subfloor.facts.launch import launch_of
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import MATHS, MATRIX, Trait, Work
+from subfloor.model.instruction import MATHS, MATRIX, Form, Trait, Work
 from subfloor.model.semantics import Space
 from subfloor.model.wording import listed, plural
 
@@ -50,7 +50,8 @@ def _main_loop(scope: Scope, traffic: Traffic) -> Loop | None:
         work = sum(1 + 8 * (code[index].form.work in MATRIX) for index in loop.own_indices)
         return int(work * _ASSUMED_TRIPS**loop.depth)
 
-    loop = max(scope.body.sure_control.graph.loops, key=weight, default=None)
+    loops = scope.body.sure_control.graph.loops
+    loop = loops[0] if len(loops) == 1 else max(loops, key=weight, default=None)
     while loop and loop.parent and traffic.trips(loop):
         loop = loop.parent
     return loop
@@ -81,8 +82,10 @@ def _mix(scope: Scope) -> Mix | None:
     if not (loop := scope.main or _main_loop(scope, traffic)):
         return None
     runs, counts = _runs(loop, traffic), Counter[str]()
+    forms: dict[Form, int] = defaultdict(int)
     for index, times in runs.items():
-        form = body.code[index].form
+        forms[body.code[index].form] += times
+    for form, times in forms.items():
         counts["instructions"] += times * (form.work is not Work.PADDING)
         counts["barriers"] += times * (Trait.BARRIER in form.traits)
         counts["matrix"] += times * (form.work in MATRIX)

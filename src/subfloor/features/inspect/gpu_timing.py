@@ -1,7 +1,7 @@
 """What a kernel's machine code shows about its waits and addresses, instruction by instruction. All are estimates."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis.body import Body
@@ -91,9 +91,12 @@ class Timing:
         return found
 
 
-@lru_cache(maxsize=1)
 def timing_of(body: Body) -> Timing | None:
     """None for anything but a GPU's machine code whose control flow is known."""
+    return body.noted(_timing)
+
+
+def _timing(body: Body) -> Timing | None:
     try:
         return Timing(body, body.unit.threads) if body.unit.threads else None
     except Unknown:

@@ -24,6 +24,7 @@ from subfloor.model.semantics import (
     Special,
 )
 
+_ADD, _SELECT, _TRUNCATE, _FROM_LANE = Op.ADD, Op.SELECT, Op.TRUNCATE, Op.FROM_LANE
 _LOGIC = (Op.AND, Op.OR, Op.XOR)
 _EXTENSIONS = (Op.ZERO_EXTEND, Op.SIGN_EXTEND)
 
@@ -43,6 +44,7 @@ class Expressions:
     def __init__(self, algebra: Algebra, warp: Warp, block: Shape) -> None:
         self._algebra, self._sums, self._truths = algebra, algebra.sums, algebra.truths
         self._arguments = warp.arguments
+        self._read: dict[tuple[int, int], Sum] = {}  # Arguments, by their place and size.
         self._indices = _indices(block, warp.lanes)
 
     def number(self, expression: Expression, place: Place) -> Sum:
@@ -82,6 +84,11 @@ class Expressions:
         if not address.is_constant:
             spread = address.spread if address.is_flat else Spread.LOADED
             return self._sums.named(("argument", address, size), spread, address.trips)
+        if (key := (address.constant, size)) not in self._read:
+            self._read[key] = self._fixed_argument(address, size)
+        return self._read[key]
+
+    def _fixed_argument(self, address: Sum, size: int) -> Sum:
         found = [self._arguments.get(address.constant + byte) for byte in range(size)]
         value = sum([(byte or 0) << 8 * number for number, byte in enumerate(found)])
         unknown = sum([0xFF << 8 * number for number, byte in enumerate(found) if byte is None])
@@ -100,7 +107,9 @@ class Expressions:
     def _operation(self, operation: Operation, place: Place) -> Held:
         op, bits, operands = operation
         algebra, first = self._algebra, operands[0]
-        if op is Op.SELECT:
+        if op is _ADD:  # The commonest by far.
+            return self._sums.apply(op, self.number(first, place), self.number(operands[1], place))
+        if op is _SELECT:
             condition = self.truth(first, place)
             if (taken := self._truths.both(condition, place.active)) in (place.active, self._truths.never) and (
                 bits > 1 and not place.on_masks
@@ -110,14 +119,14 @@ class Expressions:
             if bits > 1 and not place.on_masks:
                 return algebra.choose(condition, algebra.number(a), algebra.number(b), place.active)
             return self.merge(condition, a, b, place.active)
-        if op is Op.TRUNCATE and first.bits > 32:
+        if op is _TRUNCATE and first.bits > 32:
             return self._wide(operation, place)
-        if op is Op.TRUNCATE or op in _EXTENSIONS:
+        if op is _TRUNCATE or op in _EXTENSIONS:
             return algebra.extend(self.number(first, place), min(bits, first.bits), op is Op.SIGN_EXTEND)
         a, b = self.held(first, place), self.held(operands[1], place)
         if op in _LOGIC and (bits == 1 or place.on_masks) and (isinstance(a, Truth) or isinstance(b, Truth)):
             return self._logic(op, algebra.truth(a), algebra.truth(b))
-        if op is Op.FROM_LANE:
+        if op is _FROM_LANE:
             return algebra.from_lane(algebra.number(a), algebra.number(b), place.fresh)
         return self._sums.apply(op, algebra.number(a), algebra.number(b))
 

@@ -39,6 +39,10 @@ class Spread(IntEnum):
     LOADED = auto()
 
 
+_UNIFORM, _LOOSE = Spread.UNIFORM, Spread.LOOSE
+_ADD, _SUBTRACT = Op.ADD, Op.SUBTRACT
+
+
 class Symbol:
     """A number that is known only at run time."""
 
@@ -50,16 +54,20 @@ class Symbol:
         self.bits = bits  # Those that may be 1.
         self.trips = trips  # The loops with whose trips it changes.
         self.formula: tuple[Op, Sum, Sum] | None = None  # Where knowing some bits of its parts would settle it.
-        self.itself = Sum(0, 0, ((self, 1),))
+        self.itself = _new(Sum, (0, 0, ((self, 1),)))
 
     def __lt__(self, other: "Symbol") -> bool:
         return self.number < other.number
 
 
+_Terms = tuple[tuple[Symbol, Numbers], ...]
+_number = operator.attrgetter("number")
+
+
 class Sum(NamedTuple):
     constant: int
     row: Numbers = 0  # 0 in the first thread.
-    terms: tuple[tuple[Symbol, Numbers], ...] = ()
+    terms: _Terms = ()
 
     @property
     def known(self) -> Numbers:
@@ -72,7 +80,7 @@ class Sum(NamedTuple):
     @property
     def spread(self) -> Spread:
         """Of its symbols."""
-        worst = Spread.UNIFORM
+        worst = _UNIFORM
         for symbol, _ in self.terms:
             worst = symbol.spread if symbol.spread > worst else worst
         return worst
@@ -81,7 +89,7 @@ class Sum(NamedTuple):
     def is_flat(self) -> bool:
         """The same in all lanes of a warp, as far as its symbols are."""
         for symbol, factor in self.terms:
-            if symbol.spread > Spread.LOOSE or not is_flat(factor):
+            if symbol.spread > _LOOSE or not (type(factor) is int or is_flat(factor)):
                 return False
         return is_flat(self.row)
 
@@ -128,14 +136,18 @@ def exactly(numbers: Numbers) -> Sum:
     return Sum(first, combine(operator.sub, numbers, first) if first else numbers)
 
 
+def _merged(first: _Terms, second: _Terms) -> _Terms:
+    factors = dict(first)
+    for symbol, factor in second:
+        factors[symbol] = combine(operator.add, factors[symbol], factor) if symbol in factors else factor
+    return tuple([(symbol, factors[symbol]) for symbol in sorted(factors, key=_number) if factors[symbol]])
+
+
 def plus(a: Sum, b: Sum) -> Sum:
     row = combine(operator.add, a.row, b.row) if a.row and b.row else a.row or b.row
     terms = a.terms or b.terms
     if a.terms and b.terms:
-        factors = dict(a.terms)
-        for symbol, factor in b.terms:
-            factors[symbol] = combine(operator.add, factors[symbol], factor) if symbol in factors else factor
-        terms = tuple([(symbol, factors[symbol]) for symbol in sorted(factors) if factors[symbol]])
+        terms = a.terms + b.terms if a.terms[-1][0].number < b.terms[0][0].number else _merged(a.terms, b.terms)
     return _new(Sum, (a.constant + b.constant & WORD, row, terms))
 
 
@@ -145,7 +157,8 @@ def times(a: Sum, by: Numbers) -> Sum:
     terms = []
     for symbol, factor in a.terms:
         scaled = combine(operator.mul, factor, by)
-        if symbol.bits * lowest(bits_of(scaled)) & WORD:  # Otherwise all of it is shifted out.
+        bits = scaled if isinstance(scaled, int) else scaled.bits
+        if symbol.bits * (bits & -bits) & WORD:  # Otherwise all of it is shifted out.
             terms.append((symbol, scaled))
     if isinstance(by, Row):
         return exactly(combine(operator.mul, a.known, by))._replace(terms=tuple(terms))
@@ -160,25 +173,30 @@ class Sums:
     """The operations that may need a new symbol. The same operation on the same values gives the same one."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._symbols: list[Symbol] = []
         self._named: dict[Hashable, Sum] = {}
         self._applied: dict[tuple[Op, Sum, Sum], Sum] = {}
 
+    def discard(self) -> None:
+        """Each symbol refers to itself."""
+        for symbol in self._symbols:
+            del symbol.itself
+
     def fresh(self, spread: Spread, trips: frozenset[Hashable], bits: int = WORD) -> Sum:
-        self._count += 1
-        return Symbol(self._count, spread, bits, trips).itself if bits else ZERO
+        self._symbols.append(symbol := Symbol(len(self._symbols) + 1, spread, bits, trips))
+        return symbol.itself if bits else ZERO
 
     def named(self, name: Hashable, spread: Spread, trips: frozenset[Hashable] = NO_TRIPS, bits: int = WORD) -> Sum:
-        if name not in self._named:
-            self._named[name] = self.fresh(spread, trips, bits)
-        return self._named[name]
+        if not (found := self._named.get(name)):
+            found = self._named[name] = self.fresh(spread, trips, bits)
+        return found
 
     def apply(self, op: Op, a: Sum, b: Sum) -> Sum:
-        if op is Op.ADD or op is Op.SUBTRACT:
-            return self._short(plus(a, b) if op is Op.ADD else minus(a, b))
-        if (key := (op, a, b)) not in self._applied:
-            self._applied[key] = self._apply(op, a, b)
-        return self._applied[key]
+        if op is _ADD or op is _SUBTRACT:
+            return self._short(plus(a, b) if op is _ADD else minus(a, b))
+        if not (found := self._applied.get(key := (op, a, b))):
+            found = self._applied[key] = self._apply(op, a, b)
+        return found
 
     def _apply(self, op: Op, a: Sum, b: Sum) -> Sum:
         if op is Op.MULTIPLY:
@@ -275,7 +293,7 @@ class Sums:
 
     def replaced(self, total: Sum, values: dict[Symbol, Sum]) -> Sum:
         """What is made of these symbols is worked out again, and added to `values`."""
-        result = total._replace(terms=())
+        result = _new(Sum, (total.constant, total.row, ()))
         for symbol, factor in total.terms:
             if symbol not in values and symbol.formula:
                 op, a, b = symbol.formula

@@ -137,6 +137,10 @@ class Traffic:
             found = [Judged(at, transfer, Cost(1, WORST, None, str(reason))) for at, transfer in transfers]
         self.accesses = sorted(found, key=lambda each: each.at)
 
+    def discard(self) -> None:
+        if "_walk" in vars(self):
+            self._walk.discard()
+
     @cached_property
     def _walk(self) -> Walk:
         return self._start()

@@ -29,6 +29,11 @@ class Trip:
         self.known = {key: value for key, value in self.known.items() if not is_void(key)}
         self._inner = {key: trip for key, trip in self._inner.items() if not is_void(key[0].header)}
 
+    def discard(self) -> None:
+        for trip in self._inner.values():
+            trip.discard()
+        vars(self).clear()
+
     def around(self, block: Block) -> "Trip":
         """The innermost of this and those around it that the block is in."""
         trip = self

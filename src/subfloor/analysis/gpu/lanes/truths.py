@@ -8,6 +8,7 @@ from subfloor.analysis.gpu.lanes.sums import NO_TRIPS, Spread
 from subfloor.analysis.solver import OverBudget
 
 _MAX_NODES = 60_000
+_UNIFORM, _UNREAD = Spread.UNIFORM, Spread.UNREAD
 
 
 class Atom(NamedTuple):
@@ -22,13 +23,15 @@ class Atom(NamedTuple):
 class Truth:
     __slots__ = ("atom", "may", "no", "opposite", "rank", "spread", "sure", "trips", "yes")
 
+    yes: "Truth"  # This and the next: only where it has an atom.
+    no: "Truth"
+
     def __init__(self, threads: int) -> None:
         self.atom: Atom | None = None
-        self.yes = self.no = self
         self.rank = 0
         self.may = threads  # A bit for each thread.
         self.sure = threads  # Those for which it can hold at once, whatever was not understood.
-        self.spread = Spread.UNIFORM
+        self.spread = _UNIFORM
         self.trips = NO_TRIPS
         self.opposite: Truth | None = None
 
@@ -44,6 +47,11 @@ class Truths:
         self._any: dict[tuple[Truth, Spread], Truth] = {}
         self.never, self.always = self.of(0), self.of(self._everyone)
 
+    def discard(self) -> None:
+        """Opposites refer to each other."""
+        for truth in (*self._leaves.values(), *self._nodes.values()):
+            truth.opposite = None
+
     def of(self, threads: int) -> Truth:
         if threads not in self._leaves:
             self._leaves[threads] = Truth(threads)
@@ -58,18 +66,21 @@ class Truths:
     def _node(self, atom: Atom, yes: Truth, no: Truth) -> Truth:
         if yes is no:
             return yes
-        key = (atom.number, yes, no)
-        if key not in self._nodes:
-            if len(self._nodes) + len(self._both) > _MAX_NODES:
-                raise OverBudget
-            node = self._nodes[key] = Truth(yes.may | no.may)
-            node.atom, node.yes, node.no, node.rank = atom, yes, no, atom.number
-            node.spread, node.trips = max(atom.spread, yes.spread, no.spread), atom.trips | yes.trips | no.trips
-            if atom.spread is Spread.UNREAD:
-                node.sure = yes.sure & no.sure
-            else:
-                node.sure = no.sure if atom.is_rare else max(no.sure, yes.sure, key=int.bit_count)
-        return self._nodes[key]
+        number, spread, trips, is_rare = atom
+        if node := self._nodes.get(key := (number, yes, no)):
+            return node
+        if len(self._nodes) + len(self._both) > _MAX_NODES:
+            raise OverBudget
+        node = self._nodes[key] = Truth(yes.may | no.may)
+        node.atom, node.yes, node.no, node.rank = atom, yes, no, number
+        worse = yes.spread if yes.spread > no.spread else no.spread
+        node.spread = spread if spread > worse else worse
+        node.trips = trips.union(yes.trips, no.trips) if yes.trips or no.trips else trips
+        if spread is _UNREAD:
+            node.sure = yes.sure & no.sure
+        else:
+            node.sure = no.sure if is_rare or no.sure.bit_count() >= yes.sure.bit_count() else yes.sure
+        return node
 
     def opposite(self, truth: Truth) -> Truth:
         if truth.opposite is None:
@@ -90,15 +101,17 @@ class Truths:
         a, b = (a, b) if a.rank >= b.rank else (b, a)
         if not a.atom:
             return self.of(a.may & b.may)
-        if (a, b) not in self._both:
+        if not (found := self._both.get(key := (a, b))):
             yes, no = (b.yes, b.no) if b.rank == a.rank else (b, b)
-            self._both[a, b] = self._node(a.atom, self.both(a.yes, yes), self.both(a.no, no))
-        return self._both[a, b]
+            found = self._both[key] = self._node(a.atom, self.both(a.yes, yes), self.both(a.no, no))
+        return found
 
     def but(self, a: Truth, b: Truth) -> Truth:
         return self.both(a, b.opposite or self.opposite(b))
 
     def either(self, a: Truth, b: Truth) -> Truth:
+        if a is self.never or b is self.never:
+            return b if a is self.never else a
         return self.opposite(self.but(self.opposite(a), b))
 
     def select(self, condition: Truth, a: Truth, b: Truth) -> Truth:

@@ -25,6 +25,7 @@ from subfloor.model.launch import Shape
 from subfloor.model.semantics import Register, Space, parts
 
 _MAX_STEPS = 400_000
+_CALL, _SHUFFLE, _UNIFORM, _LOADED = Flow.CALL, Work.SHUFFLE, Spread.UNIFORM, Spread.LOADED
 
 
 class Walk:
@@ -38,6 +39,11 @@ class Walk:
         self._guesses: list[tuple[Node, Trip, Guess]] = []
         self._steps = 0
         self.run = Trip()
+
+    def discard(self) -> None:
+        for part in (self._sums, self._truths, self.run):
+            part.discard()
+        vars(self).clear()
 
     def confirm(self) -> bool:
         """Whether all that was guessed of loops holds. If not, what was found is void, and the guesses are weaker."""
@@ -239,7 +245,7 @@ class Walk:
             held: Held = trip.known[key]
             return held
         instruction, name = self._code[node.at], str(node.place)
-        if instruction.flow is Flow.CALL:
+        if instruction.flow is _CALL:
             return self._sums.named((node, trip), Spread.VARIED, trip.open)
         if not (instruction.conditional or (self._threads.mask and self._threads.is_private(name))):
             return trip.known.get(node) or self._made(node, trip)
@@ -367,11 +373,11 @@ class Walk:
         threads, form = self._threads, instruction.form
         is_shared = not threads.is_private(name)
         # On AMD's, what a vector instruction leaves in a scalar register is a mask, unless it picks one lane.
-        is_mask = is_shared and not form.uniform and form.work is not Work.SHUFFLE
+        is_mask = is_shared and not form.uniform and form.work is not _SHUFFLE
         for to, value, _ in instruction.statements:
             if isinstance(to, Register) and to.name == name:
                 held = self.expressions.held(value, place)
-                if is_shared and isinstance(held, Sum) and not (held.spread is Spread.UNIFORM and held.is_flat):
+                if is_shared and isinstance(held, Sum) and not (held.spread is _UNIFORM and held.is_flat):
                     return self._sums.fresh(Spread.UNIFORM, trip.open, held.bits)
                 return held
         found = self._loaded(instruction, name, place, trip) or self._unstated(instruction, name, place, trip)
@@ -413,7 +419,7 @@ class Walk:
             if instruction.conditional and register in instruction.writes and not _is_source(instruction, register):
                 continue
             operands.append(place.read(register))
-            if operands[-1].spread is Spread.LOADED:
+            if operands[-1].spread is _LOADED:
                 return place.fresh(Spread.LOADED)
         return self.algebra.made_from((instruction.encoding, name), operands)
 
