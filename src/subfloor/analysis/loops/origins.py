@@ -37,7 +37,8 @@ class Lines:
             self.frames = cache(lambda index: debug.frames(code[index].address))
         self.sources = sources
         self._written: dict[int, list[Hashable]] = {}
-        self._around: dict[Frames, list[tuple[Origin, bool]]] = {}
+        self._around: dict[Frames, list[tuple[Origin, bool]]] = {(): []}
+        self._chains: dict[Hashable, list[tuple[Origin, bool]]] = {}
         self._at: dict[int, list[tuple[Origin, bool]]] = {}
 
     def around(self, index: int) -> list[tuple[Origin, bool]]:
@@ -54,15 +55,19 @@ class Lines:
         return self._at[index]
 
     def _around_frames(self, frames: Frames) -> list[tuple[Origin, bool]]:
+        """Places in the same loops share one list."""
         if (found := self._around.get(frames)) is None:
-            found = self._around[frames] = []
-            if frames:
-                (file, line, column, *_), callers = frames[0], frames[1:]
-                outline = self.sources.outline(file) if line else None
-                for loop in outline.loops_around(line, column) if outline else ():
-                    origin = Origin(self.sources.real(file), loop.line, loop, callers)
-                    found.append((origin, loop.control.holds(line, column)))
-                found += self._around_frames(callers)
+            (file, line, column, *_), callers = frames[0], frames[1:]
+            found = self._around_frames(callers)
+            if (outline := self.sources.outline(file) if line else None) and (
+                loops := outline.loops_around(line, column)
+            ):
+                controls = tuple([loop.control.holds(line, column) for loop in loops])
+                if (key := (file, loops[0].span, controls, callers)) not in self._chains:
+                    origins = (Origin(self.sources.real(file), loop.line, loop, callers) for loop in loops)
+                    self._chains[key] = [*zip(origins, controls, strict=True), *found]
+                found = self._chains[key]
+            self._around[frames] = found
         return found
 
     def votes(self, indices: Sequence[int]) -> Counter[Origin]:

@@ -31,8 +31,9 @@ def require_no_address(*sentences: str) -> None:
 
 
 class _Memo:
-    def __init__(self, selector: Selector, topics: Sequence[Topic[Any]]) -> None:
+    def __init__(self, selector: Selector, topics: Sequence[Topic[Any]], outlives_edits: bool) -> None:
         self._selector, self._topics = selector, {topic.name: topic for topic in topics}
+        self._outlives_edits = outlives_edits
         self.cache = FactCache(selector.program, selector.sources)
 
     def is_complete(self, entry: Entry | None) -> bool:
@@ -56,7 +57,7 @@ class _Memo:
 
     def completed(self, function: Function) -> tuple[Entry, bool]:
         """And whether it may be remembered."""
-        key, places = fingerprint(function) or ("", None)
+        key, places = (self._outlives_edits and fingerprint(function)) or ("", None)
         known = self.cache.of_same_file(function) or (places and self._carried_over(function, key, places))
         if known and self.is_complete(known):
             return known, True
@@ -93,11 +94,15 @@ def memoized(
     functions: Sequence[Function],
     topics: Sequence[Topic[Any]],
     in_passing: Sequence[Topic[Any]] = (),
+    outlives_edits: bool = True,
 ) -> list[list[Any]]:
-    """Each function's answers. Those `in_passing` cost little once these are known, and are kept for later."""
+    """Each function's answers. Those `in_passing` cost little once these are known, and are kept for later.
+
+    For answers to outlive an edit of their file, all that they read must be watched, which costs a sixth more.
+    """
     if not is_large(functions):
         return afresh(selector, functions, topics)
-    memory = _Memo(selector, [*topics, *in_passing])
+    memory = _Memo(selector, [*topics, *in_passing], outlives_edits)
     # What a name stands for can depend on how it was selected.
     entries = {f: memory.cache.of_same_file(f) for f in functions if not selector.is_refused(f)}
     missing = [function for function, entry in entries.items() if not memory.is_complete(entry)]

@@ -5,6 +5,7 @@ from functools import partial
 
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.sweep import seconds_for
 from subfloor.facts.sweep.memoization import Topic, afresh, memoized, require_no_address
 from subfloor.facts.sweep.places import Move, Moved
 from subfloor.features.inspect.summary import not_decoded
@@ -15,6 +16,8 @@ from subfloor.features.survey.set_up import only_at_load
 from subfloor.features.survey.sites import COLD, Surveyed, survey_function
 from subfloor.model.grouping import grouped
 from subfloor.model.program import Function, Program
+
+_SECONDS_TO_REDO = 2
 
 
 def _moved(surveyed: Surveyed, scope: Scope, move: Move) -> Surveyed:
@@ -30,7 +33,11 @@ def copies_in(part: Part, program: Program, functions: Sequence[Function], depth
     topic = Topic(f"survey {depth}", partial(survey_function, selector, depth), _moved)
     found = Found([], list(program.unread), len(functions))
     # A project's file is remembered as a whole, and an edit changes the lines of all its functions.
-    answers = (afresh if part.command else memoized)(selector, functions, [topic])
+    if part.command:
+        answers = afresh(selector, functions, [topic])
+    else:
+        is_slow = sum(map(seconds_for, functions)) > _SECONDS_TO_REDO
+        answers = memoized(selector, functions, [topic], outlives_edits=is_slow)
     by_function = {function: surveyed for function, (surveyed,) in zip(functions, answers, strict=True)}
     losing = grouped((f.unit, f) for f, surveyed in by_function.items() if any(site.losses for site in surveyed.sites))
     once = {function for unit, own in losing.items() for function in only_at_load(unit, own)}

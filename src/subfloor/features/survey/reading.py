@@ -50,9 +50,10 @@ def _notes(part: Part, build: Build | None) -> list[str]:
 
 
 def _analysis() -> Callable[..., Found]:
-    """It is imported while a compiler runs, and not at all if nothing has changed."""
+    """It is got ready while a compiler runs, and not at all if nothing has changed."""
     from subfloor.features.survey.gathering import copies_in
 
+    analysis_version()
     return copies_in
 
 
