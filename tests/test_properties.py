@@ -14,7 +14,7 @@ from support import tool
 
 import subfloor
 from subfloor.analysis.flow.graph import Graph
-from subfloor.analysis.source.braces import BracedOutline
+from subfloor.analysis.source.cpp import CppOutline
 from subfloor.analysis.values.graph import Values
 from subfloor.facts.expression import Expectation
 from subfloor.formats.binary import Cursor
@@ -164,7 +164,7 @@ def test_outline_finds_the_loops_and_functions_that_were_written():
             lines.append("}")
             functions.append((first, len(lines)))
         text = "\n".join([*lines, "}"])
-        outline = BracedOutline(text)
+        outline = CppOutline(text)
         assert [(loop.line, loop.span.end[0]) for loop in outline.loops] == sorted(loops), text
         assert [(span.start[0], span.end[0]) for span in outline.functions] == functions, text
 
@@ -172,7 +172,7 @@ def test_outline_finds_the_loops_and_functions_that_were_written():
 @seeded
 @given(soup("for", "while", "do", "if", "else", "struct", " ", "\n", *"(){}[];\"'#", "/*", "//", "subfloor:"))
 def test_outline_of_broken_source_stays_inside_it(text):
-    outline = BracedOutline(text)
+    outline = CppOutline(text)
     for span in [*outline.functions, *(loop.span for loop in outline.loops)]:
         assert (1, 1) <= span.start <= span.end and span.end[0] <= text.count("\n") + 1
 

@@ -6,7 +6,7 @@ import pytest
 from support import assert_holds, assert_refused, verdicts
 
 import subfloor
-from subfloor.analysis.source.braces import BracedOutline
+from subfloor.analysis.source.cpp import CppOutline
 from subfloor.analysis.source.spans import Nest, Span
 from subfloor.features.lock.likeness import likenesses
 from subfloor.features.lock.matching import assign
@@ -201,7 +201,7 @@ def test_the_loops_of_an_interpreter_are_told_apart(write, cc):
 
 def test_only_constant_conditions_leave_a_loop_out():
     arms = {"if 0": False, "elif A": True, "elif 1": True, "else": False, "endif": True, "if 0 || B": True}
-    outline = BracedOutline("void f() {\n" + "".join(f"#{arm}\nfor (;;) g();\n" for arm in arms) + "#endif\n}")
+    outline = CppOutline("void f() {\n" + "".join(f"#{arm}\nfor (;;) g();\n" for arm in arms) + "#endif\n}")
     live = outline.live_loops(outline.functions[0])
     assert [loop in live for loop in outline.loops] == list(arms.values())
 

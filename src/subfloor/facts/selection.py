@@ -7,6 +7,7 @@ from functools import cached_property
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.source.sources import Sources
+from subfloor.facts.evidence import shown_path
 from subfloor.facts.identical_code import IdenticalCode
 from subfloor.facts.scope import Scope
 from subfloor.facts.source_loops import SourceLoops
@@ -266,6 +267,8 @@ class Selector:
         scopes = []
         for file in self._files(loops, name):
             outline = self.sources.outline(file)
+            if outline and number in outline.unread and file in loops.positions:
+                raise Unknown(f"the loop on line {number} of {shown_path(file)} could not be parsed")
             if outline and (written := outline.outermost_on(number)):
                 for loop in written:
                     scopes += self._identical.copies(loops, file, outline, loop) or loops.copies(file, outline, loop)

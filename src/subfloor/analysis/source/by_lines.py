@@ -27,7 +27,6 @@ def whole_lines(first: int, last: int) -> Span:
 
 class LineOutline(Outline):
     def __init__(self, statements: list[Statement], remarks: list[Remark]) -> None:
-        super().__init__()
         self._statements, self._remarks = statements, remarks
         self._names: dict[Span, str] = {}
 

@@ -36,11 +36,25 @@ class Declaration(NamedTuple):
 
 
 class Outline(ABC):
-    def __init__(self) -> None:
-        self.functions: list[Span] = []  # The outermost, each from the first word of its definition to the last.
-        self.declarations: list[Declaration] = []
-        self.loops: list[SourceLoop] = []  # In order.
-        self._bodies: dict[Span, Position] = {}
+    """A language either fills these four at once, or finds each when it is first asked."""
+
+    @cached_property
+    def functions(self) -> list[Span]:
+        """The outermost, each from the first word of its definition to the last."""
+        return []
+
+    @cached_property
+    def _bodies(self) -> dict[Span, Position]:
+        return {}
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        return []
+
+    @cached_property
+    def loops(self) -> list[SourceLoop]:
+        """In order."""
+        return []
 
     @cached_property
     @abstractmethod
@@ -53,6 +67,11 @@ class Outline(ABC):
     @abstractmethod
     def statement_at(self, line: int) -> range:
         """The lines of the plain statement that starts on a line."""
+
+    @cached_property
+    def unread(self) -> set[int]:
+        """The lines that have the keyword of a loop, where the parser could not tell what it repeats."""
+        return set()
 
     def makes_calls(self, function: Span) -> bool:
         return True

@@ -3,7 +3,6 @@
 import os
 from functools import lru_cache
 
-from subfloor.analysis.source.braces import BracedOutline
 from subfloor.analysis.source.macros import Macros
 from subfloor.analysis.source.outline import Outline
 from subfloor.host.files import read_text
@@ -29,7 +28,13 @@ def _outline(path: str, text: str) -> Outline:
         from subfloor.analysis.source.go import GoOutline
 
         return GoOutline(text)
-    return BracedOutline(text, "rust" if ending == ".rs" else "c")
+    if ending == ".rs":
+        from subfloor.analysis.source.rust import RustOutline
+
+        return RustOutline(text)
+    from subfloor.analysis.source.cpp import CppOutline
+
+    return CppOutline(text)
 
 
 class Sources:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 from subfloor import toolchains
 from subfloor.analysis.body import Body
-from subfloor.analysis.source.braces import BracedOutline
+from subfloor.analysis.source.cpp import CppOutline
 from subfloor.analysis.source.outline import Comment, Declaration, Outline
 from subfloor.analysis.source.spans import Span
 from subfloor.facts.evidence import shown_path
@@ -153,7 +153,7 @@ class Comments:
         return Subject(scopes, line, None if is_own else Location(file, line))
 
     def _in_outline(self, file: str, text: str) -> Iterator[Placed]:
-        outline = self._sources.outline(file) or BracedOutline(text)
+        outline = self._sources.outline(file) or CppOutline(text)
         for note in notes_in((comment.line, comment.text) for comment in outline.comments):
             yield note, partial(self._below_comment, file, outline, outline.comments[note.comment])
 

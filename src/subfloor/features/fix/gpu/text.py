@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from subfloor.analysis.source.braces import BracedOutline
+from subfloor.analysis.source.cpp import CppOutline
 from subfloor.analysis.source.spans import Position
 
 _NO_CODE = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
@@ -22,7 +22,7 @@ class Text:
     def __init__(self, text: str) -> None:
         self.text = text
         self.code = _NO_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
-        self._outline = BracedOutline(text)
+        self._outline = CppOutline(text)
         self._starts = [0, *(found.end() for found in re.finditer("\n", text))]
 
     @cached_property
