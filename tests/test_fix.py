@@ -216,6 +216,12 @@ void *chosen(void) { return NAMED(sum); }
     assert (report["fixes"][0]["line"], report["fixes"][0]["basis"]) == (3, "tested")
 
 
+def test_a_function_that_gcc_merged_with_its_twin_is_mended(cli, write):
+    write("a.c", SUM.replace("total", "first") + SUM)
+    status, report = fix(cli, "a.c", "-f", "total", "--assume", "reorder-floats")
+    assert (status, report["patch"].count("+    #pragma omp simd"), "@@ -6," in report["patch"]) == (0, 1, True)
+
+
 def test_a_cold_function_is_the_cause(cli, write):
     write("cold.h", "#define RARE __attribute__((cold))\n")
     write("a.c", '#include "cold.h"\nRARE void f(int *a, int n) { for (int i = 0; i < n; i++) a[i]++; }\n')
@@ -377,6 +383,18 @@ def test_what_cannot_run_does_not_lose_a_fused_product(cli, write):
     asked = ("fix", "a.c", "--target", "aarch64", "--cc", "gcc", "--json", "--", "-O3")
     report = cli(*asked).json
     assert (report["fixes"], report["refused"][-1]["needs"]) == ([], ["reorder-floats"])
+
+
+def test_a_flag_wakes_no_pragma_in_a_header(cli, write):
+    write(
+        "a.h",
+        SUM.replace("total", "other")
+        .replace("+=", "-=")
+        .replace("    for", "#pragma omp simd reduction(+:sum)\n    for"),
+    )
+    write("a.c", '#include "a.h"\n' + SUM)
+    status, report = fix(cli, "a.c", "-f", "total", "--assume", "reorder-floats")
+    assert status == 1 and "Its flag would also wake `omp simd` in a.h." in [one["reason"] for one in report["refused"]]
 
 
 def test_inlining_an_exported_function_needs_leave(cli, write):

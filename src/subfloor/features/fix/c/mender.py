@@ -1,5 +1,6 @@
 """Loops in C and C++."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from subfloor.features.fix.c.harness.regions import Region, regions
 from subfloor.features.fix.c.harness.running import Harness
 from subfloor.features.fix.c.remedies import flags_alone, shared_proposals
 from subfloor.features.fix.c.remedies.maths_flags import NO_ERRNO
+from subfloor.features.fix.c.remedies.reduction import SIMD_PRAGMA
 from subfloor.features.fix.c.shortening import shortened
 from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.c.text import statement_span
@@ -23,7 +25,9 @@ from subfloor.features.fix.draft import Change, Draft
 from subfloor.features.fix.mender import Comparison, Mender
 from subfloor.features.fix.source_file import common_ends
 from subfloor.features.fix.workshop import Goal, Judgement, Workshop
+from subfloor.host.files import read_text
 from subfloor.model.errors import SubfloorError, Unknown
+from subfloor.model.names import is_toolchain_file
 from subfloor.model.program import Build
 
 _MAX_REGIONS, _MAX_INSTANCES = 4, 4
@@ -66,11 +70,18 @@ class CMender(Mender):
 
     def _find_loop(self) -> None:
         for mark in self.start.marks:
-            if found := self._file(self.start.text).loops_on(self.start.line_of(mark), self.goal.symbols):
+            file = self._file(self.start.text)
+            if found := file.loops_on(self.start.line_of(mark), self.goal.symbols) or self._only_loop(file, mark):
                 self._judged = found
                 self._function, self._loop = next(iter(found.items()))
                 inner = self._working(self._loop)
                 self.start = self.start._replace(marks=((inner[0] if len(inner) == 1 else self._loop).extent.start,))
+
+    def _only_loop(self, file: File, mark: int) -> dict[Function, Node]:
+        """gcc gives all the code of a function that equals another to the line of its name."""
+        at = self.start.text.find("(", mark)
+        heads = (f for f in file.functions_at(at, self.goal.symbols) if at < f.body.extent.start)
+        return {f: f.body.innermost_loops[0] for f in heads if len(f.body.innermost_loops) == 1}
 
     def _working(self, loop: Node) -> list[Node]:
         """The work of a nest is in its innermost loops, unless the compiler has left none of them."""
@@ -129,6 +140,15 @@ class CMender(Mender):
         return not any(node.kind is Kind.CALL or node.name in ("*", "*=", "/", "/=") for node in floats)
 
     def side_effect(self, draft: Draft, was_run: bool) -> Comparison | None:
+        if "-fopenmp-simd" in draft.flags and not settings_of(self.build).has_simd_pragmas:
+            own = os.path.realpath(self.shop.path)
+            for path in (self.shop.given.path, *self.build.read):
+                is_other = os.path.realpath(path) != own and not is_toolchain_file(path)
+                if is_other and SIMD_PRAGMA.search(read_text(path) or ""):
+                    return Comparison(difference=f"Its flag would also wake `omp simd` in {os.path.basename(path)}.")
+        return self._other_fusing(draft, was_run)
+
+    def _other_fusing(self, draft: Draft, was_run: bool) -> Comparison | None:
         """The harness builds a copy of the loop, which may be fused otherwise than the loop in its place."""
         reaches_others = draft.flags or any(change.is_hint for change in draft.changes)
         if not self._loop or not settings_of(self.build).fuses_freely or (was_run and not reaches_others):

@@ -180,7 +180,9 @@ class Site:
     def option(self, name: str) -> tuple[Edit, ...]:
         """An edit that builds the function with one more of gcc's options, where that keeps the others."""
         callees = (call.definition and call.definition() for call in self.function.body.find(Kind.CALL))
-        if self.settings.is_clang or self.settings.version < _FIRST_TO_KEEP_FLAGS or any(callees):
+        if self.settings.is_clang or self.settings.version < _FIRST_TO_KEEP_FLAGS:
+            return ()
+        if any(callees) and not name.startswith("vect-"):  # gcc would no longer inline them.
             return ()
         return self.attribute(f'optimize("{name}")')
 

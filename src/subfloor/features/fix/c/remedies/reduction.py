@@ -13,6 +13,8 @@ from subfloor.features.fix.c.site import Site
 from subfloor.features.fix.draft import Assumption, Change
 from subfloor.model.wording import listed
 
+SIMD_PRAGMA = re.compile(r"\bomp\b.*\bsimd\b")
+
 
 def _clauses(site: Site) -> list[str] | None:
     loop, clauses = site.loop, dict[str, list[str]]()
@@ -41,7 +43,7 @@ def changes(site: Site) -> Iterator[Change]:
     if not counter or not counter.start or not loop.is_fixed(counter.bound) or not loop.is_fixed(counter.start):
         return
     flags = () if site.settings.has_simd_pragmas else ("-fopenmp-simd",)
-    would_wake_others = flags and re.search(r"\bomp\b.*\bsimd\b", site.text)
+    would_wake_others = flags and SIMD_PRAGMA.search(site.text)
     is_live = loop.variables.is_live_after(counter.variable, site.node)
     if not would_wake_others and not is_live and (clauses := _clauses(site)):
         summary = f"Let {listed(f'`{total.variable.name}`' for total in totals)} be accumulated in any order"
