@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from subfloor import toolchains
 from subfloor.facts.sweep.cache import analysis_version, pack, unpack
 from subfloor.features.survey.choice import Choice, worth_reading
 from subfloor.features.survey.copies import Depth, Found
@@ -57,6 +58,14 @@ def _analysis() -> Callable[..., Found]:
     return copies_in
 
 
+def _warm_up(part: Part) -> None:
+    """Cargo leaves a core idle at first, and what is imported by then each worker need not import again."""
+    _analysis()
+    if toolchains.language_of(part.input.path) == "cargo":
+        from subfloor.analysis.source import rust  # noqa: F401
+        from subfloor.host import worker  # noqa: F401
+
+
 class _Reader:
     def __init__(self, depth: Depth, is_alone: bool) -> None:
         self._depth, self._is_alone = depth, is_alone
@@ -83,7 +92,7 @@ class _Reader:
         if part.problem:
             return _failed(part, part.problem)
         try:
-            program = load(part.input, part.command, lines_only=True, meanwhile=_analysis)
+            program = load(part.input, part.command, lines_only=True, meanwhile=lambda: _warm_up(part))
             choice = Choice(program.functions) if self._depth.reads_all else worth_reading(program)
             # A library takes long to read, so it is read once for every kind of report.
             found = _analysis()(part, program, choice.functions, self._depth if program.build else Depth())
