@@ -171,6 +171,12 @@ def test_a_cause_says_only_what_the_source_shows(parameters, body, said, false):
     assert said in sentences and false not in sentences
 
 
+def test_an_inner_loop_is_neither_a_gap_nor_a_condition():
+    outer = site(ARRAYS, f"{EACH} for (int j = 0; j < g; j++) a[i * 4 + j] = 1;").outer.loop
+    sentences = " ".join(cause.sentence for cause in causes(outer, SETTINGS, ()))
+    assert "side by side" not in sentences and "under a condition" not in sentences
+
+
 @pytest.mark.parametrize(
     ("called", "said"),
     [

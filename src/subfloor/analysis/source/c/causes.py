@@ -209,10 +209,11 @@ def _pattern(loop: Loop, access: Access) -> str:
     name, stride = loop.function.quoted(access.node), loop.stride(access)
     if access.node.kind is Kind.CALL or not _is_followed(loop, access):
         return ""
+    is_inner = any(map(access.node.is_in, loop.node.body.find(Kind.LOOP)))
     if stride is None:
         if access.address.steps == (None,) and access.node.kind is Kind.MEMBER:
             return ""  # Within a union or a bit field, no address is followed.
-        if not access.address.base.is_fixed and any(map(access.node.is_in, loop.node.body.find(Kind.LOOP))):
+        if not access.address.base.is_fixed and is_inner:
             return ""  # As in `rows[k][i]`, it may be only the inner loop that changes the pointer.
         done = "stored" if access.is_store else "fetched"
         return f"{name} is not known to move in even steps, so its elements may have to be {done} one by one."
