@@ -219,7 +219,7 @@ def _pattern(loop: Loop, access: Access) -> str:
         return f"{name} is not known to move in even steps, so its elements may have to be {done} one by one."
     if stride.constant is None:
         return f"{name} moves by a stride that is not known until it runs."
-    if abs(stride.constant) > _run_of(loop, access):
+    if abs(stride.constant) > _run_of(loop, access) and not is_inner:  # An inner loop may fill the gap.
         far = "a whole row" if abs(stride.constant) >= 1 << 12 else f"{abs(stride.constant)} elements"
         return f"{name} moves {far} on each trip, so its elements are not side by side."
     return ""
