@@ -1,5 +1,6 @@
 """What stands in the way of vectors, in the names of the source. Each sentence states only what the source shows."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -198,11 +199,12 @@ def _overlap(loop: Loop, found: Dependence) -> str:
     return _OVERLAP.join(names) + "."
 
 
-def _run_of(loop: Loop, access: Access) -> int:
-    """How many neighbouring elements it takes in one trip, through an inner loop."""
+def _run_of(loop: Loop, access: Access) -> float:
+    """How many neighbouring elements it may take in one trip, through an inner loop."""
     inner = [trip for node, trip in loop.accesses.trips.items() if node is not loop.node and access.node.is_in(node)]
     steps = ((trip.length, loop.stride(access, trip.symbol)) for trip in inner)
-    return max([1, *(length.constant or 1 for length, step in steps if length and step and step.constant in (1, -1))])
+    lengths = (length.constant if length else None for length, step in steps if step and step.constant in (1, -1))
+    return max([1, *(math.inf if length is None else length for length in lengths)])
 
 
 def _pattern(loop: Loop, access: Access) -> str:
@@ -219,7 +221,7 @@ def _pattern(loop: Loop, access: Access) -> str:
         return f"{name} is not known to move in even steps, so its elements may have to be {done} one by one."
     if stride.constant is None:
         return f"{name} moves by a stride that is not known until it runs."
-    if abs(stride.constant) > _run_of(loop, access) and not is_inner:  # An inner loop may fill the gap.
+    if abs(stride.constant) > _run_of(loop, access):
         far = "a whole row" if abs(stride.constant) >= 1 << 12 else f"{abs(stride.constant)} elements"
         return f"{name} moves {far} on each trip, so its elements are not side by side."
     return ""
