@@ -85,6 +85,11 @@ def test_functions_among_macros_and_scopes():
         )
 
 
+def test_a_body_starts_after_initializers_and_in_the_first_arm():
+    outline = CppOutline("A::A() : b{1},\nc{2}\n#if D\n{ for (;;) {} }\n#else\n{ g(); }\n#endif")
+    assert [outline.body(function).lines for function in outline.functions] == [range(4, 7)]
+
+
 @pytest.mark.parametrize(
     ("statement", "is_routine"),
     [

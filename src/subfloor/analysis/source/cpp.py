@@ -16,6 +16,7 @@ from subfloor.analysis.source.syntax import ParsedOutline, next_visible, spellin
 
 _LOOPS = ("for_statement", "while_statement", "do_statement")
 _SCOPES = ("namespace_definition", "linkage_specification", "class_specifier", "struct_specifier", "union_specifier")
+_NAMING_FIELDS = ("name", "declarator", "function")
 # These say where to parse, which spares the rest of a file.
 _MAY_LOOP = re.compile(rb"for(?<![\w$]for)\s*\(|while(?<![\w$]while)\s*\(|do(?<![\w$]do)\b")
 _MAY_BE_SCOPE = re.compile(rb"\b(?:namespace|extern|class|struct|union)\b")
@@ -41,9 +42,7 @@ class _Member(NamedTuple):
 
 
 def _plain_name(node: Node | None) -> str:
-    while node and (
-        inner := next(filter(None, map(node.child_by_field_name, ("name", "declarator", "function"))), None)
-    ):
+    while node and (inner := next(filter(None, map(node.child_by_field_name, _NAMING_FIELDS)), None)):
         node = inner
     return "".join(spelling(node).split())
 
@@ -53,6 +52,12 @@ def _declared_name(passage: Passage) -> str:
         if node.type in ("function_declarator", "call_expression", "macro_type_specifier"):
             return _plain_name(node.children[0])
     return ""
+
+
+def _body(passage: Passage, blocks: list[range]) -> range:
+    """Initializers may come before it, and each arm of an `#if` may have its own."""
+    bodies = (node for node in walk(passage.tree()) if node.type == "compound_statement") if blocks[1:] else iter(())
+    return range(next((passage.offset(node.start_byte) for node in bodies), blocks[-1].start), blocks[-1].stop)
 
 
 def _is_routine(node: Node) -> bool:
@@ -91,7 +96,9 @@ class CppOutline(ParsedOutline):
         for keyword in keywords.finditer(self._code):
             if keyword.start() not in found:
                 passage = self._passage(keyword.start())
-                for node in (node for node in walk(passage.control_tree()) if node.type in kinds):
+                for node in (
+                    node for node in walk(passage.control_tree()) if node.type in kinds and not node.has_error
+                ):
                     own = (part for part in node.children if part.type in ("for", "while", "do", "if"))
                     found.update((passage.offset(part.start_byte), _Statement(passage, node)) for part in own)
         return found
@@ -139,7 +146,7 @@ class CppOutline(ParsedOutline):
                 if blocks and (name := self._scope_name(passage)) is not None:
                     pending.append((blocks[0][1:-1], (*scopes, name)))
                 elif passage.groups:
-                    members.append(_Member(passage, blocks[-1] if blocks else None, scopes))
+                    members.append(_Member(passage, _body(passage, blocks) if blocks else None, scopes))
         return sorted(members, key=lambda member: member.passage.extent.start)
 
     @staticmethod
