@@ -19,7 +19,9 @@ _MAX_MESSAGE_LINES = 12
 class UndefinedError(CompileError):
     def __init__(self, symbols: Sequence[str]) -> None:
         names = ", ".join(map(demangle, symbols[:_MAX_MESSAGE_LINES])) + ", ..." * (len(symbols) > _MAX_MESSAGE_LINES)
-        super().__init__(f"Nothing defines {names} as a global symbol. If another file or library does, give that too.")
+        super().__init__(
+            f"Nothing defines {names}. Only global symbols count, of the files and libraries that were given."
+        )
         self.symbols = symbols
 
 
