@@ -117,8 +117,9 @@ class KernelMender(Mender):
         if failing & _OF_POINTERS and kernel:
             yield from promises.about_pointers(text, kernel)
         if "fp64" in failing:
-            doubles = set(ask(scope, "fp64").instructions)
-            indices = (index for index, instruction in enumerate(scope.body.code) if instruction in doubles)
+            code = scope.body.code  # Once it is decoded, the evidence is whole.
+            doubles = {instruction.address for instruction in ask(scope, "fp64").instructions}
+            indices = (index for index, instruction in enumerate(code) if instruction.address in doubles)
             yield from promises.float_constants(text, self._lines(scope, indices))
 
     def compare(self, draft: Draft, is_foreign: bool) -> Comparison:
