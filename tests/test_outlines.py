@@ -122,6 +122,21 @@ def test_broken_source_has_an_outline_inside_it(read):
         assert outline.routine_at(last + 1, 1) is None and outline.names.total() == len(outline.functions), text
 
 
+@pytest.mark.parametrize(
+    ("read", "text", "last"),
+    [
+        (CppOutline, "for (;;)\nif (a) return {1};\nelse x();", 2),
+        (CppOutline, "for (int x : {1})\nif (a) {}\nelse {\n}", 4),
+        (CppOutline, "do {\n}\nwhile (a);", 3),
+        (RustOutline, "fn f() { for P { x } in a {\n} }", 1),
+        (RustOutline, "fn f() { for (P { x }, y) in a {\n} }", 2),
+    ],
+)
+def test_where_the_first_locks_ended_a_loop(read, text, last):
+    outline = read(text)
+    assert outline.former_last_line(outline.loops[0]) == last
+
+
 def test_deep_nests_and_long_chains():
     assert len(CppOutline("void f() {" + "for (;;) {" * 2000 + "}" * 2001).loops) == 2000
     assert len(CppOutline("void f() {" + "for (;;) " * 2000 + "; }").loops) == 2000

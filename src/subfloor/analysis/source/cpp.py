@@ -22,6 +22,7 @@ _MAY_LOOP = re.compile(rb"for(?<![\w$]for)\s*\(|while(?<![\w$]while)\s*\(|do(?<!
 _MAY_BE_SCOPE = re.compile(rb"\b(?:namespace|extern|class|struct|union)\b")
 _IF_CONSTEXPR = re.compile(rb"if\s+constexpr\b")
 _CONTROL = re.compile(rb"\b(?:for|while|do|if|switch)\b")
+_SEQUEL = re.compile(rb"\s*(?:else|while)\b")
 _MAY_CALL = re.compile(rb"(?:\b(?!(?:if|else|for|while|do|switch|catch|return|constexpr|new|case)\b)\w+|>)\s*\(")
 _MACRO_WITH_CODE = re.compile(rb"#\s*define\s+\w+(\(|.*(\\\n|\{|\b(for|while)\b))")
 _SHARES_A_LOOP = re.compile(rb"#\s*pragma\s+omp\b.*\b(for|taskloop|distribute|loop)\b", re.DOTALL)
@@ -181,6 +182,11 @@ class CppOutline(ParsedOutline):
 
     def name(self, function: Span) -> str:
         return _declared_name(self._definitions[function].passage)
+
+    def former_last_line(self, loop: SourceLoop) -> int:
+        blocks = filter(self._is_block, self._passage(self._offset(loop.span.start)).groups)
+        ends = (self._position(block.stop - 1)[0] for block in blocks if not _SEQUEL.match(self._code, block.stop))
+        return min([loop.span.end[0], *ends])
 
     def makes_calls(self, function: Span) -> bool:
         return bool(_MAY_CALL.search(self._code, *map(self._offset, self.body(function))))

@@ -73,6 +73,10 @@ class Outline(ABC):
         """The lines that have the keyword of a loop, where the parser could not tell what it repeats."""
         return set()
 
+    def former_last_line(self, loop: SourceLoop) -> int:
+        """Locks of format 1 know a loop by its text up to the first braces, which may be a pattern's or a value's."""
+        return loop.span.end[0]
+
     def makes_calls(self, function: Span) -> bool:
         return True
 

@@ -11,7 +11,7 @@ from itertools import chain, takewhile
 import tree_sitter_rust
 from tree_sitter import Language, Node, Parser, Query
 
-from subfloor.analysis.source.outline import Declaration
+from subfloor.analysis.source.outline import Declaration, SourceLoop
 from subfloor.analysis.source.spans import Span
 from subfloor.analysis.source.syntax import extent, next_visible, spelling, walk
 from subfloor.analysis.source.trees import Routine, TreeOutline
@@ -90,6 +90,16 @@ class RustOutline(TreeOutline):
             at = brace.start_byte
             if _CLOSURE_HEAD.search(self._data, max(at - _LONGEST_TYPE, 0), at) and brace.parent:
                 yield Routine(at, brace.parent)
+
+    def former_last_line(self, loop: SourceLoop) -> int:
+        start, end = map(self._offset, loop.span)
+        depth = 0
+        for node in walk(self._root.descendant_for_byte_range(start, end) or self._root):
+            if node.start_byte > start:
+                depth += (node.type in ("(", "[")) - (node.type in (")", "]"))
+                if node.type == "{" and node.parent and not depth:
+                    return self._position(node.parent.end_byte - 1)[0]
+        return loop.span.end[0]
 
     def makes_calls(self, function: Span) -> bool:
         return any(node.type in ("call_expression", "token_tree") for node in walk(self._named[function].body))

@@ -2,12 +2,13 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.loops.streams import Streams
+from subfloor.analysis.source.outline import Outline, SourceLoop
 from subfloor.facts import FACTS
 from subfloor.facts.common import call_sites
 from subfloor.facts.cpu import features_needed
@@ -216,13 +217,13 @@ class Reading:
 
     @cached_property
     def source(self) -> str:
-        return self._text_at(self.written)
+        return self._text_at(self.written, lambda _, loop: loop.span.end[0])
 
     @cached_property
     def former_label(self) -> str:
-        return self._text_at(self.scope.line) or self._work()
+        return self._text_at(self.scope.line, lambda outline, loop: outline.former_last_line(loop)) or self._work()
 
-    def _text_at(self, place: Location | None) -> str:
+    def _text_at(self, place: Location | None, last_line: Callable[[Outline, SourceLoop], int]) -> str:
         """A loop's text, which stays the same when it moves. A long one ends in a checksum of the rest."""
         sources = self.scope.body.sources
         lines = sources.lines(place.file) if place and place.line else None
@@ -230,7 +231,7 @@ class Reading:
             return ""
         outline = sources.outline(place.file)
         loops = outline.loops_in(range(place.line, place.line + 1)) if outline else ()
-        last = max((loop.span.end[0] for loop in loops), default=0)
+        last = max((last_line(outline, loop) for loop in loops), default=0) if outline else 0
         text = plain_text(lines[place.line - 1 : last or place.line])
         checksum = zlib.crc32(text.replace(" ", "").encode(errors="replace"))
         return text if len(text) <= _LABEL else f"{text[: _LABEL - 13]} ... {checksum:08x}"
