@@ -73,11 +73,8 @@ def _outside(scope: Scope, uniform: bool, more_than: int) -> None:
 
 
 def _loads(code: Iterable[Instruction], uniform: bool) -> list[Instruction]:
-    space = Space.GLOBAL
-    loads = (
-        i for i in code if i.accesses and i.form.uniform == uniform for a in i.accesses if a.loads and a.space is space
-    )
-    return list(dict.fromkeys(loads))
+    space, accessing = Space.GLOBAL, [i for i in code if i.accesses and i.form.uniform == uniform]
+    return [i for i in accessing if any(access.loads and access.space is space for access in i.accesses)]
 
 
 @fact(int, on="GPU")

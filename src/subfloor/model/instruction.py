@@ -242,6 +242,12 @@ class Instruction:
         self.accesses = accesses
         self.callee = callee  # Where the disassembler names a callee that has no address.
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is Instruction and _fields(self) == _fields(other))
+
+    def __hash__(self) -> int:
+        return hash((self.address, self.encoding))
+
     def __repr__(self) -> str:
         return f"<{show_address(self.address)} {self.text}>"
 
@@ -308,6 +314,7 @@ class Instruction:
         )  # fmt: skip
 
 
+_fields = attrgetter(*Instruction.__slots__)
 _NEXT, _ONLY_FLAGS = Flow.NEXT, (FLAGS.name,)
 _NO_SUMS: Mapping[str, Linear] = {}
 UNDECODED = Form("(bad)", Work.UNDECODED)

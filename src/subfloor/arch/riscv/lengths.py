@@ -83,7 +83,6 @@ def at_each_length(code: Sequence[Instruction]) -> Iterator[tuple[int, list[Inst
 
     before = list(code)
     for factor in _FACTORS:
-        longer = [at(index, factor) for index in range(len(code))]
-        if any(a.accesses != b.accesses or a.encoding is not b.encoding for a, b in zip(longer, before, strict=True)):
+        if (longer := [at(index, factor) for index in range(len(code))]) != before:
             yield LEAST_VECTOR_BITS * factor, longer
         before = longer

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from subfloor.arch.riscv.forms import LEAST_VECTOR_BITS
 from subfloor.arch.riscv.instruction import RiscvEncoding, has_result, real_name, registers_in
 from subfloor.arch.riscv.registers import VECTORS, ZERO
-from subfloor.model.instruction import Access, Encoding, Flow, Form, Instruction, Work
+from subfloor.model.instruction import Access, Flow, Form, Instruction, Work
 from subfloor.model.semantics import Expression, Immediate, Memory, Register, Special
 
 _REGISTER_BYTES = LEAST_VECTOR_BITS // 8
@@ -164,8 +164,7 @@ def _form(form: Form, name: str, kinds: Sequence[VectorType]) -> Form:
 
 
 @lru_cache(maxsize=1 << 14)
-def _typed(size: int, form: Form, encoding: Encoding, kinds: tuple[VectorType, ...]) -> Instruction:
-    instruction = Instruction(0, size, form, encoding)
+def _typed(instruction: Instruction, kinds: tuple[VectorType, ...]) -> Instruction:
     name, widest = real_name(instruction), max(kinds, key=lambda kind: kind.registers)
     kind = widest._replace(length=widest.length if len({kind.length for kind in kinds}) == 1 else None)
     operands, results = tuple(_grouped(instruction, kind)), int(has_result(name))
@@ -185,6 +184,6 @@ def _typed(size: int, form: Form, encoding: Encoding, kinds: tuple[VectorType, .
 
 def with_types(code: Sequence[Instruction]) -> list[Instruction]:
     return [
-        _typed(i.size, i.form, i.encoding, tuple(kinds)).at(i.address) if i.form.is_scalable else i
-        for i, kinds in zip(code, types_at(code), strict=True)
+        _typed(instruction.at(0), tuple(kinds)).at(instruction.address) if instruction.form.is_scalable else instruction
+        for instruction, kinds in zip(code, types_at(code), strict=True)
     ]

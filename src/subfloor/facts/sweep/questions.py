@@ -30,8 +30,8 @@ _Fields = tuple[Any, ...]
 """Those of a Kept. A plain tuple is packed five times as fast, and there is one for each fact of each function."""
 
 
-def _own(body: Body) -> set[Instruction]:
-    return set(body.code)
+def _own(body: Body) -> set[int]:
+    return set(map(id, body.code))
 
 
 def _kept(question: Question, scope: Scope) -> _Fields:
@@ -40,7 +40,9 @@ def _kept(question: Question, scope: Scope) -> _Fields:
     seen = question.fact.observe(scope, *question.arguments)
     addresses = None
     if not callable(seen.evidence):
-        is_own = not seen.evidence or (scope.body.is_decoded and scope.body.noted(_own).issuperset(seen.evidence))
+        is_own = not seen.evidence or (
+            scope.body.is_decoded and scope.body.noted(_own).issuperset(map(id, seen.evidence))
+        )
         addresses = tuple([instruction.address for instruction in seen.evidence]) if is_own else None
     return tuple(Kept(seen.value, seen.summary, seen.advice, seen.possible, addresses))
 
