@@ -158,8 +158,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
-    # Decoding makes millions of small tuples and almost no cycles.
-    gc.set_threshold(200_000)
+    # Analyses make millions of small objects, and a sweep frees those itself.
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)  # Python would search all that is left for cycles as it leaves.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,7 +1,9 @@
 """One machine instruction, described so that no analysis needs to know its instruction set."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum, auto
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,6 +17,12 @@ SECTION_SHIFT = 48
 def show_address(address: int) -> str:
     """As the platform's own tools print it."""
     return hex(address % (1 << SECTION_SHIFT))
+
+
+@lru_cache(maxsize=1 << 14)
+def shared_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One object for equal lists of registers, and for each name: those stay in the cache and compare at a glance."""
+    return tuple(map(sys.intern, names))
 
 
 class Flow(IntEnum):

@@ -38,9 +38,15 @@ _COLUMNS = (0xF0, 0xCC, 0xAA)  # A truth table is the result for these operands.
 
 def split(text: str) -> tuple[str, str, list[str]]:
     """The guard, the mnemonic and the operands."""
-    guard, _, text = text[1:].partition(" ") if text.startswith("@") else ("", "", text)
+    guard, _, text = text[1:].partition(" ") if text[:1] == "@" else ("", "", text)
     mnemonic, _, rest = text.partition(" ")
     return guard, mnemonic, [*filter(None, map(str.strip, rest.partition(' (*"')[0].split(",")))]
+
+
+@cache
+def _opcode(mnemonic: str) -> tuple[str, list[str], re.Match[str] | None]:
+    opcode, *modifiers = mnemonic.split(".")
+    return opcode, modifiers, _INTEGER.fullmatch(opcode)
 
 
 class SassEncoding(Encoding):
@@ -61,8 +67,8 @@ class SassEncoding(Encoding):
         return tuple([operand(word, self._form.floating, bits, space) for word in words])
 
     def lift(self, instruction: Instruction) -> tuple[Statement, ...]:
-        opcode, *modifiers = instruction.form.mnemonic.split(".")
-        found, halves = _INTEGER.fullmatch(opcode), opcode == "HFMA2" and _HALVES.search(self._text)
+        opcode, modifiers, found = _opcode(instruction.form.mnemonic)
+        halves = opcode == "HFMA2" and _HALVES.search(self._text)
         if not instruction.writes or not (found or halves):
             return ()
         guard, _, words = split(self._text)

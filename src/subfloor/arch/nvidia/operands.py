@@ -1,6 +1,7 @@
 """The operands of SASS. A wide one is named by its first register, and an address is given by its low word."""
 
 import re
+import sys
 from functools import lru_cache
 
 from subfloor.arch.words import BITS, ZERO, inverted, product, total
@@ -38,10 +39,10 @@ def operand(text: str, floating: bool = False, bits: int = BITS, space: Space = 
     if re.fullmatch(r"-?0x[0-9a-f]+", text):
         return number(int(text, 16), BITS)
     if found := _WHOLE.fullmatch(text):
-        register = Register(found[1], BITS)
+        register = Register(sys.intern(found[1]), BITS)
         return product(register, number(int(found[2]), BITS)) if found[2] else register
     if re.fullmatch(r"U?P\d+", text):
-        return Register(text, 1)
+        return Register(sys.intern(text), 1)
     if text.startswith("!"):
         return apply(Op.XOR, operand(text[1:]), TRUE)
     if text.startswith(("-", "~")) and not floating:

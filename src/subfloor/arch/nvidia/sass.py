@@ -1,8 +1,10 @@
 """NVIDIA's machine code, from the listing that nvdisasm prints."""
 
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -83,7 +85,7 @@ def _fragments(registers: Collection[str]) -> set[str]:
 
 
 def _uniform_registers(code: Sequence[Instruction]) -> int:
-    names = {name for named in {*map(_reads, code), *map(_writes, code)} for name in named}
+    names = set(chain.from_iterable(map(_reads, code))).union(chain.from_iterable(map(_writes, code)))
     return max((int(name[2:]) + 1 for name in names if name.startswith("UR")), default=0)
 
 
@@ -149,7 +151,7 @@ def form_of(mnemonic: str) -> Form:
 @lru_cache(maxsize=1 << 14)
 def _registers(text: str, count: int = 1) -> tuple[str, ...]:
     return tuple(
-        f"{kind}{int(number) + step}"
+        sys.intern(f"{kind}{int(number) + step}")
         for kind, number, pair in REGISTER.findall(text)
         for step in range(1 if "P" in kind else 2 if pair else count)
     )
@@ -206,8 +208,9 @@ def _access(mnemonic: str, space: Space, operands: list[str]) -> Access:
 
 def _effects(layout: _Layout, operands: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The registers read and written."""
-    last, results = len(operands) - 1, 1 if layout.result_words and operands else 0
-    if results and layout.has_predicate_first and operands[0] in PREDICATES:
+    _, _, _, words, last_words, result_words, has_predicate_first = layout
+    last, results = len(operands) - 1, 1 if result_words and operands else 0
+    if results and has_predicate_first and operands[0] in PREDICATES:
         results = 2
     else:  # Carries and second predicates follow the first result.
         while 0 < results < 3 and results < last and operands[results] in PREDICATES:
@@ -216,15 +219,17 @@ def _effects(layout: _Layout, operands: list[str]) -> tuple[tuple[str, ...], tup
     writes: tuple[str, ...] = ()
     for number, operand in enumerate(operands):
         if number < results:
-            writes += _registers(operand, layout.result_words)
-        else:
-            reads += _registers(operand, 1 if "[" in operand else layout.last_words if number == last else layout.words)
+            writes += _registers(operand, result_words)
+        elif "R" in operand or "P" in operand:
+            reads += _registers(operand, 1 if "[" in operand else last_words if number == last else words)
     return reads, writes
 
 
 @lru_cache(maxsize=1 << 16)
 def _describe(printed: str) -> Instruction:
-    text = " ".join(printed.partition("}")[0].split())
+    text = printed.partition("}")[0].rstrip()
+    if "  " in text or "\t" in text:
+        text = " ".join(text.split())
     guard, mnemonic, operands = split(text)
     if not (layout := _layout(mnemonic)):
         return Instruction(0, WORD_BYTES, UNDECODED, Encoding(text))

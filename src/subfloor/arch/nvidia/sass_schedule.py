@@ -17,7 +17,6 @@ _PARTIAL_WAIT = re.compile(r"DEPBAR\.LE (SB\d), (0x[0-9a-f]+)(?:, \{([\d,]+)\})?
 # Half-rate units take an instruction every second cycle, whether or not it depends on the one before.
 _THROUGHPUT_STALL = 2
 _LOOK_BACK = 3
-_NEXT = Flow.NEXT
 
 
 @cache
@@ -28,30 +27,40 @@ def _issue(control: bytes) -> Issue:
     return Issue(max(bits & 15, 1), 0, (f"SB{written}",) if written < _BARRIERS else (), waits)
 
 
-@cache
-def _delayed(issue: Issue, delay: int) -> Issue:
-    return issue._replace(delay=delay)
+class _Schedule(Sequence[Issue]):
+    """Each is worked out when it is asked for, which outside loops few are."""
 
+    def __init__(self, code: Sequence[Instruction], data: bytes) -> None:
+        self._code, self._data = code, data
+        self._found: list[Issue | None] = [None] * len(code)
 
-def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> list[Issue]:
-    issues: list[Issue] = []
-    data = bytes(data)
-    for index, instruction in enumerate(code):
-        issue = _issue(data[index * WORD_BYTES + 13 : (index + 1) * WORD_BYTES])
+    def __len__(self) -> int:
+        return len(self._code)
+
+    def __getitem__(self, index: int) -> Issue:  # type: ignore[override]
+        if issue := self._found[index]:
+            return issue
+        issue, instruction = self._encoded(index), self._code[index]
         if "DEPBAR" in instruction.form.mnemonic and (partial := _PARTIAL_WAIT.search(instruction.text)):
             more = ((partial[1], int(partial[2], 16)), *((f"SB{n}", 0) for n in re.findall(r"\d", partial[3] or "")))
             issue = issue._replace(waits=issue.waits + more)
-        delay = _delay(code, issues) if issues and issues[-1].cycles > _THROUGHPUT_STALL else 0
-        issues.append(_delayed(issue, delay) if delay else issue)
-    return issues
+        delay = self._delay(index) if index else 0
+        issue = self._found[index] = issue._replace(delay=delay) if delay else issue
+        return issue
+
+    def _encoded(self, index: int) -> Issue:
+        return _issue(self._data[index * WORD_BYTES + 13 : (index + 1) * WORD_BYTES])
+
+    def _delay(self, index: int) -> int:
+        """The stall count of the instruction before, if this one needs a result that no barrier guards."""
+        code, stall = self._code, self._encoded(index - 1).cycles
+        for earlier in range(index - 1, max(index - 1 - _LOOK_BACK, -1), -1) if stall > _THROUGHPUT_STALL else ():
+            if code[earlier].flow is not Flow.NEXT:
+                break
+            if not self._encoded(earlier).counters and not set(code[earlier].writes).isdisjoint(code[index].reads):
+                return stall - 1
+        return 0
 
 
-def _delay(code: Sequence[Instruction], before: Sequence[Issue]) -> int:
-    """The stall count of the instruction before, if the next one needs a result that no barrier guards."""
-    index = len(before)
-    for earlier in range(index - 1, max(index - 1 - _LOOK_BACK, -1), -1):
-        if code[earlier].flow is not _NEXT:
-            break
-        if not before[earlier].counters and not set(code[earlier].writes).isdisjoint(code[index].reads):
-            return before[-1].cycles - 1
-    return 0
+def schedule(code: Sequence[Instruction], data: bytes | memoryview) -> Sequence[Issue]:
+    return _Schedule(code, bytes(data))

@@ -23,14 +23,15 @@ from subfloor.model.instruction import (
     SystemCalls,
     Trait,
     Work,
+    shared_names,
 )
 from subfloor.model.linear import Terms
 from subfloor.model.semantics import FLAGS, Expression, Statement
 from subfloor.model.syntax import Syntax
 
-_GENERAL = frozenset({"rax", "rcx", "rdx", "rbx", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16))})
-_VECTOR = tuple(f"zmm{n}" for n in range(32))
-_MASKS = tuple(f"k{n}" for n in range(8))
+_GENERAL = frozenset(shared_names(("rax", "rcx", "rdx", "rbx", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))))
+_VECTOR = shared_names(tuple(f"zmm{n}" for n in range(32)))
+_MASKS = shared_names(tuple(f"k{n}" for n in range(8)))
 _IDIOMS_OF_ASSEMBLY = Idioms(
     exit="mov eax, 60 then syscall",
     own_address="lea with name(%rip) or [rip + name]",
@@ -260,7 +261,16 @@ class X86Decoder:
         memory, flow = info.used_memory(), _flow(code)
         accesses = _accesses(raw, form, memory) if memory else ()
         instruction = Instruction(
-            raw.ip, raw.len, form, encoding, flow, False, (), tuple(reads), tuple(writes), accesses
+            raw.ip,
+            raw.len,
+            form,
+            encoding,
+            flow,
+            False,
+            (),
+            shared_names(tuple(reads)),
+            shared_names(tuple(writes)),
+            accesses,
         )
         return instruction if flow is _NEXT else _as_transfer(raw, instruction)
 

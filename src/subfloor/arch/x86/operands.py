@@ -1,5 +1,6 @@
 """iced's operands, as typed ones."""
 
+import sys
 from functools import cache
 
 from subfloor.arch.x86.engine import OpKind, iced
@@ -16,7 +17,7 @@ _IMMEDIATE_BITS = {
 
 @cache
 def register_name(which: iced.Register_) -> str:
-    return REGISTER_NAMES[iced.RegisterExt.full_register(which)]
+    return sys.intern(REGISTER_NAMES[iced.RegisterExt.full_register(which)])
 
 
 @cache

@@ -115,6 +115,9 @@ def _neighbouring_loads(loads: Sequence[Instruction]) -> list[Instruction]:
     )
 
 
+_TELLING = MATHS - {Work.ADD, Work.ARITHMETIC}
+
+
 def _uniform(scope: Scope) -> Iterator[Finding]:
     shared = [i for i in scope.instructions if i.form.uniform and i.flow is Flow.NEXT and i.writes]
     if shared:
@@ -123,7 +126,7 @@ def _uniform(scope: Scope) -> Iterator[Finding]:
         message += f", in {plural(int(registers), 'scalar register')}" if registers else ""
         message += f", with {plural(int(loads), 'load')} of global data" if loads else ""
         # Fetching arguments and juggling masks is uniform in every kernel, and says nothing about this one.
-        telling = [i for i in shared if _is_global_load(i) or i.form.work in MATHS - {Work.ADD, Work.ARITHMETIC}]
+        telling = [i for i in shared if _is_global_load(i) or i.form.work in _TELLING]
         yield Finding("uniform work", "note", f"{message}.", instructions=cite(scope.body, telling))
     yield from _repeated(scope)
 

@@ -55,20 +55,16 @@ class Expressions:
         return self._algebra.truth(self.held(expression, place))
 
     def held(self, expression: Expression, place: Place) -> Held:
-        if isinstance(expression, Register):
-            held = place.read(expression.name)
-            if expression.bits == 1:
-                return self._algebra.truth(held)
-            return (
-                held
-                if expression.bits >= 32
-                else self._algebra.extend(self._algebra.number(held), expression.bits, False)
-            )
-        if isinstance(expression, Immediate):
+        if type(expression) is Register:
+            held, bits, algebra = place.read(expression.name), expression.bits, self._algebra
+            if bits >= 32:
+                return held
+            return algebra.truth(held) if bits == 1 else algebra.extend(algebra.number(held), bits, False)
+        if type(expression) is Immediate:
             if expression.bits == 1:
                 return self._truths.always if expression.value else self._truths.never
             return _constant(expression)
-        if isinstance(expression, Operation):
+        if type(expression) is Operation:
             return self._operation(expression, place)
         if isinstance(expression, Condition):
             return self._condition(expression, place)

@@ -103,7 +103,11 @@ class Sum(NamedTuple):
     @property
     def alignment(self) -> int:
         """Of its symbols' part."""
-        return min([lowest(s.bits) * lowest(bits_of(factor)) for s, factor in self.terms], default=1 << 32)
+        least = 1 << 64 if self.terms else 1 << 32
+        for symbol, factor in self.terms:
+            own = lowest(symbol.bits) * lowest(factor if isinstance(factor, int) else factor.bits)
+            least = own if own < least else least
+        return least
 
     @property
     def bits(self) -> int:
@@ -131,7 +135,7 @@ def _from_to(alignment: int, most: int) -> int:
 
 def exactly(numbers: Numbers) -> Sum:
     if isinstance(numbers, int):
-        return Sum(numbers & WORD)
+        return _new(Sum, (numbers & WORD, 0, ()))
     first = numbers.values[0]
     return Sum(first, combine(operator.sub, numbers, first) if first else numbers)
 
@@ -154,6 +158,8 @@ def plus(a: Sum, b: Sum) -> Sum:
 def times(a: Sum, by: Numbers) -> Sum:
     if by == 1:
         return a
+    if not a.terms and not a.row and isinstance(by, int):
+        return _new(Sum, (a.constant * by & WORD, 0, ()))
     terms = []
     for symbol, factor in a.terms:
         scaled = combine(operator.mul, factor, by)
@@ -273,12 +279,13 @@ class Sums:
         if by == 31 and a.spread <= Spread.LOOSE:
             spread = max(a.spread, Spread.UNIFORM if a.is_flat else Spread.EDGE)
             return times(self.named(("sign", a), spread, a.trips, 1), 1 if op is Op.SHIFT_RIGHT else WORD)
-        low = exactly(combine(operator.and_, a.known, a.alignment - 1 & WORD))
+        alignment = a.alignment
+        low = exactly(combine(operator.and_, a.known, alignment - 1 & WORD))
         if low != ZERO:
             return plus(self.apply(Op.SHIFT_RIGHT, low, count), self._right(op, minus(a, low), count))
-        if a.alignment >> by and not a.is_flat and all(lowest(bits_of(factor)) >> by for _, factor in a.terms):
+        if alignment >> by and not a.is_flat and all(lowest(bits_of(factor)) >> by for _, factor in a.terms):
             return self._divided(a, by)
-        if a.alignment >> by and not a.is_flat and (shared := Sum(0, 0, a.terms)).is_flat:
+        if alignment >> by and not a.is_flat and (shared := Sum(0, 0, a.terms)).is_flat:
             return plus(self._right(op, shared, count), self._divided(a._replace(terms=()), by))
         return self._opaque(op, a, count, left)
 

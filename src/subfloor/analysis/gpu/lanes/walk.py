@@ -4,7 +4,7 @@ It goes back from what is asked through SSA form, so most of a kernel is never l
 to meet again wherever their paths do.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from subfloor.analysis.flow.graph import Block, Loop
@@ -37,6 +37,7 @@ class Walk:
         self._sums, self._truths = self.algebra.sums, self.algebra.truths
         self._claims: dict[Node, Claim] = {}
         self._guesses: list[tuple[Node, Trip, Guess]] = []
+        self._fresh: dict[Trip, Callable[[Spread], Sum]] = {}
         self._steps = 0
         self.run = Trip()
 
@@ -216,18 +217,20 @@ class Walk:
     def _place(self, index: int, trip: Trip, active: Truth) -> Place:
         instruction = self._code[index]
         on_masks = bool(self._threads.mask) and (instruction.form.uniform or instruction.form.work is Work.COMPARE)
-        read, fresh = partial(self._operand, index, trip, active), partial(self._fresh, trip)
+        if not (fresh := self._fresh.get(trip)):
+            fresh = self._fresh[trip] = partial(self._sums.fresh, trips=trip.open)
+        read = partial(self._operand, index, trip, active)
         return Place(read, active, fresh, on_masks, self._threads.differs(instruction))
-
-    def _fresh(self, trip: Trip, spread: Spread) -> Sum:
-        return self._sums.fresh(spread, trip.open)
 
     def _operand(self, index: int, trip: Trip, among: Truth, name: str) -> Held:
         reads = self._ssa.reads[index]
         node = self._ssa.operands[index][reads.index(name)] if name in reads else self._ssa.before(index, name)
-        if node.at is not None and node in trip.known and not (self._threads.mask or self._code[node.at].conditional):
-            held: Held = trip.known[node]
-            return held
+        if node.at is not None and not self._threads.mask:
+            maker = self._code[node.at]
+            if not maker.conditional:
+                held: Held | None = trip.known.get(node)
+                if held or (maker.flow is not _CALL and node.block and node.block.loop is trip.loop):
+                    return held or self._made(node, trip)
         return self._read(node, trip, among)
 
     def _read(self, node: Node, trip: Trip, among: Truth) -> Held:
