@@ -157,6 +157,13 @@ def main(argv: Sequence[str]) -> int:
         )
 
 
+def _in_large_frame(arguments: list[str]) -> int:
+    return main(arguments)
+
+
+_in_large_frame.__code__ = _in_large_frame.__code__.replace(co_stacksize=1 << 17)
+
+
 def run() -> NoReturn:
     # Analyses make millions of small objects, and a sweep frees those itself.
     gc.set_threshold(1_000_000)
@@ -166,7 +173,7 @@ def run() -> NoReturn:
             stream.reconfigure(errors="replace")
     endings = Endings()
     try:
-        status = main(sys.argv[1:])
+        status = _in_large_frame(sys.argv[1:])
     except KeyboardInterrupt:
         status = _INTERRUPTED
     except OSError:  # Not even the refusal could be written.

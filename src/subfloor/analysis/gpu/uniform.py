@@ -58,6 +58,11 @@ class Uniformity:
 
     def is_uniform(self, index: int) -> bool:
         if index not in self._varies and self._graph.block_of[index].order >= 0:
+            instruction = self._code[index]
+            for node in () if instruction.form.uniform else self._ssa.operands[index][: len(instruction.reads)]:
+                if node.at is not None and self._varies.get(node.at):  # As in most maths, so no search is needed.
+                    self._varies[index] = True
+                    return False
             self._search(index)
         return not self._varies.get(index, True)
 

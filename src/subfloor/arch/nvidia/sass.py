@@ -70,7 +70,8 @@ _TRAITS = {
 _TRANSFER = re.compile(r"(@\S+ )?(BR[AX]|JM[PX]|CALL|RET|BSSY|LEPC|WARPSYNC)\S*")
 _USER_CONSTANTS = "c[0x3]"
 _NO_RESULT = re.compile(r"ST.*|RED[GA]?S?|LDGSTS|UTMA.*|UBLK.*|UTC.*|SU(ST|RED)|CCTL|NANOSLEEP|WARPGROUP")
-_LINE = re.compile(r"\n(?:[ \t]++/\*([0-9a-f]++)\*/[ \t{]++([^;\n]*+)|(\S.*):$)", re.MULTILINE)
+_TEXT = re.compile(r"\n[ \t]++/\*[0-9a-f]++\*/[ \t{]++([^;\n]*+)")
+_PLACED = re.compile(r"\n(\S.*):$(?=(?s:.*?)\n[ \t]++/\*([0-9a-f]++)\*/)", re.MULTILINE)  # A label, and where it is.
 _LABEL = re.compile(r"`\(([^()\s]+)\)")
 _reads, _writes = attrgetter("reads"), attrgetter("writes")
 _DIFFERS, _CALL = Trait.OWN_TO_THREAD, Flow.CALL
@@ -266,18 +267,13 @@ def split_sections(listing: str) -> dict[str, str]:
 
 def decode(listing: str, base: int) -> list[Instruction]:
     """The instructions of one section, placed at `base`."""
-    rows = _LINE.findall("\n" + listing)
-    labels: dict[str, int] = {}
-    following = None
-    for offset, _, label in reversed(rows):
-        following = offset or following
-        if label and following:
-            labels[label] = base + int(following, 16)
-    return [
-        (_with_targets(text, labels, base) if "`" in text or '(*"' in text else _describe(text)).at(base + int(at, 16))
-        for at, text, _ in rows
-        if at
+    listing = "\n" + listing
+    labels = {label: base + int(offset, 16) for label, offset in _PLACED.findall(listing)}
+    found = [
+        _with_targets(text, labels, base) if "`" in text or '(*"' in text else _describe(text)
+        for text in _TEXT.findall(listing)
     ]
+    return list(map(Instruction.at, found, range(base, base + len(found) * WORD_BYTES, WORD_BYTES)))
 
 
 def _with_targets(text: str, labels: Mapping[str, int], base: int) -> Instruction:

@@ -15,7 +15,7 @@ from subfloor.host.tools import identity
 from subfloor.model.grouping import grouped
 from subfloor.model.program import Function, Program, Unit
 
-_LIBRARIES = ("capstone", "iced_x86", "pydemumble")
+_LIBRARIES = ("capstone", "iced_x86", "pydemumble", "tree_sitter_cpp", "tree_sitter_go", "tree_sitter_rust")
 _BUILDS_KEPT = 2
 
 
@@ -58,12 +58,13 @@ def analysis_version() -> str:
     """It changes with any file of subfloor's own, and with the decoders."""
     own = (
         os.path.join(folder, name)
-        for folder, _, names in os.walk(os.path.dirname(version.__file__))
+        for folder, _, names in os.walk(os.path.dirname(os.path.realpath(version.__file__)))
         for name in names
         if name.endswith((".py", ".txt"))
     )
+    states = [(path, (s := os.stat(path)).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in sorted(own)]
     others = (spec.origin for spec in map(importlib.util.find_spec, _LIBRARIES) if spec and spec.origin)
-    return files.key(*map(identity, sorted([*own, *others])))
+    return files.key(repr(states), *map(identity, others))
 
 
 class FactCache:

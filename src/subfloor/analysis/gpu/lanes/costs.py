@@ -16,6 +16,7 @@ from subfloor.model.semantics import Space
 
 WORST = 32
 _MAX_BITS, _CHOICE_BITS, _MAX_CASES = 8, 3, 3000
+_LOOSE = Spread.LOOSE
 _RUN_TIME = "the distance between lanes depends on a value that is known only at run time"
 _REASONS = {
     Spread.EDGE: _RUN_TIME,
@@ -38,11 +39,11 @@ class Cost(NamedTuple):
 def _to_split(address: Sum) -> Symbol | None:
     """A symbol with few bits that moves lanes apart, or the one whose lowest bit most hides a formula's result."""
     for symbol, _ in address.terms:
-        if symbol.spread > Spread.LOOSE:
+        if symbol.spread > _LOOSE:
             if not symbol.formula:
                 raise Unknown(_REASONS[symbol.spread])
             _, *parts = symbol.formula
-            inner = next((found for part in parts if part.spread > Spread.LOOSE and (found := _to_split(part))), None)
+            inner = next((found for part in parts if part.spread > _LOOSE and (found := _to_split(part))), None)
             terms = (term for part in parts for term in part.terms)
             return inner or min(terms, key=lambda term: lowest(term[0].bits) * lowest(bits_of(term[1])))[0]
     return next((s for s, factor in address.terms if not is_flat(factor) and s.bits.bit_count() <= _CHOICE_BITS), None)
@@ -68,7 +69,8 @@ class Costs:
         key = (transfer.space, transfer.size, transfer.stores, transfer.lanes, address, threads)
         if key not in self._known:
             try:
-                found = [self._of_case(transfer, case, threads) for case in self._cases_of(transfer.space, address)]
+                cases = self._cases_of(transfer.space, address)
+                found = [self._of_case(transfer, case, threads) for case in cases]
                 best, most = min(found, key=lambda cost: cost.least), max(cost.most for cost in found)
                 doubt = "" if best.least == most else best.doubt or _RUN_TIME
                 self._known[key] = best._replace(most=most, doubt=doubt)

@@ -54,7 +54,7 @@ def combine(operation: Callable[[int, int], int], a: Numbers, b: Numbers) -> Num
     return operation(a, b) & WORD if type(a) is int and type(b) is int else _combine(operation, a, b)
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 13)
 def _combine(operation: Callable[[int, int], int], a: Numbers, b: Numbers) -> Numbers:
     row = a if isinstance(a, Row) else b
     assert isinstance(row, Row)

@@ -40,7 +40,7 @@ class Spread(IntEnum):
 
 
 _UNIFORM, _LOOSE = Spread.UNIFORM, Spread.LOOSE
-_ADD, _SUBTRACT = Op.ADD, Op.SUBTRACT
+_ADD, _SUBTRACT, _MULTIPLY, _BITWISE = Op.ADD, Op.SUBTRACT, Op.MULTIPLY, (Op.AND, Op.OR, Op.XOR)
 
 
 class Symbol:
@@ -205,7 +205,7 @@ class Sums:
         return found
 
     def _apply(self, op: Op, a: Sum, b: Sum) -> Sum:
-        if op is Op.MULTIPLY:
+        if op is _MULTIPLY:
             return self._product(a, b)
         if not a.terms and not b.terms:
             return exactly(combine(EXACTLY[op], a.known, b.known))
@@ -213,7 +213,7 @@ class Sums:
             return self._product(a, self._opaque(op, ONE, b, WORD) if b.terms else self.apply(op, ONE, b))
         if found := self._both_ways(op, a, b):
             return found
-        return self._bitwise(op, a, b) if op in (Op.AND, Op.OR, Op.XOR) else self._right(op, a, b)
+        return self._bitwise(op, a, b) if op in _BITWISE else self._right(op, a, b)
 
     def _short(self, total: Sum) -> Sum:
         if len(total.terms) <= _MAX_TERMS:
@@ -300,6 +300,8 @@ class Sums:
 
     def replaced(self, total: Sum, values: dict[Symbol, Sum]) -> Sum:
         """What is made of these symbols is worked out again, and added to `values`."""
+        if not total.terms:
+            return total
         result = _new(Sum, (total.constant, total.row, ()))
         for symbol, factor in total.terms:
             if symbol not in values and symbol.formula:

@@ -8,6 +8,7 @@ from subfloor.analysis.gpu.lanes.sums import NO_TRIPS, Spread
 from subfloor.analysis.solver import OverBudget
 
 _MAX_NODES = 60_000
+_ALIKE = (Spread.UNIFORM, Spread.EDGE, Spread.LOOSE)
 _UNIFORM, _UNREAD = Spread.UNIFORM, Spread.UNREAD
 
 
@@ -119,6 +120,8 @@ class Truths:
 
     def in_warp(self, truth: Truth, alike: Spread = Spread.UNIFORM) -> Truth:
         """Where it may hold for some lane of the warp, if lanes agree on what is spread no further than `alike`."""
+        if truth is self.always or truth is self.never:
+            return truth
         if (truth, alike) not in self._any:
             if truth.atom:
                 yes, no = self.in_warp(truth.yes, alike), self.in_warp(truth.no, alike)
@@ -130,7 +133,7 @@ class Truths:
 
     def parting(self, yes: Truth, no: Truth) -> Spread:
         """How lanes of one warp may come to be on both sides."""
-        for spread in (Spread.UNIFORM, Spread.EDGE, Spread.LOOSE):
+        for spread in _ALIKE:
             if self.both(self.in_warp(yes, spread), self.in_warp(no, spread)) is self.never:
                 return spread
         return max(yes.spread, no.spread, Spread.VARIED)

@@ -25,6 +25,7 @@ from subfloor.model.launch import Shape
 from subfloor.model.semantics import Register, Space, parts
 
 _MAX_STEPS = 400_000
+_GO_ON = (Flow.NEXT, Flow.CALL)
 _CALL, _SHUFFLE, _UNIFORM, _LOADED = Flow.CALL, Work.SHUFFLE, Spread.UNIFORM, Spread.LOADED
 
 
@@ -113,7 +114,7 @@ class Walk:
         if inner := self._entered(source, trip):
             return self._exits(inner)[source, target]
         reach, last, truths = self._reach(source, trip), self._code[source.last], self._truths
-        if not last.conditional or last.flow in (Flow.NEXT, Flow.CALL):
+        if not last.conditional or last.flow in _GO_ON:
             if len(source.successors) == 1:
                 return reach
         elif len(last.targets) <= 1 and (condition := self._threads.condition(last)):
@@ -364,12 +365,13 @@ class Walk:
 
     def _made(self, node: Node, trip: Trip) -> Held:
         """What an instruction gives the threads for which it runs."""
-        if node not in trip.known:
+        held: Held | None = trip.known.get(node)
+        if held is None:
             assert node.at is not None
             self._spend()
-            place = self._place(node.at, trip, self.active(node.at, trip))
-            trip.known[node] = self._result(self._code[node.at], str(node.place), place, trip)
-        held: Held = trip.known[node]
+            held = trip.known[node] = self._result(
+                self._code[node.at], str(node.place), self.place(node.at, trip), trip
+            )
         return held
 
     def _result(self, instruction: Instruction, name: str, place: Place, trip: Trip) -> Held:
