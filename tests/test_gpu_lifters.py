@@ -51,7 +51,7 @@ def evaluate(expression, registers):
 
 
 def nvidia(text):
-    return sass.decode(f"  /*0000*/ {text} ;", 0)[0]
+    return sass.decode(sass.Listing([text], {}), 0)[0]
 
 
 def amd(text):

@@ -7,6 +7,10 @@ import struct
 import pytest
 from support import ROOT, assert_holds, assert_refused, cuda, facts, tool, verdicts
 
+from subfloor.host.drivers import nvdisasm
+from subfloor.loading import load, nvidia
+from subfloor.model.program import Input
+
 KERNELS = """\
 extern "C" __global__ void copy4(float4 *out, const float4 *in) { out[threadIdx.x] = in[threadIdx.x]; }
 extern "C" __global__ void bytes(char *out, const char *in) { out[threadIdx.x] = in[threadIdx.x] + 1; }
@@ -218,3 +222,34 @@ def test_example_holds_with_nvrtc_when_there_is_no_host_compiler(cli, monkeypatc
     outcome = cli("check", "kernels.cu", "--cc", "bundled", "--json")
     assert [verdict for _, verdict in verdicts(outcome)] == ["holds"] * 3
     assert outcome.json["builds"][0]["compiler"] == "nvrtc (bundled)"
+
+
+TRANSFERS = """\
+__device__ __noinline__ float twice(float x) { return x + x; }
+extern "C" __global__ void calls(float *a, int n) { for (int i = 0; i < n; i++) a[i] = twice(a[i]) / a[n]; }
+extern "C" __global__ void parts(int *a) { if (a[threadIdx.x]) a[0] = __shfl_sync(a[1], a[2], 3); }
+extern "C" __global__ void picks(int *a) {
+    asm volatile("{ t: .branchtargets L0, L1, L2; brx.idx %0, t; L0: st.u32 [%1], 1; L1: st.u32 [%1+4], 2; L2: }"
+                 :: "r"(a[9]), "l"(a));
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90a"])
+def test_kernels_are_the_same_from_a_listing_of_their_distinct_words(write, monkeypatch, target):
+    request = Input(str(write("k.cu", KERNELS + TRANSFERS)), target=target)
+    whole, asked = nvdisasm.disassemble, []
+
+    def decoded():
+        (unit,) = (unit for unit in load(request).units if isinstance(unit, nvidia.CubinUnit))
+        unit.foresee(unit.functions)
+        code = (instruction for function in unit.functions for instruction in unit.decode(function))
+        return [(i.address, i.text, i.form, i.flow, i.targets, i.reads, i.writes, i.callee) for i in code]
+
+    expected = decoded()
+    monkeypatch.setattr(nvidia, "_WORTH_WORDS", 0)
+    monkeypatch.setattr(nvidia, "_LITTLE", 0)
+    monkeypatch.setattr(nvdisasm, "disassemble", lambda cubin, symbols: asked.append(symbols) or whole(cubin, symbols))
+    assert decoded() == expected
+    assert {"BRA", "BRX", "CALL", "RET"} <= {text.split(".")[0] for row in expected for text in [row[2].mnemonic]}
+    assert list(map(len, asked)) == [1]  # The one that branches through a table.

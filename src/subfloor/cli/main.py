@@ -157,11 +157,12 @@ def main(argv: Sequence[str]) -> int:
         )
 
 
-def _in_large_frame(arguments: list[str]) -> int:
+def _with_room(arguments: list[str]) -> int:
+    """CPython maps and unmaps a piece of stack whenever recursion crosses its edge. A large frame gets a wide one."""
     return main(arguments)
 
 
-_in_large_frame.__code__ = _in_large_frame.__code__.replace(co_stacksize=1 << 17)
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=1 << 17)
 
 
 def run() -> NoReturn:
@@ -173,7 +174,7 @@ def run() -> NoReturn:
             stream.reconfigure(errors="replace")
     endings = Endings()
     try:
-        status = _in_large_frame(sys.argv[1:])
+        status = _with_room(sys.argv[1:])
     except KeyboardInterrupt:
         status = _INTERRUPTED
     except OSError:  # Not even the refusal could be written.

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
 
-from subfloor.arch.nvidia import PTX, memory, ptx, sass, sass_scan, sass_schedule, tensor
+from subfloor.arch.nvidia import PTX, memory, ptx, sass, sass_scan, sass_schedule, sass_words, tensor
 from subfloor.arch.nvidia.occupancy import occupancy
 from subfloor.formats.binary import damaged, parsing
 from subfloor.formats.gpu.cubin import Cubin
@@ -22,6 +23,7 @@ from subfloor.model.program import Function, Occupancy, Resources, Unit
 from subfloor.model.target import Target
 
 _MAX_LISTED, _LITTLE = 2000, 96 << 10
+_WORTH_WORDS = 512 << 10  # Less code saves less than a second start of the disassembler may cost.
 
 
 class PtxUnit(Unit):
@@ -68,7 +70,7 @@ class CubinUnit(Unit):
         self.origin = origin
         self.target = target
         self._ptx_beside = ptx_beside
-        self._listings: dict[str, str] = {}
+        self._listings: dict[str, Callable[[], sass.Listing]] = {}
         self._foreseen: Sequence[Function] = ()
         self._code = {code.section.number << SECTION_SHIFT: code for code in cubin.code}
         self.functions = [
@@ -82,29 +84,56 @@ class CubinUnit(Unit):
     def foresee(self, functions: Sequence[Function]) -> None:
         self._foreseen = functions
 
+    def is_read_apart(self, function: Function) -> bool:
+        tables = self.cubin.elf.relocation_tables.get(self._code[function.entry].section.number, ())
+        return any(table.size for table in tables)
+
+    def _unlisted(self, functions: Iterable[Function]) -> list[Function]:
+        return [function for function in functions if self._code[function.entry].section.name not in self._listings]
+
+    def _disassemble_words(self, functions: Sequence[Function]) -> None:
+        """It leaves out those that it cannot give exactly."""
+        codes, content = [self._code[function.entry] for function in functions], self.cubin.elf.content
+        words = sass_words.Words(content(code.section) for code in codes)
+        with suppress(Unknown):
+            words.learn(nvdisasm.disassemble_words(words.code, self.target.name, sass_words.BASE))
+            for code in codes:
+                if listing := words.listing(content(code.section), code.routines):
+                    self._listings[code.section.name] = partial(sass.Listing, *listing)
+
     def _disassemble(self, functions: Sequence[Function]) -> None:
-        missing = [code for f in functions if (code := self._code[f.entry]).section.name not in self._listings]
         # Starting the disassembler costs as much as reading 300 KB of code. A larger rest may be another core's share.
         rest = sum(f.size for f in self.functions) - sum(f.size for f in functions)
-        is_most = len(missing) > _MAX_LISTED or rest < _LITTLE
+        is_most = len(functions) > _MAX_LISTED or rest < _LITTLE
         try:
             listing = nvdisasm.disassemble(
-                self.cubin.elf.data, [] if is_most else [code.symbol_number for code in missing]
+                self.cubin.elf.data, [] if is_most else [self._code[f.entry].symbol_number for f in functions]
             )
         except Unknown as failure:
             self.failure = str(failure)
         else:
-            self._listings.update(sass.split_sections(listing))
+            sections = sass.split_sections(listing)
+            self._listings.update({name: partial(sass.read_listing, text) for name, text in sections.items()})
+
+    def _list(self, function: Function) -> None:
+        """With those that are foreseen."""
+        wanted = self._unlisted(dict.fromkeys([*self._foreseen, function]))
+        plain = [other for other in wanted if not self.is_read_apart(other) and not other.size % sass.WORD_BYTES]
+        if sum(other.size for other in plain) >= _WORTH_WORDS:
+            self._disassemble_words(plain)
+        if self._unlisted([function]):
+            self._disassemble(self._unlisted(wanted))
 
     def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
         code = self._code[function.entry]
         if code.section.name not in self._listings and not self.failure:
-            self._disassemble(list(dict.fromkeys([function, *self._foreseen])))
+            self._list(function)
         if self.failure:
             raise Unknown(self.failure)
         if self.target.capability < 70:
             raise Unknown(f"subfloor reads SASS from sm_70 on, and this is for {self.target}")
-        instructions = sass.decode(self._listings.get(code.section.name, ""), function.entry)
+        listed = self._listings.get(code.section.name)
+        instructions = sass.decode(listed(), function.entry) if listed else []
         if len(instructions) * sass.WORD_BYTES != code.section.size:
             raise Unknown("nvdisasm left out some of its instructions")
         with parsing(self.origin):

@@ -262,6 +262,10 @@ class Unit(ABC):
     def decode(self, function: Function, syntax: str = "intel") -> list[Instruction]:
         """Every byte of the function, part by part. Raises Unknown when no decoder can read it."""
 
+    def is_read_apart(self, function: Function) -> bool:
+        """Whether it takes a further run of the disassembler, which all such had best share."""
+        return False
+
     def foresee(self, functions: Sequence[Function]) -> None:  # noqa: B027
         """These functions may be decoded soon; a unit whose decoder is slow to start does them together."""
 

@@ -265,19 +265,29 @@ def split_sections(listing: str) -> dict[str, str]:
     return dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 
-def decode(listing: str, base: int) -> list[Instruction]:
-    """The instructions of one section, placed at `base`."""
-    listing = "\n" + listing
-    labels = {label: base + int(offset, 16) for label, offset in _PLACED.findall(listing)}
+class Listing(NamedTuple):
+    """Of one section."""
+
+    texts: list[str]
+    labels: dict[str, int]  # Their offsets.
+
+
+def read_listing(printed: str) -> Listing:
+    printed = "\n" + printed
+    return Listing(_TEXT.findall(printed), {label: int(offset, 16) for label, offset in _PLACED.findall(printed)})
+
+
+def decode(listing: Listing, base: int) -> list[Instruction]:
+    """Its instructions, placed at `base`."""
     found = [
-        _with_targets(text, labels, base) if "`" in text or '(*"' in text else _describe(text)
-        for text in _TEXT.findall(listing)
+        _with_targets(text, listing.labels, base) if "`" in text or '(*"' in text else _describe(text)
+        for text in listing.texts
     ]
     return list(map(Instruction.at, found, range(base, base + len(found) * WORD_BYTES, WORD_BYTES)))
 
 
 def _with_targets(text: str, labels: Mapping[str, int], base: int) -> Instruction:
-    shown = _LABEL.sub(lambda name: hex(labels[name[1]] - base) if name[1] in labels else name[1], text)
+    shown = _LABEL.sub(lambda name: hex(labels[name[1]]) if name[1] in labels else name[1], text)
     instruction = _describe(shown.partition('(*"')[0])
     if instruction.flow not in (Flow.JUMP, Flow.CALL):
         return instruction
@@ -286,7 +296,7 @@ def _with_targets(text: str, labels: Mapping[str, int], base: int) -> Instructio
     if not names or names[0].startswith("__UFT"):
         return instruction
     if all(name in labels for name in names):
-        instruction = instruction._replace(targets=tuple(dict.fromkeys(labels[name] for name in names)))
+        instruction = instruction._replace(targets=tuple(dict.fromkeys(base + labels[name] for name in names)))
     elif instruction.flow is Flow.CALL:
         instruction = instruction._replace(callee=names[0])
     # A call to a plain label never comes back: it is how ptxas leaves some long loops.

@@ -34,7 +34,7 @@ def _groups(functions: Sequence[Function]) -> Iterator[list[Function]]:
     wanted = min(max(total // jobs(), _LEAST_GROUP_BYTES), _MAX_GROUP_BYTES)
     for unit, members in groupby(functions, lambda function: function.unit):
         group, size = list[Function](), 0
-        for function in members:
+        for function in sorted(members, key=unit.is_read_apart, reverse=True) if unit.target.is_gpu else members:
             group.append(function)
             size += function.size
             if not unit.target.is_gpu or size >= wanted:

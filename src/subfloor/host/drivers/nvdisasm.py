@@ -20,7 +20,15 @@ def find() -> list[str]:
 
 def disassemble(cubin: memoryview, symbol_numbers: Sequence[int]) -> str:
     """The listing of the sections that hold these symbols, or of all when there are none."""
-    options = ["-c", *(["-fun", ",".join(map(str, sorted(symbol_numbers)))] if symbol_numbers else ())]
+    return _run(["-c", *(["-fun", ",".join(map(str, sorted(symbol_numbers)))] if symbol_numbers else ())], cubin)
+
+
+def disassemble_words(code: bytes, gpu: str, address: int) -> str:
+    """The listing of bare instructions, for a GPU such as sm_90a."""
+    return _run(["-b", gpu.replace("sm_", "SM"), "-base", hex(address), "-ndf"], memoryview(code))
+
+
+def _run(options: Sequence[str], cubin: memoryview) -> str:
     failure = f"nvdisasm was not found ({INSTALL})"
     for tool in find():
         name = cache.key(identity(tool), *options, cubin)

@@ -32,7 +32,7 @@ _ROWS: WeakValueDictionary[tuple[tuple[int, ...], int], Row] = WeakValueDictiona
 
 
 def row_of(values: Iterable[int], lanes: int) -> Numbers:
-    words = tuple(map(operator.and_, values, repeat(WORD)))
+    words: tuple[int, ...] = tuple(map(operator.and_, values, repeat(WORD)))
     if words.count(words[0]) == len(words):
         return words[0]
     return _ROWS.setdefault((words, lanes), Row(words, lanes))
