@@ -31,6 +31,10 @@ _ALL_BUT_CONTROL = re.compile(
     rb"(?P<kept>\b(?:for|while|if|switch)(?:\s+constexpr)?\s*\([_;]*\)|\b(?:do|else)\b|[{};])|\w+|\S"
 )
 _IF_WITH_MACRO = re.compile(rb"\bif\s+(?!constexpr\b)\w\w+")
+_LOOP = re.compile(rb"(?:for|while)\b")
+_MACRO_NAME = re.compile(rb"\b_*[A-Z][A-Z\d_]*\s*$")
+_LATER_LINE = re.compile(rb"\s*\n([ \t]*)\w")
+_INDENT = re.compile(rb"[ \t]*")
 _MARGIN = b"   "  # Room for what makes a list an expression.
 
 
@@ -55,6 +59,15 @@ def _any_tree(text: bytes) -> Node:
     return Parser(_grammar()).parse(text + b";").root_node
 
 
+def _ends_loop(code: bytes, start: int, group: range) -> bool:
+    """A macro that is a loop's body may bring its own semicolon, or head a statement. Only the layout tells which."""
+    if not (_LOOP.match(code, start) and (later := _LATER_LINE.match(code, group.stop))):
+        return False
+    indent = _INDENT.match(code, code.rfind(b"\n", 0, start) + 1)
+    is_beside = indent and len(later[1].expandtabs()) <= len(indent[0].expandtabs())
+    return bool(is_beside and _MACRO_NAME.search(code, start, group.start))
+
+
 def _reach(source: Preprocessed, start: int, limit: int) -> tuple[int, list[range]]:
     """Up to a semicolon or a closing brace that only a new statement can follow; and the outermost brackets."""
     code, at, groups, awaited = source.code, start, [], list[bytes]()
@@ -67,7 +80,7 @@ def _reach(source: Preprocessed, start: int, limit: int) -> tuple[int, list[rang
             awaited.append(_SEQUELS[edge[0]])
         elif edge[0] == b"}":
             return at, groups
-        elif edge[0] != b"(" and not _IN_EXPRESSION.match(code, at - 1, limit):
+        elif _ends_loop(code, start, groups[-1]) if edge[0] == b"(" else not _IN_EXPRESSION.match(code, at - 1, limit):
             if not (awaited and (word := _NEXT_WORD.match(code, at, limit)) and word[1] in awaited):
                 return at, groups
             awaited.remove(word[1])
