@@ -171,6 +171,13 @@ def test_a_cause_says_only_what_the_source_shows(parameters, body, said, false):
     assert said in sentences and false not in sentences
 
 
+@pytest.mark.parametrize("around", ["try { %s } catch (...) {}", "[&] { %s }();"])
+def test_a_counter_in_a_try_block_or_a_lambda_is_not_blamed(around):
+    found = site("int *a, int n", around % f"{EACH} a[i] += *next();", is_cpp=True)
+    (cause,) = causes(found.loop, SETTINGS, ["next"])
+    assert "It calls `next`" in cause.sentence
+
+
 def test_an_inner_loop_is_neither_a_gap_nor_a_condition():
     outer = site(ARRAYS, f"{EACH} for (int j = 0; j < g; j++) a[i * 4 + j] = 1;").outer.loop
     sentences = " ".join(cause.sentence for cause in causes(outer, SETTINGS, ()))

@@ -292,10 +292,13 @@ def _lacking(loop: Loop, node: Node) -> str:
 
 def causes(loop: Loop, settings: Settings, called: Collection[str]) -> list[Cause]:
     """The firm ones first."""
-    found = [*_calls(loop, settings, called), *_ending(loop)]
     computed = (node for node in loop.node.body.walk() if node.value is None)
     if any(node.type.sort is Sort.FLOAT and node.type.size == _LONG_DOUBLE for node in computed):
         return [Cause("It computes in long double, which no vector holds.", True)]
+    found = list(_calls(loop, settings, called))
+    if any(outer.kind is Kind.OPAQUE for outer in loop.node.ancestors()):
+        return found  # In a lambda or a `try`, each variable is taken to have escaped. The compiler knows better.
+    found += _ending(loop)
     is_test = (scalar for scalar in loop.having(Role.CARRIED) if scalar.variable in named_in(loop.node.parts[1]))
     narrow = [scalar for scalar in is_test if loop.counter and scalar.variable is loop.counter.variable]
     found += [Cause(f"The counter `{scalar.variable.name}` may wrap around.", False) for scalar in narrow]
