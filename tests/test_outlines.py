@@ -18,6 +18,7 @@ C_LOOPS = {
     "macro with a block": "for (;;) // @1\nEACH(x, list) {\ny();\n} // @1\nz();",
     "macro without a semicolon": "if (a) {\nfor (;;) // @1\nSTEP(i)\n} // @1\nelse { y(); }",
     "macro that ends a body": "for (;;) STEP(i) // @1\ny();\nwhile (a) // @2\n\tif (b) STEP(i) // @2\nz();",
+    "any such macro": "for (;;) step(i) // @1\nfor (;;) STEP // @2\ny();\nfor (;;) x = (int) // @3\ny; // @3",
     "macro that heads a statement": "for (;;) EACH(x) // @1\n  y(); // @1\nz();",
     "macro that ends an arm": "for (;;) if (a) STEP(i) // @1\nelse y(); // @1\nz();",
     "macro before a loop": 'UNROLL _Pragma("x") for (;;) // @1\nUNROLL(4) again: while (a) // @2\nx(); // @1 @2',

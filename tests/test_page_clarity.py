@@ -56,7 +56,9 @@ def test_every_screen_has_room_at_900_pixels(server, page):
         expect(ready).to_be_visible()
         assert page.evaluate(CUT_OFF) == []
         for selector, least in roomy:
-            assert page.locator(f"{FRONT} {selector}").first.bounding_box()["width"] >= least, selector
+            # In one step, since a list may be drawn anew between finding a row and measuring it.
+            width = page.evaluate("s => document.querySelector(s).getBoundingClientRect().width", f"{FRONT} {selector}")
+            assert width >= least, selector
 
     (server.folder / "small.c").write_text(LOOPS)
     tool("gcc", "-O2", "-c", "small.c", cwd=server.folder)

@@ -111,7 +111,7 @@ def test_a_link_runs_nothing_and_a_reload_keeps_the_place(server, page):
 def test_a_crash_and_an_error_stand_on_their_lines(server, page):
     start(page, server, src="mov edx, 9\nmov ecx, 2\ndiv ecx\n")
     press(page, "To the end")
-    expect(page.locator(".ending.bad")).to_contain_text("Zero edx first")
+    expect(page.locator(".ending.bad")).to_contain_text("edx is the upper half of the dividend")
     expect(page.locator('.chip.bad[data-line="3"]')).to_contain_text("SIGFPE")
     page.locator("#step .ace_content").click()
     page.keyboard.type("mov rax, ecx")

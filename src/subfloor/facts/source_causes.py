@@ -67,7 +67,11 @@ def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -
             return said.encode(errors="replace")
         return b""
 
-    key = cache.key("cause", main, text, repr((line, calls)), symbol, *build.command, *stamps, *called)
+    from subfloor.facts.sweep.cache import analysis_version
+
+    key = cache.key(
+        "cause", analysis_version(), main, text, repr((line, calls)), symbol, *build.command, *stamps, *called
+    )
     return cache.remembered(key, found).decode()
 
 

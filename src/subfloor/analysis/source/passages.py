@@ -32,7 +32,8 @@ _ALL_BUT_CONTROL = re.compile(
 )
 _IF_WITH_MACRO = re.compile(rb"\bif\s+(?!constexpr\b)\w\w+")
 _LOOP = re.compile(rb"(?:for|while)\b")
-_MACRO_NAME = re.compile(rb"\b_*[A-Z][A-Z\d_]*\s*$")
+_NAME = rb"\b(?!(?:for|while|if|constexpr|switch|do|else|try|catch|return|sizeof|_Pragma|__attribute__)\b)[A-Za-z_]\w*+"
+_CALLED, _BARE = re.compile(_NAME + rb"\s*$"), re.compile(rb"\s*" + _NAME)
 _LATER_LINE = re.compile(rb"\s*\n([ \t]*)\w")
 _INDENT = re.compile(rb"[ \t]*")
 _MARGIN = b"   "  # Room for what makes a list an expression.
@@ -59,13 +60,16 @@ def _any_tree(text: bytes) -> Node:
     return Parser(_grammar()).parse(text + b";").root_node
 
 
-def _ends_loop(code: bytes, start: int, group: range) -> bool:
+def _end_of_macro(code: bytes, start: int, group: range) -> int | None:
     """A macro that is a loop's body may bring its own semicolon, or head a statement. Only the layout tells which."""
-    if not (_LOOP.match(code, start) and (later := _LATER_LINE.match(code, group.stop))):
-        return False
+    if not _LOOP.match(code, start):
+        return None
+    is_called, bare = _CALLED.search(code, start, group.start), _BARE.match(code, group.stop)
+    end = group.stop if is_called else bare and bare.end()
+    if not end or not (later := _LATER_LINE.match(code, end)):
+        return None
     indent = _INDENT.match(code, code.rfind(b"\n", 0, start) + 1)
-    is_beside = indent and len(later[1].expandtabs()) <= len(indent[0].expandtabs())
-    return bool(is_beside and _MACRO_NAME.search(code, start, group.start))
+    return end if indent and len(later[1].expandtabs()) <= len(indent[0].expandtabs()) else None
 
 
 def _reach(source: Preprocessed, start: int, limit: int) -> tuple[int, list[range]]:
@@ -80,7 +84,10 @@ def _reach(source: Preprocessed, start: int, limit: int) -> tuple[int, list[rang
             awaited.append(_SEQUELS[edge[0]])
         elif edge[0] == b"}":
             return at, groups
-        elif _ends_loop(code, start, groups[-1]) if edge[0] == b"(" else not _IN_EXPRESSION.match(code, at - 1, limit):
+        elif edge[0] == b"(" and not (end := _end_of_macro(code, start, groups[-1])):
+            continue
+        elif edge[0] == b"(" or not _IN_EXPRESSION.match(code, at - 1, limit):
+            at = end if edge[0] == b"(" and end else at
             if not (awaited and (word := _NEXT_WORD.match(code, at, limit)) and word[1] in awaited):
                 return at, groups
             awaited.remove(word[1])
