@@ -166,8 +166,8 @@ _with_room.__code__ = _with_room.__code__.replace(co_stacksize=1 << 17)
 
 
 def run() -> NoReturn:
-    # Analyses make millions of small objects, and a sweep frees those itself.
-    gc.set_threshold(1_000_000)
+    # Decoding makes millions of small objects. A higher limit would leave gigabytes of opened cubins uncollected.
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)  # Python would search all that is left for cycles as it leaves.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -130,6 +130,11 @@ def _form(raw: iced.Instruction) -> Form:
     if not _is_named_by_operand(raw.code):
         return form
     name = formatter("intel").format_mnemonic(raw, iced.FormatMnemonicOptions.NO_PREFIXES)
+    return _renamed(form, name)
+
+
+@cache
+def _renamed(form: Form, name: str) -> Form:
     return form._replace(mnemonic=name, spellings=(form.mnemonic,))
 
 

@@ -1,7 +1,9 @@
 """The same work for each of many functions, side by side."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
@@ -80,6 +82,17 @@ def _name(share: _Share) -> str:
     return first.short_name + (f" and {plural(len(others), 'other')}" if others else "")
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A sweep frees its analyses itself, so the collector would only go over the ones in use."""
+    usual = gc.get_threshold()
+    gc.set_threshold(5 * usual[0])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_light: bool = False) -> list[Result]:
     """Light work only counts instructions."""
 
@@ -94,6 +107,7 @@ def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_
     shares, found = list(_shares(list(_groups(functions)))), dict[Function, Result]()
     if jobs() > 1 and not is_light:
         shares = _with_twins(shares, sum(map(seconds, shares)) / (16 * jobs()))
-    for share, results in zip(shares, each(together, shares, what=what, name=_name, seconds=seconds), strict=True):
-        found.update(zip(share.functions, results, strict=True))
+    with _collecting_seldom():
+        for share, results in zip(shares, each(together, shares, what=what, name=_name, seconds=seconds), strict=True):
+            found.update(zip(share.functions, results, strict=True))
     return [found[function] for function in functions]
