@@ -480,22 +480,28 @@ def _random_frame(rng: random.Random) -> str:
     return "; ".join(["push rbx", "sub rsp, 16", "2: nop", *steps, "1: add rsp, 16", "pop rbx", "ret"])
 
 
+def _proofs(program):
+    """How many functions the quick pass and the whole one prove, if they are taken for a compiler's."""
+    proofs = Counter()
+    for function in program.functions:
+        body = Body(function, Sources(None))
+        quick, whole = (
+            events_of_proof(Walk(body, lambda _: False, body.convention), lambda event: event.breach, skims) is not None
+            for skims in (True, False)
+        )
+        assert whole or not quick, [instruction.text for instruction in body.code]
+        proofs[whole] += quick == whole
+    return proofs
+
+
 def test_the_quick_pass_proves_nothing_that_the_whole_one_does_not(write):
     rng = random.Random(6)
     made = "\n".join(f"ok_{n}: {_random_frame(rng)}" for n in range(1200))
-    program = load(Input(str(write("f.s", INTEL + listing(X86 + made, sized=True)[0]))))
-    proofs, odd = Counter(), []
-    for function in program.functions:
-        body = Body(function, Sources(None))
-        walks = [Walk(body, lambda _: False, body.convention) for _ in range(2)]
-        quick, whole = (
-            events_of_proof(walk, lambda event: event.breach, skims) is not None
-            for walk, skims in zip(walks, (True, False), strict=True)
-        )
-        proofs[quick, whole] += 1
-        odd += [[instruction.text for instruction in body.code]] * (quick and not whole)
-    assert not odd
-    assert proofs[True, True] > 500 and proofs[False, False] > 100
+    proofs = _proofs(load(Input(str(write("f.s", INTEL + listing(X86 + made, sized=True)[0])))))
+    assert proofs[True] > 500 and proofs[False] > 100
+    borrowed = "unsure_borrowed: mov x9, sp; mov sp, x0; ldr x1, [sp]; mov sp, x9; ret"
+    arm = Input(str(write("g.s", listing(ARM + borrowed, sized=True)[0])), cc="bundled", target="aarch64")
+    assert all(_proofs(load(arm))[whole] > 5 for whole in (True, False))
 
 
 def test_evidence_in_a_callee_has_its_own_line(cli, write):

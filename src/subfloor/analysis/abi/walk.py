@@ -190,6 +190,8 @@ class Walk:
                     raise Unproved
                 if self.execute(instruction, point, state) is None:
                     return False
+                if not state.stack or state.stack.kind is not Kind.STACK:  # Then each use of it has to be judged.
+                    raise Unproved
                 self._keeps_lanes |= not convention.vector_registers.isdisjoint(writes)
             else:
                 continue

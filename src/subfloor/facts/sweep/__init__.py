@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
@@ -107,7 +107,7 @@ def sweep(work: Callable[[Function], Result], functions: Sequence[Function], is_
     shares, found = list(_shares(list(_groups(functions)))), dict[Function, Result]()
     if jobs() > 1 and not is_light:
         shares = _with_twins(shares, sum(map(seconds, shares)) / (16 * jobs()))
-    with _collecting_seldom():
+    with _collecting_seldom() if jobs() > 1 else nullcontext():  # With one, the process may be another program's.
         for share, results in zip(shares, each(together, shares, what=what, name=_name, seconds=seconds), strict=True):
             found.update(zip(share.functions, results, strict=True))
     return [found[function] for function in functions]
