@@ -15,7 +15,6 @@ from subfloor.model.program import Build
 Found = TypeVar("Found")
 
 _MAX_EVIDENCE = 64
-_EVERY_INDEX = range(1 << 30)
 
 
 class Scope:
@@ -49,7 +48,7 @@ class Scope:
     @cached_property
     def members(self) -> Container[int]:
         """The same, for asking of many instructions whether they are in it."""
-        return frozenset(self.indices) if self.line else _EVERY_INDEX
+        return frozenset(self.indices)
 
     def __contains__(self, index: int) -> bool:
         return self.line is None or index in self.members

@@ -66,9 +66,8 @@ class _Stretch:
         if later < len(transfers) and transfers[later] < index:
             index = transfers[later]
         self.body, self.first, self.last, self.order = body, first, index, block.order
-        self.ahead: tuple[
-            int, ...
-        ] = ()  # The addresses that it leads to, if it only goes on or jumps within its function.
+        # The addresses that it leads to, if it only goes on or jumps within its function.
+        self.ahead: tuple[int, ...] = ()
         last = body.code[index]
         flow, end = last.flow, last.address + last.size
         if flow is _JUMP:
@@ -120,9 +119,9 @@ class _Stretches(dict[int, _Stretch]):
         self._walk = walk
 
     def __missing__(self, address: int) -> _Stretch:
-        if not (found := self._walk.code.locate(address)):
+        if not (stretch := _stretch_at(self._walk, address)):
             raise Unproved
-        stretch = self[address] = _Stretch(*found)
+        self[address] = stretch
         return stretch
 
 

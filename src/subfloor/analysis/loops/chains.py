@@ -130,13 +130,12 @@ def links(
         moves = stride(values, loop, written)
         steps[site] = moves.constant if moves and not moves.terms else seen_stride(site) if seen_stride else None
     trips_before = [(trips, store) for trips in range(1, _MAX_DISTANCE + 1) for store in reversed(stores)]
+    del trips_before[_RECENT_STORES:]
     found = []
     for at, number, size, stored_so_far in loads:
         address = values.addresses[at][number]
-        earlier = [(0, store) for store in reversed(stores[:stored_so_far]) if store[0].at != at] + trips_before[
-            :_RECENT_STORES
-        ]
-        for trips, (store, written, stored) in earlier[:_RECENT_STORES]:
+        this_trip = [(0, store) for store in reversed(stores[:stored_so_far]) if store[0].at != at]
+        for trips, (store, written, stored) in (this_trip + trips_before)[:_RECENT_STORES]:
             if address.terms == written.terms:
                 gap: int | None = address.constant - written.constant
             else:

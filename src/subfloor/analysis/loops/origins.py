@@ -99,9 +99,9 @@ class Lines:
 
     def separate(self, graph: Graph, code: Sequence[Instruction]) -> None:
         """A loop that comes first in the body of an endless one shares its header."""
-        for loop in [
-            loop for loop in graph.loops if self.are_given and len(loop.blocks) > 2 and len(loop.header.successors) > 1
-        ]:
+        if not self.are_given:
+            return
+        for loop in [loop for loop in graph.loops if len(loop.blocks) > 2 and len(loop.header.successors) > 1]:
             around = self.around(loop.header.last)
             if len(around) < 2 or not around[0][1]:
                 continue

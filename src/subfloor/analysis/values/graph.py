@@ -353,7 +353,8 @@ class Values:
         elif instruction.form.vector_bits:
             return
         elif instruction.flow is _CALL:
-            self._probes.update([index] if self._probes_stack(index) else ())
+            if self._probes_stack(index):
+                self._probes.add(index)
             for node in self.results[index] if index in self._probes else ():
                 node.value = self._registers.before(index, node.place).value
         elif instruction.form.work is _ARITHMETIC and (word := self._shifted_back(index)):
