@@ -8,8 +8,8 @@ import re
 import time
 from collections import Counter
 
-from subfloor.facts import FACTS
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.loading import load
 from subfloor.model.program import Input
 

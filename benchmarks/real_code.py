@@ -27,8 +27,8 @@ from real_code_peers import Tally, compare_cubin, compare_native
 
 from subfloor.arch.aarch64 import AARCH64
 from subfloor.arch.x86 import X86
-from subfloor.facts import FACTS
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.formats.image import merged
 from subfloor.formats.macho import slices
 from subfloor.loading import built_files

@@ -16,8 +16,8 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
-from subfloor.facts import FACTS
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.loading import load
 from subfloor.model.program import Input
 

@@ -11,7 +11,7 @@ import subfloor
 from subfloor import kernels
 from subfloor.cli.main import parser_for
 from subfloor.commands import COMMANDS
-from subfloor.facts import FACTS
+from subfloor.facts.vocabulary import FACTS
 from subfloor.features.inspect.gpu_timing import Estimate
 from subfloor.model.target import Target
 

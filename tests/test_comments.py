@@ -8,11 +8,11 @@ from support import assert_holds, assert_refused, verdicts
 
 from subfloor.analysis.body import Body
 from subfloor.facts.selection import Selector
+from subfloor.features.check.judge import Judge
 from subfloor.features.check.notes import notes_in
 from subfloor.host import files
 from subfloor.loading import load
 from subfloor.model.program import Input
-from subfloor.operations.check import Judge
 from subfloor.operations.study import StudyRequest, study
 
 # In these sources, `@` starts a line that says what a comment there is about: a function, the loop of one (`f*`),

@@ -14,7 +14,6 @@ from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops.fission import scalar_parts
 from subfloor.analysis.loops.lanes import Lanes
 from subfloor.analysis.loops.origins import Lines, Origin, Origins
-from subfloor.analysis.loops.unroll import Unrolling
 from subfloor.analysis.loops.vectors import VectorJudge, Vectors
 from subfloor.analysis.loops.versions import Versions
 from subfloor.analysis.source.sources import Sources
@@ -31,6 +30,7 @@ from subfloor.model.program import Function
 if TYPE_CHECKING:
     from subfloor.analysis.gpu.definitions import Definitions
     from subfloor.analysis.gpu.lanes.traffic import Traffic
+    from subfloor.analysis.loops.unroll import Unrolling
 
 
 Found = TypeVar("Found")
@@ -334,6 +334,8 @@ class Body:
         return found
 
     @cached_property
-    def _unrolling(self) -> Unrolling:
+    def _unrolling(self) -> "Unrolling":
+        from subfloor.analysis.loops.unroll import Unrolling
+
         values = self.sure_control.values
         return Unrolling(values, self.debug, self.sources, self.origins, self.vectors, self.versions, self._spilled)

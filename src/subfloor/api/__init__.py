@@ -10,13 +10,13 @@ from subfloor.facts.evidence import compiled
 from subfloor.facts.expression import Expectation, Question
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.features.check.judge import Demand, Judge
 from subfloor.features.check.launched import launched
 from subfloor.host.shell_words import split_words
 from subfloor.model.errors import SubfloorError
 from subfloor.model.launch import parse_launch
 from subfloor.model.program import Function, Input
 from subfloor.model.wording import listed
-from subfloor.operations.check import Demand, Judge
 from subfloor.operations.inspect import describe, facts_of
 from subfloor.views import check as check_view
 from subfloor.views.html import fragment

@@ -10,7 +10,7 @@ from subfloor.arch import cpu_names, gpu_names
 from subfloor.cli.main import parser_for
 from subfloor.cli.options import Answer
 from subfloor.commands import COMMANDS
-from subfloor.facts import FACTS
+from subfloor.facts.vocabulary import FACTS
 from subfloor.operations.fields import Option
 
 _CPUS = cpu_names()

@@ -14,14 +14,15 @@ from subfloor.facts.idioms import about_strides, obstacle
 from subfloor.facts.scope import Scope
 from subfloor.model.grouping import grouped
 from subfloor.model.instruction import Trait, Work
+from subfloor.model.patterns import deferred
 from subfloor.model.wording import listed
 
-_EMPTY_REMARK = re.compile(r"(couldn't vectorize loop|loop not vectorized)$|splitting region|interleaving")
-_ORDER_REMARK = re.compile(r"reorder floating|unsafe fp")
-_VAGUE_REMARK = re.compile(r"unsupported use|reduction")  # Said of sums too.
-_OVERLAP_REMARK = re.compile(r"array bounds|alias check|versioning for alias")
-_OBSTACLE_REMARK = re.compile(r"number of iterations|control flow|unsupported|not supported|dependence|clobbers")
-_LONG_DOUBLE_ROUTINE = re.compile(r"__(add|sub|mul|div)tf3")
+_EMPTY_REMARK = deferred(r"(couldn't vectorize loop|loop not vectorized)$|splitting region|interleaving")
+_ORDER_REMARK = deferred(r"reorder floating|unsafe fp")
+_VAGUE_REMARK = deferred(r"unsupported use|reduction")  # Said of sums too.
+_OVERLAP_REMARK = deferred(r"array bounds|alias check|versioning for alias")
+_OBSTACLE_REMARK = deferred(r"number of iterations|control flow|unsupported|not supported|dependence|clobbers")
+_LONG_DOUBLE_ROUTINE = deferred(r"__(add|sub|mul|div)tf3")
 _EAGER_FLAGS = {"-ftree-vectorize", "-ftree-loop-vectorize", "-fvect-cost-model=dynamic", "-fvect-cost-model=cheap"}
 _REORDERING_FLAGS = {"-Ofast", "-ffast-math", "-fassociative-math", "-funsafe-math-optimizations"}
 

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from subfloor.analysis.body import Body
 from subfloor.model.debug import Debug, Frames, Location
 from subfloor.model.instruction import Flow, Instruction, Work, show_address
 from subfloor.model.names import short_name
 from subfloor.model.program import Build, Diagnostic
+
+if TYPE_CHECKING:
+    from subfloor.analysis.body import Body
 
 _MAX_CITED = 4
 _NEXT = Flow.NEXT
@@ -51,7 +53,7 @@ def as_operand(path: str) -> str:
     return os.path.join(os.curdir, path) if path.startswith("-") else path
 
 
-def own_frame(body: Body, frames: Frames) -> Location | None:
+def own_frame(body: "Body", frames: Frames) -> Location | None:
     """The innermost line in the function's own file, which says more than a line of some library's header."""
     located = [frame for frame in frames if frame.line]
     if not located:
@@ -60,7 +62,7 @@ def own_frame(body: Body, frames: Frames) -> Location | None:
     return frame._replace(file=body.sources.real(frame.file))
 
 
-def readable(body: Body, instruction: Instruction) -> str:
+def readable(body: "Body", instruction: Instruction) -> str:
     """The instruction, with names in place of the addresses that have one."""
     text, unit = instruction.text, body.unit
     addresses = [access.offset for access in instruction.accesses if not access.terms]
@@ -77,13 +79,13 @@ def readable(body: Body, instruction: Instruction) -> str:
     return text
 
 
-def _debug_at(body: Body, address: int) -> Debug:
+def _debug_at(body: "Body", address: int) -> Debug:
     """Evidence may lie in a callee."""
     holder = None if body.function.holds(address) else body.unit.function_holding(address)
     return body.unit.debug(holder) if holder else body.debug
 
 
-def cite(body: Body, instructions: Sequence[Instruction], header: str = "") -> tuple[Cited, ...]:
+def cite(body: "Body", instructions: Sequence[Instruction], header: str = "") -> tuple[Cited, ...]:
     """Lines of `header` are preferred to those of the function's own file."""
     groups: dict[str, list[Instruction]] = {}
     for instruction in instructions:

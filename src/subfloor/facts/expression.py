@@ -5,15 +5,15 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from subfloor.facts import FACTS
+from subfloor.facts import Verdict
 from subfloor.facts.registry import Fact, Observed, Value, spell
 from subfloor.facts.scope import Scope
+from subfloor.facts.vocabulary import FACTS
 from subfloor.model.errors import SubfloorError, suggestion
 
 MAX_LENGTH, MAX_DEPTH = 4000, 50
-Verdict = Literal["holds", "fails", "unknown"]
 
 _COMPARISONS: dict[type, Callable[[Value, Value], bool]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from subfloor.facts import FACTS
 from subfloor.facts.evidence import Cited, cite
 from subfloor.facts.registry import Observed
 from subfloor.facts.scope import Scope
+from subfloor.facts.vocabulary import FACTS
 
 Tone = Literal["good", "note", "warning", "unknown"]
 

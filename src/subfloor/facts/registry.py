@@ -144,7 +144,7 @@ class Fact(NamedTuple):
             return Observed(None, f"Not known, because {reason}.")
 
 
-FACTS: dict[str, Fact] = {}
+REGISTERED: dict[str, Fact] = {}
 _Compute = TypeVar("_Compute", bound=Callable[..., Observed])
 
 
@@ -166,7 +166,7 @@ def fact(
     def register(compute: _Compute) -> _Compute:
         meaning = " ".join((compute.__doc__ or "").split())
         joined = join or (in_any if kind is bool else total)
-        FACTS[compute.__name__] = Fact(
+        REGISTERED[compute.__name__] = Fact(
             compute.__name__, kind, on, worse, argument, meaning, compute, joined, glance, is_tally
         )
         return compute

@@ -32,6 +32,7 @@ class Selector:
         self._identical = IdenticalCode(program)
         self._resolvers: set[Function] = set()
         self._latest: Body | None = None  # Questions about one function tend to come together.
+        self._kept: dict[Function, Body] = {}
         self._latest_loops: SourceLoops | None = None
 
     def functions(self, names: Sequence[str]) -> list[Function]:
@@ -200,10 +201,17 @@ class Selector:
             others += " For a loop in a header, give FILE:NUMBER."
         return f"No loop has its keyword on line {number} in {where}.{others}"
 
+    def keep(self, functions: Iterable[Function]) -> None:
+        """These few will be come back to, so their analyses stay."""
+        self._kept = {function: self.body(function) for function in functions}
+
+    def body(self, function: Function) -> Body:
+        return self._kept.get(function) or Body(function, self.sources)
+
     @contextmanager
     def passing(self, function: Function) -> Iterator[Scope]:
         """A fresh scope, whose analyses are freed at the end. Only plain answers may be kept."""
-        self._latest = self._latest_loops = None
+        self._latest, self._latest_loops = Body(function, self.sources), None
         scope = self.scope(function)
         yield scope
         self._latest = self._latest_loops = None
@@ -214,7 +222,7 @@ class Selector:
 
     def scope(self, function: Function) -> Scope:
         if not self._latest or self._latest.function is not function:
-            self._latest = Body(function, self.sources)
+            self._latest = self.body(function)
         body = self._latest
         if function not in self._resolvers:
             return Scope(body, self.program.build)

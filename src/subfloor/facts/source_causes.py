@@ -2,10 +2,11 @@
 
 import os
 import shlex
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from subfloor.facts.advice import lack_of_vectors
 from subfloor.facts.common import callee_name
@@ -18,17 +19,27 @@ from subfloor.host.files import is_scratch, read_text, stamp_of
 from subfloor.model.debug import Frames, Location
 from subfloor.model.errors import SubfloorError, Unknown
 from subfloor.model.names import is_toolchain_file, short_name
-from subfloor.model.program import Build
+from subfloor.model.program import Build, Input
 
 if TYPE_CHECKING:
-    from subfloor.analysis.source.c.parser import File
+    from subfloor.analysis.source.c.parser import Dialect, File
+
+
+class _Asked(NamedTuple):
+    build: Build
+    places: Frames
+    symbol: str
+    called: tuple[str, ...]
+
+
+_latest: deque[_Asked] = deque(maxlen=8)
 
 
 @lru_cache(maxsize=1)
-def _parsed(build: Build, text: str, symbols: tuple[str, ...], stamps: tuple[str, ...]) -> "File":
-    from subfloor.analysis.source.c.parser import File, dialect_of
+def _parsed(path: str, text: str, dialect: "Dialect", symbols: tuple[str, ...], stamps: tuple[str, ...]) -> "File":
+    from subfloor.analysis.source.c.parser import File
 
-    return File(build.source, text, dialect_of(build), None, symbols)
+    return File(path, text, dialect, None, symbols)
 
 
 @lru_cache(maxsize=1)
@@ -57,10 +68,11 @@ def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -
 
     def found() -> bytes:
         from subfloor.analysis.source.c.causes import explanation
+        from subfloor.analysis.source.c.parser import dialect_of
         from subfloor.analysis.source.c.settings import settings_of
 
         with suppress(Unknown, SubfloorError, RecursionError):
-            file = _parsed(build, main, symbols, stamps)
+            file = _parsed(build.source, main, dialect_of(build), symbols, stamps)
             file = file if _is_input(build, path) else _header(file, path, text, symbols)
             instances = file.loops_on(line, [symbol], calls)
             said = explanation(instances, settings_of(build), called, file.cold_among([symbol]))
@@ -73,6 +85,16 @@ def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -
         "cause", analysis_version(), main, text, repr((line, calls)), symbol, *build.command, *stamps, *called
     )
     return cache.remembered(key, found).decode()
+
+
+def foresee_causes(given: Input) -> None:
+    """While an edit compiles, ask of its text what was asked of the version before. The same questions are likely."""
+    path = os.path.realpath(given.path)
+    for build, (place, *callers), symbol, called in dict.fromkeys(_latest):
+        is_alike = build.request == given.words() and os.path.basename(build.source) == os.path.basename(given.path)
+        if is_alike and _is_input(build, place.file):
+            cause_at(build._replace(source=given.path), (place._replace(file=path), *callers), symbol, called)
+    _latest.clear()
 
 
 def explained(scope: Scope, seen: Observed) -> Observed:
@@ -89,7 +111,8 @@ def explained(scope: Scope, seen: Observed) -> Observed:
         return seen
     called = sorted({callee_name(scope, call) for call in body.control.calls if call.at in loop.indices})
     place = Location(origin.file, origin.line)
-    in_source = cause_at(build, (place, *origin.callers), scope.function.symbol, called)
+    _latest.append(asked := _Asked(build, (place, *origin.callers), scope.function.symbol, tuple(called)))
+    in_source = cause_at(*asked)
     cause = " ".join(filter(None, (special_case(scope, loop), in_source)))
     command = offer(build, place)
     if command and " may overlap " in cause:

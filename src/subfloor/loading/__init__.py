@@ -70,7 +70,10 @@ def load(
     lines_only: bool = False,
     meanwhile: Callable[[], object] = tuple,
 ) -> Program:
-    """`stand_in` is another version of the source, to be built as the input would be, with the headers in `mirror`."""
+    """`stand_in` is another version of the source, to be built as the input would be, with the headers in `mirror`.
+
+    `meanwhile` is done while a compiler runs, or else first. It may be called again, and what it raises ends the work.
+    """
     with stage(f"{'Reading' if is_built(given.path) else 'Compiling'} {given.path}"):
         program = _load(given, entry, stand_in, mirror, lines_only, meanwhile)
     for unit in program.units:
@@ -83,6 +86,7 @@ def _load(
 ) -> Program:
     target = parse_target(given.target) if given.target else None
     if is_built(given.path):
+        meanwhile()
         if given.flags or given.cc:
             raise SubfloorError(
                 f"{given.path} is already built, so --cc and compiler flags cannot apply. Leave them out."
@@ -112,7 +116,9 @@ def _load(
             f"{given.path} is neither source nor a built file that subfloor reads. Give an object, library, wheel, "
             f"executable or GPU binary, or source that ends in {', '.join(sorted(toolchains.LANGUAGES))}."
         )
-    built = toolchains.build(given, target, partial(_warm_up, target, meanwhile), entry, stand_in, mirror, lines_only)
+    built = toolchains.build(
+        given, target, partial(_warm_up, given.path, target, meanwhile), entry, stand_in, mirror, lines_only
+    )
     return opened(given.path, built)
 
 
@@ -137,15 +143,19 @@ def _blob(built: "Built", path: str) -> Blob:
     return blob._replace(launch=built.launch, configuration=built.configuration)
 
 
-def _warm_up(target: Target | None, more: Callable[[], object]) -> None:
-    """Importing a decoder takes about as long as a small compile, so the two overlap."""
+def _warm_up(path: str, target: Target | None, more: Callable[[], object]) -> None:
+    """Importing what reads the result takes about as long as a small compile, so the two overlap."""
     more()
     if not (target and target.is_gpu):
+        from subfloor.analysis.source.sources import import_outline
         from subfloor.formats.dwarf import reader  # noqa: F401
         from subfloor.formats.elf import relocatable  # noqa: F401
         from subfloor.loading import native  # noqa: F401
 
-        (target or Target.any(arch.native())).decoder()
+        target = target or Target.any(arch.native())
+        for instruction in target.decoder().decode(target.arch.sample, 0):
+            instruction.statements  # noqa: B018
+        import_outline(path)
 
 
 def _chosen(path: str, present: Sequence[Target], wanted: Target | None) -> set[Target]:

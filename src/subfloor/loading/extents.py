@@ -35,6 +35,8 @@ class Extents:
         """Of runs from one symbol to the next, those at a label that hand-written code reads, and never jumps to."""
         code = self.decode(*runs)
         entered = {target for instruction in code for target in instruction.targets}
+        if not (runs := [run for run in runs if run.start in labels and run.start not in entered]):
+            return []
         loads = [access for instruction in code for access in instruction.accesses if access.loads]
         read = {access.offset for access in loads if not access.terms}
         fixed = [(i.form.work, constant) for i in code for constant in i.constants]
@@ -47,7 +49,6 @@ class Extents:
         return [
             run
             for run in runs
-            if run.start in labels and run.start not in entered
             if run.start in read
             or (run.start in taken and not (self.is_closed_code(run) or self._returns(run)))
             or (run.start in numbers and self._is_no_code(run) and not self._returns(run))

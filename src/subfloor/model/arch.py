@@ -4,23 +4,25 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from subfloor.model.costs import Costs
 from subfloor.model.cpus import Cpus
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Convention, Form, Instruction, Unplaced
 from subfloor.model.linking import Linking
-from subfloor.model.probes import Probes
-from subfloor.model.reference import Reference
-from subfloor.model.syntax import Syntax
+
+if TYPE_CHECKING:
+    from subfloor.model.costs import Costs
+    from subfloor.model.probes import Probes
+    from subfloor.model.reference import Reference
+    from subfloor.model.syntax import Syntax
 
 
 class Decoder(Protocol):
     """What an instruction set that lives in native images provides."""
 
     conventions: Mapping[str, Convention]
-    syntax: Syntax
+    syntax: "Syntax"
     padding: re.Pattern[bytes]  # Matches any run of filler between functions.
 
     def decode(self, code: bytes, address: int, syntax: str = "intel") -> list[Instruction]: ...
@@ -59,6 +61,11 @@ class Gpus(NamedTuple):
     is_virtual: bool = False  # A driver or an assembler has yet to choose registers and instructions.
 
 
+def lazy(module: str, name: str = "") -> Callable[[], Any]:
+    """A module, or a name in it."""
+    return cache(lambda: getattr(import_module(module), name) if name else import_module(module))
+
+
 def _nothing() -> Any:
     raise Unknown("subfloor does not read this instruction set")
 
@@ -78,14 +85,15 @@ class Arch(NamedTuple):
     assembly: Assembly = Assembly()
     gpus: Gpus | None = None
     decoder: Callable[[], Callable[[str], Decoder]] = _nothing  # It takes the name of a target.
+    sample: bytes = b""  # Ordinary code. Reading it sets up the tables that any code will need.
     cpus: Callable[[], Cpus] = Cpus
-    probes: Callable[[], type[Probes]] = lambda: Probes
+    probes: Callable[[], type["Probes"]] = lazy("subfloor.model.probes", "Probes")
     linking: Callable[[], Linking] = Linking
     unplaced: Callable[[], Callable[[bytes, int], Unplaced]] | None = None  # It takes code and its address.
-    costs: Callable[[], Costs] | None = None
+    costs: Callable[[], "Costs"] | None = None
     # Where vectors are scalable: a function's code as it works at each length, in bits, that its lifting does not show.
     lengths: Callable[[], Callable[[Sequence[Instruction]], Iterator[tuple[int, list[Instruction]]]]] | None = None
-    reference: Callable[[], Reference] = _nothing  # For `explain`.
+    reference: Callable[[], "Reference"] = _nothing  # For `explain`.
     # Where no decoder lists the mnemonics: from a glob, a target and some code's mnemonics, why the glob is a slip.
     pattern_fault: Callable[[], Callable[[str, str, Sequence[str]], str]] | None = None
 
@@ -94,8 +102,3 @@ class Arch(NamedTuple):
 
     def __hash__(self) -> int:
         return hash(self.name)
-
-
-def lazy(module: str, name: str = "") -> Callable[[], Any]:
-    """A module, or a name in it."""
-    return cache(lambda: getattr(import_module(module), name) if name else import_module(module))

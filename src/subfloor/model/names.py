@@ -7,20 +7,21 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from subfloor.model import cython, fortran
+from subfloor.model.patterns import deferred
 
 DOT = "\N{MIDDLE DOT}"
 """Parts the name of a Go or Python function, as in Go's assembly. In a symbol, a real dot starts a clone's suffix."""
 
 # What compilers append to a copy or part of a function: foo.constprop.0, foo.llvm.123, foo.avx2.
-_CLONE = re.compile(r"(?<=[\w>)\]])(?:\.[A-Za-z_]\w*|[.$]\d+)+$")
-_SPLIT_OFF = re.compile(r"\.(part\.\d|_omp_(cpy)?fn|_loopfn|parfor\.\d|omp[_.])")
-_DOTTED = re.compile(rf"[^{DOT}]*{DOT}|\w+\[")  # Or it ends in the types of one instance.
+_CLONE = deferred(r"(?<=[\w>)\]])(?:\.[A-Za-z_]\w*|[.$]\d+)+$")
+_SPLIT_OFF = deferred(r"\.(part\.\d|_omp_(cpy)?fn|_loopfn|parfor\.\d|omp[_.])")
+_DOTTED = deferred(rf"[^{DOT}]*{DOT}|\w+\[")  # Or it ends in the types of one instance.
 _MANGLED = ("_Z", "_R", "?", "__Z", "__R")
-_NVCC_STATIC = re.compile(r"__nv_static_(\d{1,4})_")  # With the length of what names the file.
-_NVCC_NAMESPACE = re.compile(r"\b_INTERNAL_[0-9a-f]{8}_\w+::")
-_RUST_METHOD = re.compile(r"<(.+?)(?: as .+)?>(::[^<>]+(?:<.*>)?)")  # <Type as Trait>::name
-_OPERATOR = re.compile(r"\boperator\s*(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)")
-_TOOLCHAIN_FILE = re.compile(
+_NVCC_STATIC = deferred(r"__nv_static_(\d{1,4})_")  # With the length of what names the file.
+_NVCC_NAMESPACE = deferred(r"\b_INTERNAL_[0-9a-f]{8}_\w+::")
+_RUST_METHOD = deferred(r"<(.+?)(?: as .+)?>(::[^<>]+(?:<.*>)?)")  # <Type as Trait>::name
+_OPERATOR = deferred(r"\boperator\s*(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)")
+_TOOLCHAIN_FILE = deferred(
     r"^/rustc/|^/usr/(lib|include|local/cuda)|/site-packages/(ziglang|nvidia|triton)/|/lib/(gcc|clang)/|/hip_include/"
     r"|/include/python3|/cython/[0-9a-f]{16}/"
 )

@@ -1,11 +1,11 @@
 """Functions of the standard runtimes that never return. Those defined in the input are found by reading them."""
 
-import re
 from functools import lru_cache
 
 from subfloor.model.names import short_name, unclone
+from subfloor.model.patterns import deferred
 
-_NAMES = re.compile(
+_NAMES = deferred(
     r"_{0,2}(abort|[eE]xit|quick_exit|(sig)?longjmp(_chk)?|pthread_exit|thrd_exit|v?errx?)"
     r"|__(assert(_fail|_perror_fail|_rtn|2)?|stack_chk_fail(_local)?|chk_fail|fortify_fail|libc_fatal|libc_start_main)"
     r"|__cxa_(throw|rethrow|bad_cast|bad_typeid|call_unexpected|call_terminate|throw_bad_array_new_length)"

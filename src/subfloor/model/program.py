@@ -6,16 +6,18 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subfloor.model import cython
 from subfloor.model.debug import Debug
 from subfloor.model.errors import SubfloorError, Unknown
-from subfloor.model.gpu import Emulation, Issue, Loadable, Threads, Warp
 from subfloor.model.instruction import MATRIX, UNDECODED, Convention, Form, Instruction, Unplaced, Work
 from subfloor.model.launch import Launch, Shape
 from subfloor.model.names import DOT, demangle, short_name
 from subfloor.model.target import Target
+
+if TYPE_CHECKING:
+    from subfloor.model.gpu import Emulation, Issue, Loadable, Threads, Warp
 
 
 class Remark(NamedTuple):
@@ -172,7 +174,7 @@ class Unit(ABC):
     # Selected by name, but not listed: places inside functions, and the runtime that a build brought with it.
     labels: Sequence[Function] = ()
     producer: str = ""
-    threads: Threads | None = None  # For a GPU's machine code.
+    threads: "Threads | None" = None  # For a GPU's machine code.
     is_portable: bool = False  # Like PTX, it is assembled again before it runs.
     # Whether a routine of this name stands in for a matrix instruction. None where no assembler emulates any.
     emulates_matrix: Callable[[str], object] | None = None
@@ -364,14 +366,14 @@ class Unit(ABC):
         """The addresses of loads that may read global data or another kind of memory."""
         return ()
 
-    def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence[Issue]:
+    def schedule(self, function: Function, code: Sequence[Instruction]) -> Sequence["Issue"]:
         """What the compiler wrote down about when a GPU may issue each of these instructions."""
         raise Unknown("only a GPU's machine code says when its instructions may issue")
 
-    def warp(self, function: Function, block: Shape) -> Warp:
+    def warp(self, function: Function, block: Shape) -> "Warp":
         raise Unknown("PTX has no real instructions yet; ask about a machine target such as sm_90")
 
-    def loadable(self) -> Loadable:
+    def loadable(self) -> "Loadable":
         raise Unknown("it is no machine code of a GPU")
 
     def known_names(self) -> Iterable[str]:
@@ -383,7 +385,7 @@ class Unit(ABC):
 
     def emulation(
         self, function: Function, code: Sequence[Instruction], matrix: Sequence[Instruction]
-    ) -> Emulation | None:
+    ) -> "Emulation | None":
         """What the assembler built from these matrix instructions, for want of the one that was asked for."""
         return None
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, NamedTuple
 
 from subfloor import toolchains
+from subfloor.facts import Verdict
 from subfloor.facts.evidence import Compiled, compiled
-from subfloor.facts.expression import Expectation, Verdict
+from subfloor.facts.expression import Expectation
 from subfloor.facts.selection import Selector
 from subfloor.features.check.launched import launched
 from subfloor.features.fix import goals, patches

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from subfloor.facts import FACTS
 from subfloor.facts.evidence import Compiled, compiled, shown_path
 from subfloor.facts.expression import Question
 from subfloor.facts.finding import Finding
 from subfloor.facts.registry import Fact, Value
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.features.check.launched import launched
 from subfloor.features.inspect.assembly_findings import about_file
 from subfloor.features.inspect.findings import about_function, about_loop

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from subfloor import toolchains
-from subfloor.facts.expression import Verdict
+from subfloor.facts import Verdict
 from subfloor.features.confinement.guard import Confinement
 from subfloor.features.lab.calls.caller import Caller
 from subfloor.features.lab.calls.image import Subject

@@ -8,6 +8,7 @@ from subfloor.facts.evidence import Compiled, compiled
 from subfloor.facts.selection import Selector
 from subfloor.features.check import configuration
 from subfloor.features.check.launched import launched
+from subfloor.features.check.results import at
 from subfloor.features.lock import store
 from subfloor.features.lock.recipes import input_for, is_for, lacks_target, recipe_for
 from subfloor.features.lock.recording import followed, record
@@ -17,7 +18,6 @@ from subfloor.model.errors import SubfloorError
 from subfloor.model.grouping import grouped
 from subfloor.model.names import short_name
 from subfloor.model.program import Input
-from subfloor.operations.check import at
 from subfloor.operations.fields import Option
 from subfloor.operations.options import Functions, Lockfile, LoopLine
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
+from subfloor.facts import Verdict
 from subfloor.facts.evidence import Compiled, compiled, shown_path
-from subfloor.facts.expression import Verdict
 from subfloor.facts.selection import Selector
 from subfloor.features.check.launched import launched
+from subfloor.features.check.results import Evidence, Result, at, status_of
 from subfloor.features.lock import store
 from subfloor.features.lock.accepting import accepted, can_accept
 from subfloor.features.lock.causes import Shown, causes
@@ -26,7 +27,6 @@ from subfloor.model.grouping import grouped
 from subfloor.model.names import demangle, short_name
 from subfloor.model.program import Program
 from subfloor.model.wording import listed
-from subfloor.operations.check import Evidence, Result, at, status_of
 from subfloor.operations.lock import LockReport, required_lock, slack_from
 
 _MOVE_ON = "holds the counts of format 1. Run `subfloor lock` to hold cost instead, or add --strict to hold both."

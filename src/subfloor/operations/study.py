@@ -10,7 +10,10 @@ from subfloor.facts.expression import Expectation
 from subfloor.facts.finding import Finding
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.source_causes import foresee_causes
+from subfloor.features.check.judge import Judge, demand
 from subfloor.features.check.launched import launched
+from subfloor.features.check.results import Result
 from subfloor.features.inspect.assembly_findings import about_file
 from subfloor.features.inspect.kernel_picture import KernelPicture, picture_of
 from subfloor.features.inspect.listing import Line, explained, listing
@@ -18,7 +21,6 @@ from subfloor.loading import load
 from subfloor.model.errors import SubfloorError
 from subfloor.model.instruction import Flow, show_address
 from subfloor.model.program import Diagnostic, Function, Input, Unread
-from subfloor.operations.check import Judge, Result, demand
 from subfloor.operations.inspect import FunctionReport, describe_quickly
 from subfloor.toolchains.job import CompileError
 from subfloor.toolchains.messages import diagnostics
@@ -92,7 +94,7 @@ def study(request: StudyRequest) -> Study:
     path = request.input.path
     file = shown_path(os.path.realpath(path))
     try:
-        program = load(request.input)
+        program = load(request.input, meanwhile=lambda: foresee_causes(request.input))
     except CompileError as error:
         return Study(file, str(error), [said._replace(file=file) for said in diagnostics(str(error), path)])
     try:
@@ -102,6 +104,7 @@ def study(request: StudyRequest) -> Study:
     judge = Judge()
     functions = selector.functions(request.functions) if program.functions else []
     shown = functions[:_MAX_FUNCTIONS]
+    selector.keep(shown)
     views = [_view(selector, scopes[0], request.syntax) for scopes in selector.scopes(shown, None)]
     views.sort(key=lambda view: (view.report.file != file, view.report.line or 0))  # As they are written.
     problems = [*unlaunched, *_judge(judge, selector, request)]

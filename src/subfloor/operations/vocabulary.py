@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from subfloor.facts import FACTS
+from subfloor.facts.vocabulary import FACTS
 
 
 class Definition(NamedTuple):

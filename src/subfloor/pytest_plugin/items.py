@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import pytest
 
 from subfloor.features.check import configuration
+from subfloor.features.check.configured import check_entry, check_with_comments
+from subfloor.features.check.results import CheckReport
 from subfloor.features.lock import store
 from subfloor.features.lock.records import Lock, LockedInput
 from subfloor.model.errors import SubfloorError
-from subfloor.operations.check import CheckReport, check_entry, check_with_comments
 from subfloor.operations.locked import check_entries
 from subfloor.views import check, lock
 from subfloor.views.text import Row, harmless, harmless_lines, no_command, plain

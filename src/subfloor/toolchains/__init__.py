@@ -10,6 +10,7 @@ from subfloor.arch.amdgpu import AMDGPU
 from subfloor.host.files import MAX_TEXT_BYTES, decode_text, map_file
 from subfloor.model import fortran as fortran_files
 from subfloor.model.errors import SubfloorError
+from subfloor.model.patterns import deferred
 from subfloor.model.program import Input
 from subfloor.model.target import Target
 from subfloor.toolchains.job import Built, CompileError, Job
@@ -48,10 +49,10 @@ _TOOLCHAINS = {
 MANIFESTS = {"Cargo.toml": "cargo", "go.mod": "go"}
 _READ_IN_PLACE = ("cargo", "go")  # Their tools find the files of a package for themselves.
 _ASSEMBLY = ("nasm", "assembler", "assembler-with-cpp")
-_GNU_DIRECTIVE = re.compile(r"^\s*\.(text|globa?l|section|intel_syntax|att_syntax|type)\b(?!:)", re.I | re.M)
-_NASM_DIRECTIVE = re.compile(r"^\s*\[?(section|segment|global|bits|default|%define|%macro)\s+[^\s:=]", re.I | re.M)
-_IMPORTS_TRITON = re.compile(r"^\s*(?:import|from)\s+triton\b", re.M)
-_MISSING_HEADER = re.compile(r"fatal error: .*(No such file|file not found)")
+_GNU_DIRECTIVE = deferred(r"^\s*\.(text|globa?l|section|intel_syntax|att_syntax|type)\b(?!:)", re.I | re.M)
+_NASM_DIRECTIVE = deferred(r"^\s*\[?(section|segment|global|bits|default|%define|%macro)\s+[^\s:=]", re.I | re.M)
+_IMPORTS_TRITON = deferred(r"^\s*(?:import|from)\s+triton\b", re.M)
+_MISSING_HEADER = deferred(r"fatal error: .*(No such file|file not found)")
 _NO_PROJECT = (
     "No compile_commands.json lists this file. Give its include folders after --, as in `-- -Iinclude`, or have the "
     "project write one: CMake does with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
@@ -128,6 +129,8 @@ def build(
             (target and target.arch is AMDGPU) or "hipcc" in os.path.basename(cc or "")
         ):
             job = job._replace(language="hip" if language in ("cuda", "c++") else language)
+        if meanwhile and language in ("triton", "numba"):  # They run the user's code, which an error here spares.
+            meanwhile()
         toolchain = import_module(f"{__name__}.{_TOOLCHAINS.get(job.language, 'cc')}")
         if job.language in _ASSEMBLY and (target is None or target.arch.assembly.has_intel_syntax):
             from subfloor.toolchains.x86_modes import require_64_bit

@@ -4,19 +4,20 @@ import os
 import re
 
 from subfloor.host.files import read_text
+from subfloor.model.patterns import deferred
 from subfloor.model.program import Diagnostic
 
 # gcc, clang, as and nasm; nvcc; ptxas. The source and a caret may follow.
-_PLACED = re.compile(
+_PLACED = deferred(
     r"^(?:ptxas )?(?P<file>.+?)(?::|\(|, line )(?P<line>\d+)(?::(?P<column>\d+))?[);:]+ *"
     r"(?:fatal |catastrophic )?(?P<level>error|warning|fatal)[^:\n]*: *(?P<message>.*)"
     r"(?=\n.*\n(?: *\| )?(?P<indent>[ ~]*)\^|)",
     re.IGNORECASE | re.MULTILINE,
 )
-_RUST = re.compile(
+_RUST = deferred(
     r"^(?P<level>error|warning)\S*: (?P<message>.*)\n *--> (?P<file>.+):(?P<line>\d+):(?P<column>\d+)", re.MULTILINE
 )
-_PYTHON = re.compile(r'File "(?P<file>.+)", line (?P<line>\d+)')
+_PYTHON = deferred(r'File "(?P<file>.+)", line (?P<line>\d+)')
 _MAX_WARNINGS = 50
 
 

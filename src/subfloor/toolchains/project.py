@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 from subfloor.host.files import decode_text, map_file, read_text
 from subfloor.host.tools import on_path
 from subfloor.model.errors import SubfloorError
+from subfloor.model.patterns import deferred
 
 NAME = "compile_commands.json"
 _LAUNCHERS = frozenset({"ccache", "sccache", "distcc", "icecc", "buildcache", "env"})
-_COMPILERS = re.compile(r"([\w.]+-)*(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|icp?x|gfortran|f95|nvcc|hipcc|nasm)(-[\d.]+)?")
+_COMPILERS = deferred(r"([\w.]+-)*(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|icp?x|gfortran|f95|nvcc|hipcc|nasm)(-[\d.]+)?")
 # Settings before the compiler that make another one run, or change what it builds in a way that no flag repeats.
-_STEERING = re.compile(
+_STEERING = deferred(
     r"(PATH|COMPILER_PATH|GCC_EXEC_PREFIX|CCC_OVERRIDE_OPTIONS|NASMENV|(LD|NVCC|HIP|HIPCC|ROCM)_\w+"
     r"|CCACHE_(CC|COMPILER|PATH)|compiler|path)="
 )
-_UNUSABLE = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*(?:include|import)[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
+_UNUSABLE = deferred(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_INCLUDE = deferred(r'^[ \t]*#[ \t]*(?:include|import)[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
 _UNIT_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".cu", ".hip")
 _INCLUDE_VARIABLES = {"CPATH": "-I", "C_INCLUDE_PATH": "-isystem", "CPLUS_INCLUDE_PATH": "-isystem"}
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from subfloor.features.check.results import CheckReport, Result, status_of
 from subfloor.model.names import short_name
-from subfloor.operations.check import CheckReport, Result, status_of
 from subfloor.views.text import Row, Span, Style, build_rows, cited_rows, more, plain, prose, row
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from subfloor.features.check.results import Result
 from subfloor.model.grouping import grouped
 from subfloor.model.names import short_name
 from subfloor.model.wording import listed, plural
-from subfloor.operations.check import Result
 from subfloor.operations.lock import LockReport
 from subfloor.operations.locked import Cause, Change, LockedReport
 from subfloor.views import check

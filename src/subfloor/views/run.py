@@ -35,9 +35,10 @@ def _effects(step: Step, report: RunReport) -> Iterator[Span]:
         yield Span(str(step.syscall), "bad" if step.syscall.error else "flow")
     if step.taken is not None:
         yield Span("taken" if step.taken else "not taken", "flow")
-    machine = MACHINES[ARCHES[report.target]]
-    others = [name for name in machine.general[1:] if name in step.changed and (step.library or step.syscall)]
-    others += [name for name in step.lanes if step.library and name.lstrip("xyzmv") != "0"]
+    machine, others = MACHINES[ARCHES[report.target]], []
+    if step.library or step.syscall:
+        others = [name for name in machine.general[1:] if name in step.changed]
+        others += [name for name in step.lanes if step.library and name.lstrip("xyzmv") != "0"]
     for name, value in step.changed.items():
         if name in others:
             continue

@@ -7,7 +7,6 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from subfloor.analysis.flow.graph import Block, Graph, Loop, cycle_through
-from subfloor.analysis.loops.streams import Streams
 from subfloor.analysis.source.outline import SourceLoop
 from subfloor.analysis.source.sources import Sources
 from subfloor.analysis.values.graph import Values
@@ -246,5 +245,7 @@ class Origins:
         two cycles differs: the inner cycle moves its counter on, so the outer one has none that is steady."""
         if any(self.of[around].written == outer.written for around in loop.ancestors() if around in self.of):
             return False
+        from subfloor.analysis.loops.streams import Streams
+
         streams = Streams(self._values, loop)
         return any(map(streams.is_counted, streams.exits))

@@ -1,10 +1,13 @@
 """What kind of chain bounds a loop."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
-from subfloor.analysis.loops.chains import Chain
 from subfloor.model.instruction import Instruction, Trait, Work
 from subfloor.model.semantics import Register
+
+if TYPE_CHECKING:
+    from subfloor.analysis.loops.chains import Chain
 
 _BY_WAY = {
     "divider": "Each trip waits for a division of the trip before.",
@@ -32,7 +35,7 @@ def way_of(instruction: Instruction) -> str:
     return "sum" if instruction.form.work in (Work.ADD, Work.MULTIPLY_ADD) else instruction.form.opcode
 
 
-def is_reduction(code: Sequence[Instruction], chain: Chain) -> bool:
+def is_reduction(code: Sequence[Instruction], chain: "Chain") -> bool:
     """Partial totals give the last value alone, so the loop must need none of the others."""
     steps = [code[index] for index in chain.indices]
     maths = [(step, steps[n - 1].writes) for n, step in enumerate(steps) if step.form.work is not Work.MOVE]
@@ -40,7 +43,7 @@ def is_reduction(code: Sequence[Instruction], chain: Chain) -> bool:
     return is_one_way and not chain.is_used and all(accumulates(*pair) for pair in maths)
 
 
-def chain_cause(code: Sequence[Instruction], chain: Chain) -> str:
+def chain_cause(code: Sequence[Instruction], chain: "Chain") -> str:
     instructions = [code[index] for index in chain.indices]
     if any(Trait.ATOMIC in instruction.form.traits for instruction in instructions):
         return "Each trip waits for an atomic update."

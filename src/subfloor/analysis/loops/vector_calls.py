@@ -1,19 +1,17 @@
 """Calls that take a whole vector, as those to a vector maths library do."""
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 from subfloor.analysis.control.recovery import Control
 from subfloor.analysis.loops.lanes import MANY, Lanes
 from subfloor.model.instruction import MATHS, Flow, Form, Trait, Work
+from subfloor.model.patterns import deferred
 
 # The vector function ABI, which glibc's libmvec and `omp declare simd` follow; then the libraries that -fveclib names.
-_VECTOR_FUNCTION = re.compile(
-    r"_*(ZGV[a-z][MN](\d+|x)\w*_|svml_|Sleef_\w+[fd](\d+|x)_|amd_vr|vr[sd]\d|armpl_s?v|simd_)"
-)
+_VECTOR_FUNCTION = deferred(r"_*(ZGV[a-z][MN](\d+|x)\w*_|svml_|Sleef_\w+[fd](\d+|x)_|amd_vr|vr[sd]\d|armpl_s?v|simd_)")
 # One number of 128 bits travels just as a vector does.
-_WIDE_NUMBER = re.compile(r"_*(\w+tf[23]?|\w+tf[sdt]i|\w+(f128|l|q))(@.*)?")
+_WIDE_NUMBER = deferred(r"_*(\w+tf[23]?|\w+tf[sdt]i|\w+(f128|l|q))(@.*)?")
 _NARROWEST = 128
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from subfloor.analysis.flow.graph import Block, Loop
 from subfloor.analysis.loops.guards import Guard, guards
-from subfloor.analysis.loops.lengths import Lengths, growing
 from subfloor.analysis.values.graph import Values
 from subfloor.analysis.values.induction import Induction, ingredients
 from subfloor.analysis.values.nodes import Value
 from subfloor.model.instruction import Flow, Work
+
+if TYPE_CHECKING:
+    from subfloor.analysis.loops.lengths import Lengths
 
 
 class Special(NamedTuple):
@@ -28,7 +30,6 @@ class Versions:
         for loop, origin in origins.items():
             self._by_origin.setdefault(origin, []).append(loop)
         self._is_vectorized = is_vectorized
-        self._lengths = Lengths(values)
         self._bodies: dict[Hashable, list[Loop]] = {}
         self._found: dict[Loop, Special | None] = {}
 
@@ -60,6 +61,8 @@ class Versions:
         ]
         if not earlier or any(loop.children for loop in group):
             return []
+        from subfloor.analysis.loops.lengths import growing
+
         cancelled: set[Hashable] = set()
         for loop in group:
             trips = self._lengths.trips(loop)
@@ -100,6 +103,12 @@ class Versions:
 
     def siblings(self, loop: Loop) -> list[Loop]:
         return self._by_origin.get(self._origins.get(loop), [])
+
+    @cached_property
+    def _lengths(self) -> "Lengths":
+        from subfloor.analysis.loops.lengths import Lengths
+
+        return Lengths(self._values)
 
     @cached_property
     def _guards(self) -> dict[Block, frozenset[Guard]]:

@@ -13,20 +13,21 @@ from subfloor.analysis.source.passages import Passage, passages
 from subfloor.analysis.source.preprocessor import Preprocessed
 from subfloor.analysis.source.spans import Nest, Position, Span
 from subfloor.analysis.source.syntax import ParsedOutline, next_visible, spelling, walk
+from subfloor.model.patterns import deferred
 
 _LOOPS = ("for_statement", "while_statement", "do_statement")
 _SCOPES = ("namespace_definition", "linkage_specification", "class_specifier", "struct_specifier", "union_specifier")
 _NAMING_FIELDS = ("name", "declarator", "function")
 # These say where to parse, which spares the rest of a file.
-_MAY_LOOP = re.compile(rb"for(?<![\w$]for)\s*\(|while(?<![\w$]while)\s*\(|do(?<![\w$]do)\b")
-_MAY_BE_SCOPE = re.compile(rb"\b(?:namespace|extern|class|struct|union)\b")
-_IF_CONSTEXPR = re.compile(rb"if\s+constexpr\b")
-_CONTROL = re.compile(rb"\b(?:for|while|do|if|switch)\b")
-_SEQUEL = re.compile(rb"\s*(?:else|while)\b")
-_MAY_CALL = re.compile(rb"(?:\b(?!(?:if|else|for|while|do|switch|catch|return|constexpr|new|case)\b)\w+|>)\s*\(")
-_MACRO_WITH_CODE = re.compile(rb"#\s*define\s+\w+(\(|.*(\\\n|\{|\b(for|while)\b))")
-_SHARES_A_LOOP = re.compile(rb"#\s*pragma\s+omp\b.*\b(for|taskloop|distribute|loop)\b", re.DOTALL)
-_COLLAPSE = re.compile(rb"\bcollapse\s*\(\s*(\d+)")
+_MAY_LOOP = deferred(rb"for(?<![\w$]for)\s*\(|while(?<![\w$]while)\s*\(|do(?<![\w$]do)\b")
+_MAY_BE_SCOPE = deferred(rb"\b(?:namespace|extern|class|struct|union)\b")
+_IF_CONSTEXPR = deferred(rb"if\s+constexpr\b")
+_CONTROL = deferred(rb"\b(?:for|while|do|if|switch)\b")
+_SEQUEL = deferred(rb"\s*(?:else|while)\b")
+_MAY_CALL = deferred(rb"(?:\b(?!(?:if|else|for|while|do|switch|catch|return|constexpr|new|case)\b)\w+|>)\s*\(")
+_MACRO_WITH_CODE = deferred(rb"#\s*define\s+\w+(\(|.*(\\\n|\{|\b(for|while)\b))")
+_SHARES_A_LOOP = deferred(rb"#\s*pragma\s+omp\b.*\b(for|taskloop|distribute|loop)\b", re.DOTALL)
+_COLLAPSE = deferred(rb"\bcollapse\s*\(\s*(\d+)")
 
 
 class _Statement(NamedTuple):

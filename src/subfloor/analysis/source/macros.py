@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from subfloor.host.files import read_text
+from subfloor.model.patterns import deferred
 from subfloor.model.program import Build
 
-_INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
-_DEFINE = re.compile(r"#[ \t]*define[ \t]+(\w+)((?:\\\n|.)*)")
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
-_FLAG = re.compile(r"(?:^| )-D ?(\w+)=?(.*?)(?= -|$)")
+_INCLUDE = deferred(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
+_DEFINE = deferred(r"#[ \t]*define[ \t]+(\w+)((?:\\\n|.)*)")
+_COMMENT = deferred(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_FLAG = deferred(r"(?:^| )-D ?(\w+)=?(.*?)(?= -|$)")
 _MAX_HEADERS = 400
 _MAX_LEVELS = 4  # Of folders above a file, where its project may keep headers.
 

@@ -16,26 +16,27 @@ from tree_sitter import Language, Node, Parser
 
 from subfloor.analysis.source.preprocessor import Preprocessed
 from subfloor.analysis.source.syntax import next_visible
+from subfloor.model.patterns import deferred
 
-_EDGE = re.compile(rb"[({};]|if(?<!\wif)\b|do(?<!\wdo)\b")
+_EDGE = deferred(rb"[({};]|if(?<!\wif)\b|do(?<!\wdo)\b")
 _SEQUELS = {b"if": b"else", b"do": b"while"}
-_FOR = re.compile(rb"\bfor\s*\($")
-_NEXT_WORD = re.compile(rb"\s*(\w*)")
-_IN_EXPRESSION = re.compile(rb"\}\s*(?:[,;{.\]<>=?|]|&&|:(?!:))")
+_FOR = deferred(rb"\bfor\s*\($")
+_NEXT_WORD = deferred(rb"\s*(\w*)")
+_IN_EXPRESSION = deferred(rb"\}\s*(?:[,;{.\]<>=?|]|&&|:(?!:))")
 _MACRO = rb"\b(?:_*[A-Z][A-Z\d_]++|__\w+__|_Pragma|__declspec|__attribute|alignas)\b(?:\s*\(_?\))?+"
-_ATTRIBUTES = re.compile(
+_ATTRIBUTES = deferred(
     rb"%b(?=\s*[\w~\[])|\b(?:public|protected|private)\s*:"
     rb"|(?P<kept>[)\]]|\bconst|\bnamespace\s+[\w:]+)(?:\s*%b)+(?=\s*(?:[{;:=(]|->))" % (_MACRO, _MACRO)
 )
-_ALL_BUT_CONTROL = re.compile(
+_ALL_BUT_CONTROL = deferred(
     rb"(?P<kept>\b(?:for|while|if|switch)(?:\s+constexpr)?\s*\([_;]*\)|\b(?:do|else)\b|[{};])|\w+|\S"
 )
-_IF_WITH_MACRO = re.compile(rb"\bif\s+(?!constexpr\b)\w\w+")
-_LOOP = re.compile(rb"(?:for|while)\b")
+_IF_WITH_MACRO = deferred(rb"\bif\s+(?!constexpr\b)\w\w+")
+_LOOP = deferred(rb"(?:for|while)\b")
 _NAME = rb"\b(?!(?:for|while|if|constexpr|switch|do|else|try|catch|return|sizeof|_Pragma|__attribute__)\b)[A-Za-z_]\w*+"
-_CALLED, _BARE = re.compile(_NAME + rb"\s*$"), re.compile(rb"\s*" + _NAME)
-_LATER_LINE = re.compile(rb"\s*\n([ \t]*)\w")
-_INDENT = re.compile(rb"[ \t]*")
+_CALLED, _BARE = deferred(_NAME + rb"\s*$"), deferred(rb"\s*" + _NAME)
+_LATER_LINE = deferred(rb"\s*\n([ \t]*)\w")
+_INDENT = deferred(rb"[ \t]*")
 _MARGIN = b"   "  # Room for what makes a list an expression.
 
 

@@ -37,6 +37,12 @@ def _outline(path: str, text: str) -> Outline:
     return CppOutline(text)
 
 
+def import_outline(path: str) -> None:
+    """What would read such a file, for one who has time to spare."""
+    if not path.lower().endswith(_ASSEMBLY):
+        _outline(path, "")
+
+
 class Sources:
     """One for each loaded program, so that an edited file is read anew."""
 

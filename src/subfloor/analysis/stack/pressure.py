@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
-from string import digits
 from typing import NamedTuple
 
 from subfloor.analysis.values.graph import Values
@@ -13,6 +12,8 @@ from subfloor.model.semantics import Space
 _SPARE = 4  # Registers that a function leaves alone, beyond any that its platform or its frame reserves.
 _LEAST_VECTORS = 16  # Of a kind that has more, the rest may need an extension.
 _MAX_WINDOW = 32
+
+_DIGITS = "0123456789"
 
 
 class Touch(NamedTuple):
@@ -28,8 +29,8 @@ class Touch(NamedTuple):
 @cache
 def _kind(general: frozenset[str], vectors: frozenset[str], register: str | None) -> frozenset[str]:
     """The registers that can stand in for this one."""
-    family = (register or "").rstrip(digits)
-    return general if register in general else frozenset(name for name in vectors if name.rstrip(digits) == family)
+    family = (register or "").rstrip(_DIGITS)
+    return general if register in general else frozenset(name for name in vectors if name.rstrip(_DIGITS) == family)
 
 
 class Pressure:

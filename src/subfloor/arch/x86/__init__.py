@@ -22,6 +22,7 @@ X86 = Arch(
         has_intel_syntax=True,
     ),
     decoder=lazy(f"{__name__}.decoder", "decoder"),
+    sample=bytes.fromhex("c5fc5807 4883c720 4839f7 75f3 c3"),  # A loop that sums vectors.
     cpus=lazy(f"{__name__}.cpus", "CPUS"),
     probes=lazy(f"{__name__}.probes", "X86Probes"),
     linking=lazy(f"{__name__}.linking", "LINKING"),

@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from subfloor.model.linking import AddressSpace, next_edge
+from subfloor.model.patterns import deferred
 
 _REACH = 1 << 19  # Between a table, its reader and its targets.
 _MAX_ENTRIES = 1 << 14
 
-_OFFSET_LOAD = re.compile(rb"\x8b[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][\x80-\xbf](?=(....))", re.DOTALL)
-_SELECTOR_LOAD = re.compile(rb"\x0f\xb6[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][\x00-\x3f](?=(....))", re.DOTALL)
-_ADDRESS = re.compile(rb"\x8d(?<=[\x48\x4c].)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(...[\x00\xff]))", re.DOTALL)
-_RANGE_CHECK = re.compile(
+_OFFSET_LOAD = deferred(rb"\x8b[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][\x80-\xbf](?=(....))", re.DOTALL)
+_SELECTOR_LOAD = deferred(rb"\x0f\xb6[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc][\x00-\x3f](?=(....))", re.DOTALL)
+_ADDRESS = deferred(rb"\x8d(?<=[\x48\x4c].)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(...[\x00\xff]))", re.DOTALL)
+_RANGE_CHECK = deferred(
     rb".*(?:\x83[\xf8-\xff](.)|\x3c(.)|(?:\x3d|\x81[\xf8-\xff])(..)\0\0)(?:\x77|\x0f\x87)", re.DOTALL
 )
-_CHECKED_JUMP = re.compile(_RANGE_CHECK.pattern + rb".{1,24}\xff[\xe0-\xe7](?:\x66?\x90|\x0f\x1f\0)?", re.DOTALL)
-_INDIRECT_JUMP = re.compile(rb"\xff[\xe0-\xe7\x24]")
-_ANY_ADDRESS = re.compile(rb"\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(...[\x00\xff]))", re.DOTALL)
-_JUMP_BY_INDEX = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xed\xf5\xfd](?=(....))", re.DOTALL)
+_CHECKED_JUMP = deferred(_RANGE_CHECK.pattern + rb".{1,24}\xff[\xe0-\xe7](?:\x66?\x90|\x0f\x1f\0)?", re.DOTALL)
+_INDIRECT_JUMP = deferred(rb"\xff[\xe0-\xe7\x24]")
+_ANY_ADDRESS = deferred(rb"\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(...[\x00\xff]))", re.DOTALL)
+_JUMP_BY_INDEX = deferred(rb"\xff\x24[\xc5\xcd\xd5\xdd\xed\xf5\xfd](?=(....))", re.DOTALL)
 
 
 def _length(check: re.Match[bytes] | None) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from subfloor.model.instruction import Instruction, Work
+from subfloor.model.patterns import deferred
 from subfloor.model.syntax import HOLE, NUMBER, Mention, Operand, Syntax, with_hole
 
 _REGISTERS: dict[str, tuple[str, int]] = {
@@ -17,16 +18,16 @@ _REGISTERS: dict[str, tuple[str, int]] = {
     **{f"{kind}mm{n}": (f"zmm{n}", bits) for n in range(32) for kind, bits in (("x", 128), ("y", 256), ("z", 512))},
     **{f"k{n}": (f"k{n}", 1) for n in range(8)},
 }
-_WORD = re.compile(r"\b[a-z]\w+")
-_ALONE = re.compile(r"(?<![fg]s:)\[(0x[0-9a-f]+|\d+)\]")
-_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL)
+_WORD = deferred(r"\b[a-z]\w+")
+_ALONE = deferred(r"(?<![fg]s:)\[(0x[0-9a-f]+|\d+)\]")
+_LEA = deferred(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL)
 # At a fixed address: `mov edi, table` and `[table+rax*4]`.
 _SCALED = re.escape(bytes(range(0x45, 0x100, 8)))
-_MOV = re.compile(rb"(?:[\xb8-\xbf]|[\x04\x0c\x14\x1c\x24\x2c\x34\x3c][%s])(?=(...\0))" % _SCALED, re.DOTALL)
+_MOV = deferred(rb"(?:[\xb8-\xbf]|[\x04\x0c\x14\x1c\x24\x2c\x34\x3c][%s])(?=(...\0))" % _SCALED, re.DOTALL)
 # The decoder takes these for whole writes, though they keep the rest of the register.
-_MERGES = re.compile(r"mov[lh]+p[sd]|pinsr.|insertps|bs[fr]")
+_MERGES = deferred(r"mov[lh]+p[sd]|pinsr.|insertps|bs[fr]")
 # These name a register that no other can stand in for.
-_FIXED = re.compile(r"movs[bwdq]?|stos.?|lods.?|scas.?|cmps[bwq]?|in|out|xlat.?|fnstsw")
+_FIXED = deferred(r"movs[bwdq]?|stos.?|lods.?|scas.?|cmps[bwq]?|in|out|xlat.?|fnstsw")
 
 
 def _implied(instruction: Instruction, text: str) -> list[Operand]:

@@ -93,7 +93,7 @@ class Comments:
 
     @cached_property
     def _bodies(self) -> list[Body]:
-        return [Body(function, self._sources) for function in self._selector.program.functions]
+        return list(map(self._selector.body, self._selector.program.functions))
 
     @cached_property
     def _users(self) -> dict[str, dict[int, list[Function]]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from subfloor.facts import FACTS
+from subfloor.facts.vocabulary import FACTS
 
 NAME = r"sub[-_ ]?fl?o+r"
 """With the slips that people make in typing it."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from subfloor.facts import FACTS
 from subfloor.facts.launch import launch_of, occupancy_as_launched
 from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
+from subfloor.facts.vocabulary import FACTS
 from subfloor.model.errors import Unknown
 from subfloor.model.names import demangle, split_name, unclone
 from subfloor.model.wording import listed, plural

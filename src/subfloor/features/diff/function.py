@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from subfloor.analysis.body import Body
-from subfloor.facts import FACTS
 from subfloor.facts.evidence import own_frame, shown_path
 from subfloor.facts.registry import Value
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.features.diff import weighing
 from subfloor.features.diff.alignment import Mark, align
 from subfloor.features.diff.changes import Change, changes, differing, facts_of, gravity, other_changes

@@ -1,5 +1,7 @@
 """What an instruction or intrinsic does and needs, by each instruction set's reference."""
 
+from functools import lru_cache
+
 from subfloor.arch import ARCHES
 from subfloor.arch.headers import missing_note
 from subfloor.features.explain.pasted import readings
@@ -8,6 +10,7 @@ from subfloor.model.errors import SubfloorError, suggestion
 from subfloor.model.reference import Entry
 
 
+@lru_cache(maxsize=4096)  # Most instructions outlast an edit.
 def sentence(arch: Arch, mnemonic: str, text: str = "") -> str | None:
     """One short sentence about a decoded instruction."""
     found = arch.reference().meaning(mnemonic, text.partition(" ")[2])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from subfloor.facts import Verdict
 from subfloor.facts.common import callee_name
-from subfloor.facts.expression import Expectation, Outcome, Verdict
+from subfloor.facts.expression import Expectation, Outcome
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
 from subfloor.features.fix.draft import Draft

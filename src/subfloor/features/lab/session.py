@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 from subfloor.features.lab.debuggee import Debuggee, Stop, emulator
 from subfloor.features.lab.executable import Executable
-from subfloor.features.lab.machines.base import Machine
+from subfloor.features.lab.machines.base import Machine, SyscallAbi
 from subfloor.features.lab.qemu import emulated
 from subfloor.features.lab.syscalls import is_exit
 from subfloor.host.confined import Console
@@ -41,6 +41,7 @@ class Session:
         self.went_outside = False  # `last` led into a library.
         self.in_data: Instruction | None = None  # Where it ran into a variable, until it is back in the source's step.
         self._after_main: int | None = None
+        self._syscall_abis: dict[int, SyscallAbi | None] = {}
         self._reach_start()
         self.initial = self.registers
 
@@ -100,8 +101,13 @@ class Session:
         if stop.kind not in ("exited", "killed"):
             self.registers = self.debuggee.registers()
 
+    def syscall_abi(self, instruction: Instruction) -> SyscallAbi | None:
+        if instruction.address not in self._syscall_abis:
+            self._syscall_abis[instruction.address] = self.machine.syscall_abi(instruction)
+        return self._syscall_abis[instruction.address]
+
     def is_exiting(self, instruction: Instruction) -> bool:
-        abi = self.machine.syscall_abi(instruction)
+        abi = self.syscall_abi(instruction)
         return bool(abi and is_exit(abi, self.registers[abi.number]))
 
     def advance(self) -> None:
@@ -112,7 +118,7 @@ class Session:
             self.in_data = self.in_data or instruction
         elif self.in_data and self.executable.starts_line(instruction.address):
             self.in_data = None
-        abi = self.machine.syscall_abi(instruction)
+        abi = self.syscall_abi(instruction)
         if abi and self.is_exiting(instruction):  # It is left to `conclude`, so that its memory can still be read.
             self.stop = Stop("exiting", self.registers[abi.arguments[0]] & 0xFF)
             return

@@ -131,7 +131,7 @@ class Recorder:
     def step(self) -> Step:
         session, machine = self._session, self._machine
         instruction, before = session.next, session.registers
-        abi = machine.syscall_abi(instruction)
+        abi = session.syscall_abi(instruction)
         exact, watched = self._stores(instruction, before)
         held = [self._read(part.start, len(part)) for part in (*exact, *watched)]
         session.advance()
@@ -140,11 +140,12 @@ class Recorder:
         after = session.registers if has_returned else before
         changed = {name: hex(after[name]) for name in machine.general if after[name] != before[name]}
         toggled = after[machine.flags] ^ before[machine.flags]
-        flags = {n: bool(after[machine.flags] >> bit & 1) for n, bit in machine.flag_bits.items() if toggled >> bit & 1}
+        bits = machine.flag_bits.items() if toggled else ()
+        flags = {name: bool(after[machine.flags] >> bit & 1) for name, bit in bits if toggled >> bit & 1}
         if flags:
             changed[machine.flags] = hex(after[machine.flags])
         lanes: dict[str, Lanes] = {}
-        if has_returned:
+        if has_returned and (self._vectors or self._vectors_written(instruction)):
             self._read_vectors(instruction, before, changed, lanes)
         memory = list(self._writes(instruction, exact, watched, held))[:_MAX_CHANGES] if held and has_returned else []
         call = syscalls.describe(abi, before, after if has_returned else None, self._read) if abi else None
@@ -215,7 +216,7 @@ class Recorder:
 
     def _stores(self, instruction: Instruction, registers: Registers) -> tuple[list[range], list[range]]:
         """What it is known to write, and what to watch where that is not known."""
-        machine, abi = self._machine, self._machine.syscall_abi(instruction)
+        machine, abi = self._machine, self._session.syscall_abi(instruction)
         stores = [access for access in instruction.accesses if access.stores]
         if not (stores or abi or instruction.flow is Flow.CALL):
             return [], []

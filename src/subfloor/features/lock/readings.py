@@ -9,7 +9,6 @@ from typing import NamedTuple
 from subfloor.analysis.flow.graph import Loop
 from subfloor.analysis.loops.streams import Streams
 from subfloor.analysis.source.outline import Outline, SourceLoop
-from subfloor.facts import FACTS
 from subfloor.facts.common import call_sites
 from subfloor.facts.cpu import features_needed
 from subfloor.facts.launch import launch_of, occupancy_as_launched
@@ -17,6 +16,7 @@ from subfloor.facts.pace import SLOW, OuterPace, Pace, mix_of, on_every_way
 from subfloor.facts.registry import Evidence, Observed
 from subfloor.facts.scope import Scope
 from subfloor.facts.selection import Selector
+from subfloor.facts.vocabulary import FACTS
 from subfloor.features.lock.naming import steady_symbol
 from subfloor.features.lock.records import (
     NAMELESS,

@@ -64,6 +64,7 @@ class Reader:
         self._globals = globals_  # Shared by the functions of a file.
         self._define = define
         self._locals: dict[int, list[tuple[Any, Variable]]] = {}
+        self._types: dict[tuple[int | None, ...], Type] = {}  # By what libclang itself compares.
         self._this: Variable | None = None
         self._file: int | None = None
         self._fault = ""
@@ -95,7 +96,9 @@ class Reader:
         return offset - bisect_left(self._continuations, offset)
 
     def _type(self, cursor: Any) -> Type:
-        own = convert(cursor.type)
+        if (key := tuple(cursor.type.data)) not in self._types:
+            self._types[key] = convert(cursor.type)
+        own = self._types[key]
         if self._spellings is None:
             return own
         is_implicit = kind_of(cursor) == "UNEXPOSED_EXPR"

@@ -70,7 +70,7 @@ class X64(Machine):
         return address & 0xFFFFFFFF if address and _NARROW_ADDRESS.search(instruction.text) else address
 
     def filled(self, instruction: Instruction, registers: Registers, most: int) -> range | None:
-        if not (instruction.text.startswith("rep") and instruction.accesses):
+        if not (instruction.accesses and instruction.text.startswith("rep")):
             return None
         reach, first = min(8 * registers["rcx"], most), registers["rdi"]
         is_backward = registers[self.flags] >> self.flag_bits["DF"] & 1
