@@ -23,7 +23,7 @@ _MAX_WARNINGS = 50
 
 def _column(match: re.Match[str], path: str) -> int | None:
     """In characters. gcc counts as a terminal shows the line, so that its column is the caret's; clang counts bytes."""
-    if not match["column"] or match.re is _RUST:
+    if not match["column"] or match.re.pattern == _RUST.pattern:
         return int(match["column"]) if match["column"] else None
     column, number = int(match["column"]), int(match["line"])
     line = "".join((read_text(path) or "").split("\n")[number - 1 : number])
