@@ -630,11 +630,43 @@ def test_a_macro_may_state_the_convention(cli, write, run, is_built):
     assert wrong(outcome, "abi_ok", wanted | {"bad_nested": False, "bad_made": False, "unsure_either": None}) == {}
 
 
+def test_a_convention_that_only_missing_source_states_is_no_pass(cli, write, run, tmp_path):
+    write(
+        "f.c",
+        """
+        #define MS __attribute__((ms_abi))
+        #define SPOIL __asm__ volatile("pxor %xmm6, %xmm6")
+        MS int unsure_by_argument(int a) { SPOIL; return a + 1; }
+        MS void unsure_by_saves(void) { __asm__ volatile("pxor %%xmm6, %%xmm6; pxor %%xmm9, %%xmm9" ::: "xmm9"); }
+        MS int ok_either_way(int a) { return a + 2; }
+        int ok_plain(int a, int b, int c, int d) { SPOIL; return a + d; }
+        """,
+    )
+    run("gcc", "-g", "-O2", "-c", "f.c")
+    (tmp_path / "f.c").unlink()
+    wanted = {"unsure_by_argument": None, "unsure_by_saves": None, "ok_either_way": True, "ok_plain": True}
+    assert wrong(cli("inspect", "f.o", "--json"), "abi_ok", wanted) == {}
+
+
 LONGER = """
 unsure_fixed_room: str x19, [sp, #-16]!; sub sp, sp, #16; str z0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
 unsure_all_lanes: str x19, [sp, #-16]!; sub sp, sp, #64; ptrue p0.s; st1w {z0.s}, p0, [sp]; add sp, sp, #64; ldr x19, [sp], #16; ret
 ok_four_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl4; st1w {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
 ok_scaled_room: str x19, [sp, #-16]!; addvl sp, sp, #-2; ptrue p0.s; st1w {z0.s}, p0, [sp, #1, mul vl]; addvl sp, sp, #2; ldr x19, [sp], #16; ret
+unsure_eight_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl8; st1w {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
+ok_narrowed: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl16; st1b {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
+ok_two_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl2; add x1, sp, #8; st1w {z0.s}, p0, [x1]; add sp, sp, #16; ldr x19, [sp], #16; ret
+bad_three_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl3; add x1, sp, #8; st1w {z0.s}, p0, [x1]; add sp, sp, #16; ldr x19, [sp], #16; ret
+ok_counted: str x19, [sp, #-16]!; sub sp, sp, #32; mov x1, #32; whilelo p0.b, xzr, x1; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+unsure_counted: str x19, [sp, #-16]!; sub sp, sp, #32; mov x1, #32; whilels p0.b, xzr, x1; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+unsure_given_count: str x19, [sp, #-16]!; sub sp, sp, #32; whilelo p0.b, xzr, x0; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+unsure_compared: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p1.b; cmpeq p0.b, p1/z, z1.b, #0; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+ok_compared: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p1.b, vl32; cmpeq p0.b, p1/z, z1.b, #0; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+ok_reused: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p0.b; st1b {z0.b}, p0, [x0]; ptrue p0.b, vl32; st1b {z0.b}, p0, [sp]; add sp, sp, #32; ldr x19, [sp], #16; ret
+unsure_reused: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p0.b; st1b {z0.b}, p0, [sp]; ptrue p0.b, vl32; st1b {z0.b}, p0, [x0]; add sp, sp, #32; ldr x19, [sp], #16; ret
+ok_filled: str x19, [sp, #-16]!; sub sp, sp, #400; mov x1, sp; mov x2, #0; mov x3, #100; whilelo p0.s, xzr, x3; 1: st1w {z0.s}, p0, [x1, x2, lsl #2]; incw x2; whilelo p0.s, x2, x3; b.mi 1b; add sp, sp, #400; ldr x19, [sp], #16; ret
+unsure_filled: str x19, [sp, #-16]!; sub sp, sp, #400; mov x1, sp; mov x2, #0; mov x3, #101; whilelo p0.s, xzr, x3; 1: st1w {z0.s}, p0, [x1, x2, lsl #2]; incw x2; whilelo p0.s, x2, x3; b.mi 1b; add sp, sp, #400; ldr x19, [sp], #16; ret
+ok_filled_as_told: str x19, [sp, #-16]!; sub sp, sp, #400; mov x1, sp; mov x2, #0; mov x3, x0; whilelo p0.s, xzr, x3; 1: st1w {z0.s}, p0, [x1, x2, lsl #2]; incw x2; whilelo p0.s, x2, x3; b.mi 1b; add sp, sp, #400; ldr x19, [sp], #16; ret
 unsure_least_balance: addvl sp, sp, #-1; add sp, sp, #16; ret
 """  # noqa: E501
 

@@ -229,6 +229,19 @@ BY_HAND = {
         "addi sp, sp, -64; mv a1, sp; li a0, 64; 1: vsetvli t0, a0, e8, m1, ta, ma; vse8.v v8, (a1); add a1, a1, t0; "
         "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
     ),
+    "overfilled_array_unknown": SAVING.format(
+        "addi sp, sp, -64; mv a1, sp; li a0, 65; 1: vsetvli t0, a0, e8, m1, ta, ma; vse8.v v8, (a1); add a1, a1, t0; "
+        "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
+    ),
+    "overfilled_by_words_unknown": SAVING.format(
+        "addi sp, sp, -64; mv a1, sp; li a0, 17; 1: vsetvli t0, a0, e8, mf4, ta, ma; "
+        "vsetvli zero, t0, e32, m1, ta, ma; vse32.v v8, (a1); slli t1, t0, 2; add a1, a1, t1; "
+        "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
+    ),
+    "filled_as_told_holds": SAVING.format(
+        "addi sp, sp, -64; mv a1, sp; 1: vsetvli t0, a0, e8, m1, ta, ma; vse8.v v8, (a1); add a1, a1, t0; "
+        "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
+    ),
     "fixed_length_holds": SAVING.format(
         "addi sp, sp, -16; vsetivli zero, 4, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
     ),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
@@ -100,14 +100,11 @@ class Body:
             raise Unknown("it has no instructions")
         return code
 
-    def at_other_lengths(self) -> Iterator[tuple[int, "Body"]]:
-        """With scalable vectors of each length in bits, where that may matter to the stack."""
-        lengths, pointer = self.function.target.arch.lengths, self.convention.stack_pointer
-        if lengths and any(form.is_scalable for form in self.census) and any(pointer in i.reads for i in self.code):
-            for bits, code in lengths()(self.code):
-                twin = Body(self.function, self.sources)
-                twin.code, twin.debug = code, self.debug
-                yield bits, twin
+    def with_code(self, code: list[Instruction]) -> "Body":
+        """As if its instructions did something else."""
+        twin = Body(self.function, self.sources)
+        twin.code, twin.debug = code, self.debug
+        return twin
 
     @property
     def is_decoded(self) -> bool:

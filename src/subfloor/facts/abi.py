@@ -1,16 +1,17 @@
 """Facts of the calling convention."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 from subfloor.analysis.body import Body
-from subfloor.analysis.control.conventions import convention_named, conventions_by_macros
+from subfloor.analysis.control.conventions import convention_named, conventions_by_macros, is_unread
 from subfloor.facts.joining import in_all
 from subfloor.facts.registry import Observed, fact
 from subfloor.facts.scope import Scope
 from subfloor.model.errors import Unknown
-from subfloor.model.instruction import Convention, Flow, Trait, show_address
+from subfloor.model.instruction import Convention, Flow, Instruction, Trait, show_address
 from subfloor.model.program import Build
 
 if TYPE_CHECKING:
@@ -41,9 +42,11 @@ def _looks_hand_written(body: Body) -> bool:
 
 
 def _walk(scope: Scope, convention: Convention | None = None, root: Body | None = None) -> "Walk":
+    from subfloor.analysis.abi.scalable import with_counts
     from subfloor.analysis.abi.walk import Walk
 
-    return Walk(root or scope.body, partial(is_hand_written, build=scope.build), convention or scope.body.convention)
+    root = root or (scope.body.noted(with_counts) if scope.function.target.arch.store_limits else scope.body)
+    return Walk(root, partial(is_hand_written, build=scope.build), convention or scope.body.convention)
 
 
 def _traits(scope: Scope) -> set[Trait]:
@@ -158,19 +161,54 @@ def open_end(scope: Scope) -> Observed | None:
     return _observed(walk, fault) if fault and fault.breaches[0].is_sure else None
 
 
+def _with_scalable_stores(scope: Scope, convention: Convention) -> Iterator[tuple[Body, str]]:
+    """The function as it may also work, and on what condition."""
+    from subfloor.analysis.abi.scalable import at_other_lengths, with_whole_loops
+    from subfloor.analysis.abi.search import find_fault
+
+    if whole := with_whole_loops(scope.body):
+        yield whole, "That is if its loop stores all the elements that it starts out with."
+    is_written = is_hand_written(scope.body, scope.build)
+    lengths = at_other_lengths(scope.body, is_wary=is_written)
+    if lengths and not is_written:  # What a compiler's stores cover only grows with the vectors.
+        longest = _walk(scope, convention, lengths[max(lengths)]())
+        lengths = lengths if find_fault(longest, lambda event: event.breach) else {}
+    for bits, make in lengths.items():
+        yield make(), f"That is with vectors of {bits} bits, which it may not be meant for."
+
+
 def _under(scope: Scope, convention: Convention) -> Observed:
     from subfloor.analysis.abi.search import find_fault
 
     if fault := find_fault(walk := _walk(scope, convention), lambda event: event.breach):
         return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
-    lengths = dict(scope.body.at_other_lengths())
-    if lengths and not walk.is_written(scope.body):  # What a compiler's stores cover only grows with the vectors.
-        longest = _walk(scope, convention, lengths[max(lengths)])
-        lengths = lengths if find_fault(longest, lambda event: event.breach) else {}
-    for bits, body in lengths.items():
-        if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
-            return _observed(walk, fault, f"That is with vectors of {bits} bits, which it may not be meant for.")
+    if scope.function.target.arch.lengths:
+        for body, doubt in _with_scalable_stores(scope, convention):
+            if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
+                return _observed(walk, fault, doubt)
     return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")
+
+
+def _suggests(body: Body, other: Convention) -> bool:
+    """Whether it takes the other's first argument and not its own, or saves what only the other would have it keep."""
+    own, values = body.convention, body.control.values
+
+    def users(register: str) -> list[Instruction]:
+        return [body.code[index] for index in values.users.get(values.entry(register), ())]
+
+    def saves(user: Instruction, register: str) -> bool:
+        return any(access.stores and access.register == register for access in user.accesses)
+
+    def is_taken(register: str) -> bool:
+        """A push may be there only to align the stack."""
+        kept = (user for user in users(register) if own.stack_pointer not in user.writes)
+        return any(not (register in own.preserved and saves(user, register)) for user in kept)
+
+    first = other.arguments[0]
+    if first != own.arguments[0] and is_taken(first) and not any(map(is_taken, own.arguments[:2])):
+        return True
+    extra = other.preserved - own.preserved - set(own.arguments)
+    return any(saves(user, register) for register in extra for user in users(register))
 
 
 @fact(bool, on="CPU", worse="lower", join=in_all)
@@ -185,12 +223,15 @@ def abi_ok(scope: Scope) -> Observed:
     if (stated := body.stated_convention) and stated not in conventions:
         raise Unknown(f"it is declared with a calling convention that subfloor does not know ({stated})")
     names = conventions_by_macros(body.function, body.debug, body.sources) if "windows" in conventions else {""}
+    doubt = "But a macro in its head has several definitions, which state different conventions."
+    if "windows" in conventions and is_unread(body.function, body.debug, body.sources):
+        names = {"", *(name for name in ("sysv", "windows") if _suggests(body, conventions[name]))}
+        doubt = "But its registers suggest another convention, which only its source would show, and that is missing."
     candidates = (convention_named(scope.function, name) if name else body.convention for name in sorted(names))
     verdicts = [_under(scope, convention) for convention in candidates]
     if len({verdict.value for verdict in verdicts}) == 1:
         return verdicts[0]
     worst = next(verdict for verdict in verdicts if not verdict.value)
-    doubt = "But a macro in its head has several definitions, which state different conventions."
     return Observed(None, f"Not known. {worst.summary} {doubt}", worst.evidence) if worst.value is False else worst
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from subfloor.model.cpus import Cpus
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Convention, Form, Instruction, Unplaced
+from subfloor.model.linear import Linear
 from subfloor.model.linking import Linking
 
 if TYPE_CHECKING:
@@ -44,6 +45,14 @@ class Assembly(NamedTuple):
     exit: str = ""  # How a program on Linux ends itself.
     hash_comments: bool = False
     has_intel_syntax: bool = False  # Beside AT&T's, and in NASM.
+
+
+class Limit(NamedTuple):
+    """How much of a vector one path lets a store write."""
+
+    at: int  # The index of the instruction that says so.
+    number: Linear | None  # In the registers as they are before that. None allows the whole vector.
+    size: float  # The bytes that are written for each one of that number.
 
 
 class Gpus(NamedTuple):
@@ -93,6 +102,8 @@ class Arch(NamedTuple):
     costs: Callable[[], "Costs"] | None = None
     # Where vectors are scalable: a function's code as it works at each length, in bits, that its lifting does not show.
     lengths: Callable[[], Callable[[Sequence[Instruction]], Iterator[tuple[int, list[Instruction]]]]] | None = None
+    # By its index, each store that may write a part of a vector. It has no limits where the caller sets them.
+    store_limits: Callable[[], Callable[[Sequence[Instruction]], Mapping[int, Sequence[Limit]]]] | None = None
     reference: Callable[[], "Reference"] = _nothing  # For `explain`.
     # Where no decoder lists the mnemonics: from a glob, a target and some code's mnemonics, why the glob is a slip.
     pattern_fault: Callable[[], Callable[[str, str, Sequence[str]], str]] | None = None

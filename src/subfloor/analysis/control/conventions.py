@@ -46,6 +46,12 @@ def conventions_by_macros(function: Function, debug: Debug, sources: Sources) ->
     return stated_by(_head(function, debug, sources), frozenset())
 
 
+def is_unread(function: Function, debug: Debug, sources: Sources) -> bool:
+    """Whether only the source would show its convention, and that is missing."""
+    place = debug.producer.startswith("GNU C") and not debug.convention and _place(function, debug)
+    return bool(place and sources.lines(place.file) is None)
+
+
 def _place(function: Function, debug: Debug) -> Location | None:
     """gcc gives no declaration to a function that came out equal to another."""
     return debug.declared or next(reversed(debug.frames(function.entry)), None)

@@ -22,5 +22,6 @@ AARCH64 = Arch(
     unplaced=lazy(f"{__name__}.relative", "unplaced"),
     costs=lazy(f"{__name__}.costs", "COSTS"),
     lengths=lazy(f"{__name__}.lengths", "at_each_length"),
+    store_limits=lazy(f"{__name__}.lengths", "store_limits"),
     reference=lazy(f"{__name__}.reference"),
 )

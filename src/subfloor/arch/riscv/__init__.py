@@ -21,5 +21,6 @@ RISCV = Arch(
     probes=lazy(f"{__name__}.probes", "RiscvProbes"),
     linking=lazy(f"{__name__}.linking", "LINKING"),
     lengths=lazy(f"{__name__}.lengths", "at_each_length"),
+    store_limits=lazy(f"{__name__}.lengths", "store_limits"),
     reference=lazy(f"{__name__}.reference"),
 )
