@@ -677,6 +677,21 @@ def test_a_frame_must_hold_the_longest_vectors(cli, write):
     assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "aarch64", "--json"), "abi_ok", wanted) == {}
 
 
+def test_code_for_one_length_is_judged_at_that_length(cli, write, run):
+    write(
+        "f.c",
+        """
+        void use(void *);
+        void f(char *a, short *b, int n) { char t[3]; for (int i = 0; i < n; i++) t[i] = a[i] + b[i]; use(t); use(a); }
+        """,
+    )
+    flags = ("-O3", "-march=armv8.2-a+sve", "-msve-vector-bits=256")
+    for name, more in (("told.o", ["-g"]), ("untold.o", [])):
+        run("aarch64-linux-gnu-gcc", *flags, *more, "-c", "f.c", "-o", name)
+    assert wrong(cli("inspect", "told.o", "--json"), "abi_ok", {"f": True}) == {}
+    assert wrong(cli("inspect", "untold.o", "--json"), "abi_ok", {"f": None}) == {}
+
+
 def test_counted_stores_fail_just_when_they_pass_the_end(cli, write):
     rng, rows = random.Random(8), []
     for n in range(80):

@@ -9,12 +9,14 @@ from subfloor.analysis.body import Body
 from subfloor.analysis.control.conventions import convention_named, conventions_by_macros, is_unread
 from subfloor.facts.joining import in_all
 from subfloor.facts.registry import Observed, fact
-from subfloor.facts.scope import Scope
+from subfloor.facts.scope import Scope, once
+from subfloor.facts.stack import fixed_vector_bits
 from subfloor.model.errors import Unknown
 from subfloor.model.instruction import Convention, Flow, Instruction, Trait, show_address
 from subfloor.model.program import Build
 
 if TYPE_CHECKING:
+    from subfloor.analysis.abi.scalable import Lengths
     from subfloor.analysis.abi.search import Fault
     from subfloor.analysis.abi.walk import Walk
 
@@ -41,11 +43,22 @@ def _looks_hand_written(body: Body) -> bool:
     return (body.function.named and not body.function.bounded) or not body.unit.shows_compiler
 
 
+@once
+def _lengths(scope: Scope) -> "Lengths | None":
+    """Those that its scalable vectors may have. A build may promise one."""
+    if not scope.function.target.arch.lengths:
+        return None
+    from subfloor.analysis.abi.scalable import Lengths, lengths_of
+
+    lengths = lengths_of(scope.body)
+    fixed = fixed_vector_bits(scope) if lengths else None
+    return Lengths(lengths.others.get(fixed, lengths.least), {}) if lengths and fixed else lengths
+
+
 def _walk(scope: Scope, convention: Convention | None = None, root: Body | None = None) -> "Walk":
-    from subfloor.analysis.abi.scalable import with_counts
     from subfloor.analysis.abi.walk import Walk
 
-    root = root or (scope.body.noted(with_counts) if scope.function.target.arch.store_limits else scope.body)
+    root = root or (lengths.least.with_counts() if (lengths := _lengths(scope)) else scope.body)
     return Walk(root, partial(is_hand_written, build=scope.build), convention or scope.body.convention)
 
 
@@ -102,6 +115,10 @@ def _doubt(scope: Scope, walk: "Walk", fault: "Fault") -> str:
     may_be_fixed = walk.convention.preserves_scalable and not walk.is_written(body)
     if may_be_fixed and not find_fault(_walk(scope, convention_named(function, "vector")), lambda event: event.breach):
         return "But its symbol may stand for the convention of fixed-width vectors, which it keeps."
+    lengths = None if walk.is_written(body) else _lengths(scope)
+    for bits, scaled in lengths.others.items() if lengths else ():
+        if not find_fault(_walk(scope, walk.convention, scaled.with_counts()), lambda event: event.breach):
+            return f"But it may have been built for vectors of {bits} bits, with which it keeps the convention."
     if fault.breaches[0].is_about_stack and fault.at.flow is not Flow.CALL and _may_even_out(walk, fault):
         return "But a loop on the way moves the stack pointer, and its trips may always make up for that."
     return ""
@@ -161,20 +178,18 @@ def open_end(scope: Scope) -> Observed | None:
     return _observed(walk, fault) if fault and fault.breaches[0].is_sure else None
 
 
-def _with_scalable_stores(scope: Scope, convention: Convention) -> Iterator[tuple[Body, str]]:
+def _with_scalable_stores(scope: Scope, convention: Convention, lengths: "Lengths") -> Iterator[tuple[Body, str]]:
     """The function as it may also work, and on what condition."""
-    from subfloor.analysis.abi.scalable import at_other_lengths, with_whole_loops
     from subfloor.analysis.abi.search import find_fault
 
-    if whole := with_whole_loops(scope.body):
+    if whole := lengths.least.with_whole_loops():
         yield whole, "That is if its loop stores all the elements that it starts out with."
-    is_written = is_hand_written(scope.body, scope.build)
-    lengths = at_other_lengths(scope.body, is_wary=is_written)
-    if lengths and not is_written:  # What a compiler's stores cover only grows with the vectors.
-        longest = _walk(scope, convention, lengths[max(lengths)]())
-        lengths = lengths if find_fault(longest, lambda event: event.breach) else {}
-    for bits, make in lengths.items():
-        yield make(), f"That is with vectors of {bits} bits, which it may not be meant for."
+    others, is_written = lengths.others, is_hand_written(scope.body, scope.build)
+    if others and not is_written:  # What a compiler's stores cover only grows with the vectors.
+        longest = _walk(scope, convention, others[max(others)].with_counts())
+        others = others if find_fault(longest, lambda event: event.breach) else {}
+    for bits, scaled in others.items():
+        yield scaled.with_counts(is_written), f"That is with vectors of {bits} bits, which it may not be meant for."
 
 
 def _under(scope: Scope, convention: Convention) -> Observed:
@@ -182,8 +197,8 @@ def _under(scope: Scope, convention: Convention) -> Observed:
 
     if fault := find_fault(walk := _walk(scope, convention), lambda event: event.breach):
         return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
-    if scope.function.target.arch.lengths:
-        for body, doubt in _with_scalable_stores(scope, convention):
+    if lengths := _lengths(scope):
+        for body, doubt in _with_scalable_stores(scope, convention, lengths):
             if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
                 return _observed(walk, fault, doubt)
     return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")

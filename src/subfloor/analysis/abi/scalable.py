@@ -1,8 +1,9 @@
 """Scalable vectors on the stack. What a store covers depends on their length, and on the count that it is given."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from math import ceil
+from typing import NamedTuple
 
 from subfloor.analysis.body import Body
 from subfloor.analysis.loops.counts import at_start
@@ -54,44 +55,44 @@ class _PartialStore:
         return self._store._replace(reads=tuple(dict.fromkeys((*self._store.reads, self._pointer))), accesses=(access,))
 
 
-def _may_matter(body: Body) -> bool:
-    pointer = body.convention.stack_pointer
-    return any(form.is_scalable for form in body.census) and any(pointer in i.reads for i in body.code)
+class Scaled:
+    """A function with vectors of one length."""
+
+    def __init__(self, body: Body, limits: Mapping[int, Sequence[Limit]]) -> None:
+        self._body, self._limits = body, limits
+
+    @cached_property
+    def _stores(self) -> dict[int, _PartialStore]:
+        reached = ((at, each) for at, each in self._limits.items() if at in self._body.control.values.addresses)
+        return {at: _PartialStore(self._body, at, each) for at, each in reached}
+
+    def _with(self, stores: Mapping[int, Instruction]) -> Body:
+        if all(store == self._body.code[index] for index, store in stores.items()):
+            return self._body
+        return self._body.with_code([stores.get(index, other) for index, other in enumerate(self._body.code)])
+
+    def with_counts(self, is_wary: bool = False) -> Body:
+        """Each store is cut to its count."""
+        return self._with({index: store.cut(is_wary) for index, store in self._stores.items()})
+
+    def with_whole_loops(self) -> Body | None:
+        """The same, where a loop fills a fixed number of elements on the stack, a vector at a time."""
+        whole = {index: found for index, store in self._stores.items() if (found := store.over_all_trips())}
+        return self._with({at: store.cut(False) for at, store in self._stores.items()} | whole) if whole else None
 
 
-def _limits(body: Body) -> Mapping[int, Sequence[Limit]]:
-    find = body.function.target.arch.store_limits
-    return find()(body.code) if find and _may_matter(body) else {}
+class Lengths(NamedTuple):
+    least: Scaled
+    others: Mapping[int, Scaled]  # By their bits.
 
 
-def _partial_stores(body: Body, limits: Mapping[int, Sequence[Limit]]) -> dict[int, _PartialStore]:
-    return {at: _PartialStore(body, at, each) for at, each in limits.items() if at in body.control.values.addresses}
-
-
-def _with(body: Body, stores: Mapping[int, Instruction]) -> Body:
-    code = [stores.get(index, instruction) for index, instruction in enumerate(body.code)]
-    return body if code == body.code else body.with_code(code)
-
-
-def with_counts(body: Body) -> Body:
-    """With the shortest vectors, and each store cut to its count."""
-    stores = _partial_stores(body, body.noted(_limits))
-    return _with(body, {index: store.cut(is_wary=False) for index, store in stores.items()}) if stores else body
-
-
-def with_whole_loops(body: Body) -> Body | None:
-    """The same, where a loop fills a fixed number of elements on the stack, a vector at a time."""
-    stores = _partial_stores(body, body.noted(_limits))
-    whole = {index: found for index, store in stores.items() if (found := store.over_all_trips())}
-    return _with(body.noted(with_counts), whole) if whole else None
-
-
-def at_other_lengths(body: Body, is_wary: bool) -> dict[int, Callable[[], Body]]:
-    """The same with vectors of each length in bits, where that may matter to the stack."""
-
-    def made(code: list[Instruction]) -> Body:
-        stores = _partial_stores(longer := body.with_code(code), body.noted(_limits))
-        return _with(longer, {index: store.cut(is_wary) for index, store in stores.items()})
-
-    lengths = body.function.target.arch.lengths
-    return {bits: partial(made, code) for bits, code in lengths()(body.code)} if lengths and _may_matter(body) else {}
+def lengths_of(body: Body) -> Lengths | None:
+    """None where their length cannot matter to the stack."""
+    arch, pointer = body.function.target.arch, body.convention.stack_pointer
+    if not (arch.lengths and arch.store_limits and any(form.is_scalable for form in body.census)):
+        return None
+    if not any(pointer in instruction.reads for instruction in body.code):
+        return None
+    limits = arch.store_limits()(body.code)
+    others = {bits: Scaled(body.with_code(code), limits) for bits, code in arch.lengths()(body.code)}
+    return Lengths(Scaled(body, limits), others)
