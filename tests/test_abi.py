@@ -677,12 +677,42 @@ def test_a_frame_must_hold_the_longest_vectors(cli, write):
     assert wrong(cli("inspect", "f.s", "--cc", "bundled", "--target", "aarch64", "--json"), "abi_ok", wanted) == {}
 
 
+def test_a_masked_store_covers_what_its_mask_allows(cli, write):
+    stores = {
+        "ok_low_lanes": "mov eax, 15; kmovw k1, eax; vmovups [rsp]{k1}, zmm0",
+        "bad_one_more": "mov eax, 31; kmovw k1, eax; vmovups [rsp]{k1}, zmm0",
+        "bad_high_lane": "mov eax, 16; kmovw k1, eax; vmovups [rsp]{k1}, zmm0",
+        "ok_bytes": "mov eax, 0xffff; kmovd k1, eax; vmovdqu8 [rsp]{k1}, zmm0",
+        "bad_bytes": "mov eax, 0x1ffff; kmovd k1, eax; vmovdqu8 [rsp]{k1}, zmm0",
+        "ok_narrowed": "mov eax, 0xff; kmovw k1, eax; vpmovdw [rsp]{k1}, zmm0",
+        "bad_narrowed": "mov eax, 0x1ff; kmovw k1, eax; vpmovdw [rsp]{k1}, zmm0",
+        "ok_packed": "mov eax, 0x8421; kmovw k1, eax; vcompressps [rsp]{k1}, zmm0",
+        "bad_all_lanes": "kxnorw k1, k0, k0; vmovups [rsp]{k1}, zmm0",
+        "unsure_given": "kmovw k1, edi; vmovups [rsp]{k1}, zmm0",
+        "unsure_in_vector": "vmaskmovps [rsp], ymm1, ymm0",
+        "ok_fits_whole": "vmaskmovps [rsp], xmm1, xmm0",
+    }
+    rows = (f"{name}: push rbx; sub rsp, 16; {store}; add rsp, 16; pop rbx; ret" for name, store in stores.items())
+    text, wanted = listing("\n".join(rows), sized=True)
+    write("f.s", ".intel_syntax noprefix\n" + text)
+    assert wrong(cli("inspect", "f.s", "--json"), "abi_ok", wanted) == {}
+
+
+@pytest.mark.parametrize("level", ["v3", "v4"])
+def test_a_compilers_masked_tails_fit_their_arrays(cli, write, level):
+    body = "(T *a, T *b) { T t[100] = {0}; for (int i = 0; i < 100; i++) if (a[i] > 0) t[i] = b[i]; use(t); use(a); }"
+    write("f.c", "void use(void *);" + "".join(f"void f_{t}{body.replace('T', t)}\n" for t in ("char", "float")))
+    folded = ("-mllvm", "-prefer-predicate-over-epilogue=predicate-dont-vectorize", "-mprefer-vector-width=512")
+    outcome = cli("inspect", "f.c", "--cc", "bundled", "--json", "--", "-O3", f"-march=x86-64-{level}", *folded)
+    assert wrong(outcome, "abi_ok", {"f_char": True, "f_float": True}) == {}
+
+
 def test_code_for_one_length_is_judged_at_that_length(cli, write, run):
     write(
         "f.c",
         """
         void use(void *);
-        void f(char *a, short *b, int n) { char t[3]; for (int i = 0; i < n; i++) t[i] = a[i] + b[i]; use(t); use(a); }
+        void f(char *a, short *b) { char t[7]; for (int i = 0; i < 7; i++) t[i] = a[i] + b[i]; use(t); use(a); }
         """,
     )
     flags = ("-O3", "-march=armv8.2-a+sve", "-msve-vector-bits=256")

@@ -6,7 +6,13 @@ import random
 import pytest
 from support import assert_holds, assert_refused, facts, verdicts
 
+from subfloor.analysis.body import Body
 from subfloor.analysis.source.go import GoOutline
+from subfloor.analysis.source.sources import Sources
+from subfloor.facts.abi import is_hand_written
+from subfloor.facts.selection import Selector
+from subfloor.loading import load
+from subfloor.model.program import Input
 
 ROWS = """
     package rows
@@ -58,7 +64,7 @@ def test_a_module_lists_its_own_functions(cli, write):
 
 
 @pytest.mark.parametrize("system", ["linux", "windows"])
-def test_a_stripped_program(cli, write, run, system):
+def test_a_stripped_program(cli, write, run, system, tmp_path):
     main = "\nvar kept = []interface{}{Blend, (*Row).Total}\nfunc main() { println(kept) }\n"
     write("rows.go", ROWS.replace("package rows", "package main") + main)
     run("env", f"GOOS={system}", "go", "build", "-ldflags=-s -w", "-o", "rows", "rows.go")
@@ -66,6 +72,9 @@ def test_a_stripped_program(cli, write, run, system):
     assert (found["main·Blend"]["loops"], found["main·Blend"]["calls"]) == (0, 1)
     assert found["main·(*Row)·Total"]["bounds_checks"] == 1
     assert found["main·Blend"]["abi_ok"] is None
+    # Calls from hand-written code are followed, which here would take the whole runtime for each function.
+    blend = Selector(program := load(Input(str(tmp_path / "rows")))).functions(["main.Blend"])[0]
+    assert not is_hand_written(Body(blend, Sources()), program.build)
 
 
 def test_wrong_requests(cli, write):

@@ -160,3 +160,21 @@ def test_a_loop_that_cannot_be_parsed_gets_no_verdict(cli, write):
     )
     outcome = cli("check", "a.c", "-f", "f", "--line", "4", "-e", "vectorized", "--", "-O3")
     assert outcome.status and "the loop on line 4 of a.c could not be parsed" in outcome.out
+
+
+@pytest.mark.parametrize(
+    "left_out",
+    ["#if 0\nif (n) {\n#endif", "#if 0\n}\n#endif", "#if 1\n;\n#else\nif (n) { {\n#endif", "#if 0\ng(\n#else\n#endif"],
+)
+def test_a_bracket_that_is_never_compiled_pairs_with_nothing(left_out):
+    outline = CppOutline(f"void f(int n) {{\n{left_out}\nfor (;;) n++;\n}}\nvoid g(void) {{ for (;;) h(); }}\n")
+    last = left_out.count("\n") + 5
+    functions = [outline.function_at(loop.span.start) for loop in outline.loops]
+    assert [(span.start[0], span.end[0]) for span in functions] == [(1, last - 1), (last, last)]
+
+
+def test_a_try_ends_with_its_last_handler():
+    text = "void f() try {\nfor (;;)\ntry { g(); }\ncatch (int e) {}\ncatch (...) {}\ng();\n}\ncatch (...) {}\n"
+    outline = CppOutline(text)
+    (loop,) = outline.loops
+    assert (loop.span.end[0], outline.function_at(loop.span.start).end[0]) == (5, 8)

@@ -287,6 +287,18 @@ def test_each_compilers_errors_are_placed(server, language, cc, text):
     assert (answer["diagnostics"][0]["line"], answer["diagnostics"][0]["level"]) == (2, "error")
 
 
+def test_bytes_that_do_not_decode_are_still_listed(server):
+    assert texts(study(server, text="f: mov $1, %eax\n.byte 6\nret", language="assembler")) == ["mov eax, 1", "(bad)"]
+
+
+def test_an_edit_gets_its_own_cause(server):
+    """Causes are looked for while the edit compiles, by what was asked of the one before."""
+    source = "float f(float *a, int n) {{\n float {0} = 0;{1} for (int i = 0; i < n; i++) {0} += a[i]; return {0}; }}"
+    for name, gap in (("first", ""), ("second", ""), ("third", "\n")):
+        answer = study(server, text=source.format(name, gap), cc="gcc", flags="-O3").text
+        assert [word for word in ("first", "second", "third") if f"`{word}`" in answer] == [name]
+
+
 def test_an_error_in_a_header_is_not_placed_in_the_source():
     said = "In file included from /a (1)/b.c:1:\n/a (1)/b.h:7:1: error: no\n/a (1)/b.c:9:2: warning: hm"
     assert diagnostics(said, "/a (1)/b.c") == [("/a (1)/b.c", 9, 2, "warning", "hm")]

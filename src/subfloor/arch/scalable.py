@@ -1,9 +1,8 @@
 """Scalable vectors are lifted at their least length. This gives an instruction as it works on longer ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
-from subfloor.model.grouping import grouped
-from subfloor.model.instruction import Encoding, Flow, Instruction
+from subfloor.model.instruction import Encoding, Instruction
 from subfloor.model.semantics import Expression, Immediate, Memory, Op, Operation, Special, Statement, number, plus
 
 
@@ -35,20 +34,3 @@ def lengthened(instruction: Instruction, factor: int) -> Instruction:
         encoding=Encoding(instruction.text, tuple(_statements(instruction, factor))),
         accesses=tuple(a._replace(offset=a.offset * factor, size=a.size * factor) for a in instruction.accesses),
     )
-
-
-def reaching(code: Sequence[Instruction], start: int, is_wanted: Callable[[Instruction], bool]) -> set[int]:
-    """The last wanted instruction on each path to this one. Empty if some path has none."""
-    jumps = grouped((to, n) for n, jump in enumerate(code) if jump.flow is Flow.JUMP for to in jump.targets)
-    found, seen, pending = set[int](), {start}, [start]
-    while pending:
-        index = pending.pop()
-        before = set(jumps.get(code[index].address, ()))
-        if index and (code[index - 1].conditional or code[index - 1].flow in (Flow.NEXT, Flow.CALL)):
-            before.add(index - 1)
-        if not index or not before:
-            return set()
-        found |= {earlier for earlier in before if is_wanted(code[earlier])}
-        pending += before - found - seen
-        seen |= before
-    return found

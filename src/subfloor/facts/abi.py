@@ -16,8 +16,8 @@ from subfloor.model.instruction import Convention, Flow, Instruction, Trait, sho
 from subfloor.model.program import Build
 
 if TYPE_CHECKING:
-    from subfloor.analysis.abi.scalable import Lengths
     from subfloor.analysis.abi.search import Fault
+    from subfloor.analysis.abi.vectors import Lengths
     from subfloor.analysis.abi.walk import Walk
 
 _ASSEMBLY = re.compile(r"\.(s|sx|n?asm)$", re.IGNORECASE)
@@ -45,13 +45,11 @@ def _looks_hand_written(body: Body) -> bool:
 
 @once
 def _lengths(scope: Scope) -> "Lengths | None":
-    """Those that its scalable vectors may have. A build may promise one."""
-    if not scope.function.target.arch.lengths:
-        return None
-    from subfloor.analysis.abi.scalable import Lengths, lengths_of
+    """Those that its vectors may have. A build may promise one."""
+    from subfloor.analysis.abi.vectors import Lengths, lengths_of
 
     lengths = lengths_of(scope.body)
-    fixed = fixed_vector_bits(scope) if lengths else None
+    fixed = fixed_vector_bits(scope) if lengths and lengths.others else None
     return Lengths(lengths.others.get(fixed, lengths.least), {}) if lengths and fixed else lengths
 
 
@@ -178,13 +176,15 @@ def open_end(scope: Scope) -> Observed | None:
     return _observed(walk, fault) if fault and fault.breaches[0].is_sure else None
 
 
-def _with_scalable_stores(scope: Scope, convention: Convention, lengths: "Lengths") -> Iterator[tuple[Body, str]]:
+def _with_wider_stores(scope: Scope, convention: Convention, lengths: "Lengths") -> Iterator[tuple[Body, str]]:
     """The function as it may also work, and on what condition."""
     from subfloor.analysis.abi.search import find_fault
 
     if whole := lengths.least.with_whole_loops():
         yield whole, "That is if its loop stores all the elements that it starts out with."
     others, is_written = lengths.others, is_hand_written(scope.body, scope.build)
+    if is_written and (wary := lengths.least.with_open_counts()):
+        yield wary, "That is if its mask or count lets a store write a whole vector."
     if others and not is_written:  # What a compiler's stores cover only grows with the vectors.
         longest = _walk(scope, convention, others[max(others)].with_counts())
         others = others if find_fault(longest, lambda event: event.breach) else {}
@@ -198,7 +198,7 @@ def _under(scope: Scope, convention: Convention) -> Observed:
     if fault := find_fault(walk := _walk(scope, convention), lambda event: event.breach):
         return _observed(walk, fault, _doubt(scope, walk, fault) if fault.breaches[0].is_sure else "")
     if lengths := _lengths(scope):
-        for body, doubt in _with_scalable_stores(scope, convention, lengths):
+        for body, doubt in _with_wider_stores(scope, convention, lengths):
             if fault := find_fault(walk := _walk(scope, convention, body), lambda event: event.breach):
                 return _observed(walk, fault, doubt)
     return Observed(True, "Every path restores the callee-saved registers, and keeps the stack balanced and aligned.")

@@ -62,7 +62,7 @@ class NativeUnit(Unit):
     @property
     def shows_compiler(self) -> bool:
         has_table = any(segment.name == ".eh_frame" for segment in self.image.segments)
-        return bool(self.image.producer or self.image.unwind) or has_table
+        return bool(self.image.producer or self.image.unwind) or has_table or self.holds_go
 
     @cached_property
     def holds_go(self) -> bool:

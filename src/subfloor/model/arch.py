@@ -1,7 +1,7 @@
 """All that the rest of subfloor may know of an instruction set. Each one fills this in, in `arch/NAME/`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -52,7 +52,12 @@ class Limit(NamedTuple):
 
     at: int  # The index of the instruction that says so.
     number: Linear | None  # In the registers as they are before that. None allows the whole vector.
-    size: float  # The bytes that are written for each one of that number.
+    size: float  # The bytes that are written for each element.
+    elements: Callable[[int], int] = int  # How many that number stands for, if it is no count but a mask.
+
+
+Limits = Mapping[int, Callable[[], Iterable[Limit]]]
+"""By its index, each store that may write a part of a vector. It has no limits where the code does not show them."""
 
 
 class Gpus(NamedTuple):
@@ -102,8 +107,7 @@ class Arch(NamedTuple):
     costs: Callable[[], "Costs"] | None = None
     # Where vectors are scalable: a function's code as it works at each length, in bits, that its lifting does not show.
     lengths: Callable[[], Callable[[Sequence[Instruction]], Iterator[tuple[int, list[Instruction]]]]] | None = None
-    # By its index, each store that may write a part of a vector. It has no limits where the caller sets them.
-    store_limits: Callable[[], Callable[[Sequence[Instruction]], Mapping[int, Sequence[Limit]]]] | None = None
+    store_limits: Callable[[], Callable[[Sequence[Instruction]], Limits]] | None = None
     reference: Callable[[], "Reference"] = _nothing  # For `explain`.
     # Where no decoder lists the mnemonics: from a glob, a target and some code's mnemonics, why the glob is a slip.
     pattern_fault: Callable[[], Callable[[str, str, Sequence[str]], str]] | None = None

@@ -18,8 +18,8 @@ from subfloor.analysis.source.preprocessor import Preprocessed
 from subfloor.analysis.source.syntax import next_visible
 from subfloor.model.patterns import deferred
 
-_EDGE = deferred(rb"[({};]|if(?<!\wif)\b|do(?<!\wdo)\b")
-_SEQUELS = {b"if": b"else", b"do": b"while"}
+_EDGE = deferred(rb"[({};]|if(?<!\wif)\b|do(?<!\wdo)\b|try(?<!\wtry)\b|catch(?<!\wcatch)\b")
+_SEQUELS = {b"if": b"else", b"do": b"while", b"try": b"catch", b"catch": b"catch"}
 _FOR = deferred(rb"\bfor\s*\($")
 _NEXT_WORD = deferred(rb"\s*(\w*)")
 _IN_EXPRESSION = deferred(rb"\}\s*(?:[,;{.\]<>=?|]|&&|:(?!:))")

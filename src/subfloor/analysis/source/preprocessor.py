@@ -23,6 +23,7 @@ class _Condition(NamedTuple):
     is_settled: bool  # No later arm can be taken.
     before: _Open
     after: _Open  # What the earlier arms left.
+    live: _Open  # The same of those that may be taken.
 
 
 def _copied(brackets: _Open) -> _Open:
@@ -43,7 +44,11 @@ class Preprocessed:
         self.closers: dict[int, int] = {}  # Of parentheses and braces.
         self._open: _Open = {b"(": [], b"{": []}
         self._conditions: list[_Condition] = []
-        self.code = _PIECE.sub(self._read, data)  # Comments, directives and the insides of literals are blank.
+        self._strays: set[int] = set()  # Brackets that only an arm which is never taken leaves open.
+        code = bytearray(_PIECE.sub(self._read, data))
+        for at in self._strays:
+            code[at] = ord(";")
+        self.code = bytes(code)  # Comments, directives and the insides of literals are blank.
 
     def _read(self, found: re.Match[bytes]) -> bytes:
         piece = found[0]
@@ -68,13 +73,19 @@ class Preprocessed:
         name, at = found["name"], found.start()
         constant = match[1] if (match := _CONSTANT.match(found[0])) else b""
         if name.startswith(b"if"):
-            self._conditions.append(_Condition(at, constant == b"0", constant == b"1", _copied(self._open), {}))
+            self._conditions.append(_Condition(at, constant == b"0", constant == b"1", _copied(self._open), {}, {}))
         elif name.startswith((b"el", b"endif")) and self._conditions:
-            start, is_dead, is_settled, before, after = self._conditions.pop()
+            start, is_dead, is_settled, before, after, live = self._conditions.pop()
             self.arms.append(range(start, at + 1))
             self.dead_arms += self.arms[-1:] * is_dead
+            live = live if is_dead else _joined(self._open, live) if live else _copied(self._open)
             self._open = _joined(self._open, after) if after and after != self._open else self._open
             if name != b"endif":
                 is_dead, is_settled = is_settled or constant == b"0", is_settled or constant == b"1"
-                self._conditions.append(_Condition(at, is_dead, is_settled, before, self._open))
+                self._conditions.append(_Condition(at, is_dead, is_settled, before, self._open, live))
                 self._open = _copied(before)
+            elif self._open != (live := live or before):
+                self._open = _joined(self._open, live)
+                for kind, stack in self._open.items():
+                    self._strays.update(*stack[len(live[kind]) :])
+                    del stack[len(live[kind]) :]

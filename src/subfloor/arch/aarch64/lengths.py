@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from subfloor.arch.aarch64.forms import LEAST_SCALABLE_BITS
-from subfloor.arch.scalable import lengthened, reaching
-from subfloor.model.arch import Limit
-from subfloor.model.instruction import Flow, Instruction
+from subfloor.arch.paths import Paths
+from subfloor.arch.scalable import lengthened
+from subfloor.model.arch import Limit, Limits
+from subfloor.model.instruction import Instruction
 from subfloor.model.linear import Linear, linear
 from subfloor.model.semantics import Op, Operation
 
@@ -20,9 +22,10 @@ _LANE_BYTES = {"b": 1, "h": 2, "s": 4, "d": 8}
 _MAX_DEPTH = 4
 
 
-def _limits(code: Sequence[Instruction], user: int, predicate: str, share: float, depth: int = 0) -> Iterator[Limit]:
+def _limits(paths: Paths, user: int, predicate: str, share: float, depth: int = 0) -> Iterator[Limit]:
     """The store writes `share` bytes for each byte of a vector."""
-    for at in reaching(code, user, lambda i: predicate in i.writes or i.flow is Flow.CALL):
+    code = paths.code
+    for at in paths.writers(user, predicate):
         text = code[at].text
         if found := _TRUE.fullmatch(text):
             count = Linear((), int(found["count"])) if found["count"] else None
@@ -33,14 +36,15 @@ def _limits(code: Sequence[Instruction], user: int, predicate: str, share: float
             count = gap and gap._replace(constant=gap.constant + (found["relation"] in "es"))
             yield Limit(at, count, share * _LANE_BYTES[found["lane"]])
         elif (found := _GOVERNED.fullmatch(text)) and depth < _MAX_DEPTH:
-            yield from _limits(code, at, found["by"] or found["copied"], share, depth + 1)
+            yield from _limits(paths, at, found["by"] or found["copied"], share, depth + 1)
         else:
             yield Limit(at, Linear(((predicate, 1),)), share)  # Which is no constant.
 
 
-def store_limits(code: Sequence[Instruction]) -> dict[int, list[Limit]]:
+def store_limits(code: Sequence[Instruction]) -> Limits:
+    paths = Paths(code)
     return {
-        index: list(_limits(code, index, predicate, 8 * store.accesses[0].size / LEAST_SCALABLE_BITS))
+        index: partial(_limits, paths, index, predicate, 8 * store.accesses[0].size / LEAST_SCALABLE_BITS)
         for index, store in enumerate(code)
         if store.mnemonic != "str" and any(access.stores for access in store.accesses)
         for predicate in filter(_PREDICATE.fullmatch, store.reads)

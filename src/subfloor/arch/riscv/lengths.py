@@ -1,15 +1,17 @@
 """A function's code as it works with each length of vectors."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from math import inf
 
+from subfloor.arch.paths import Paths
 from subfloor.arch.riscv.forms import LEAST_VECTOR_BITS
 from subfloor.arch.riscv.instruction import real_name
 from subfloor.arch.riscv.registers import ZERO
 from subfloor.arch.riscv.vectors import WHOLE, dense_element_bytes, types_at
-from subfloor.arch.scalable import lengthened, reaching
-from subfloor.model.arch import Limit
-from subfloor.model.instruction import Flow, Instruction
+from subfloor.arch.scalable import lengthened
+from subfloor.model.arch import Limit, Limits
+from subfloor.model.instruction import Instruction
 from subfloor.model.linear import linear
 from subfloor.model.semantics import Register
 
@@ -22,24 +24,26 @@ def _sets_length(instruction: Instruction) -> bool:
     return name.startswith("vset") and not (name == "vsetvli" and instruction.operands[:2] == (ZERO, ZERO))
 
 
-def _limits(code: Sequence[Instruction], setters: set[int], size: int, depth: int = 0) -> Iterator[Limit]:
+def _limits(paths: Paths, setters: set[int], size: int, depth: int = 0) -> Iterator[Limit]:
+    code = paths.code
     for at in setters:
         wanted = code[at].operands[1]
-        earlier = _writers(code, at, wanted.name) if isinstance(wanted, Register) and depth < _MAX_DEPTH else set()
+        earlier = paths.writers(at, wanted.name) if isinstance(wanted, Register) and depth < _MAX_DEPTH else set()
         if earlier and all(_sets_length(code[index]) for index in earlier):  # It asks for what they granted.
-            yield from _limits(code, earlier, size, depth + 1)
+            yield from _limits(paths, earlier, size, depth + 1)
         else:
             is_whole = wanted == ZERO and real_name(code[at]) != "vsetivli"
             yield Limit(at, None if is_whole else linear(wanted), size)
 
 
-def _writers(code: Sequence[Instruction], index: int, register: str) -> set[int]:
-    return reaching(code, index, lambda i: register in i.writes or i.flow is Flow.CALL)
+def store_limits(code: Sequence[Instruction]) -> Limits:
+    paths = Paths(code)
 
+    def limits(index: int, size: int) -> Iterator[Limit]:
+        return _limits(paths, paths.latest(index, _sets_length), size)
 
-def store_limits(code: Sequence[Instruction]) -> dict[int, list[Limit]]:
     return {
-        index: list(_limits(code, reaching(code, index, _sets_length), size))
+        index: partial(limits, index, size)
         for index, store in enumerate(code)
         if any(access.stores for access in store.accesses) and (size := dense_element_bytes(real_name(store)))
     }

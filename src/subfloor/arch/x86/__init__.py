@@ -28,5 +28,6 @@ X86 = Arch(
     linking=lazy(f"{__name__}.linking", "LINKING"),
     unplaced=lazy(f"{__name__}.relative", "unplaced"),
     costs=lazy(f"{__name__}.costs", "COSTS"),
+    store_limits=lazy(f"{__name__}.masks", "store_limits"),
     reference=lazy(f"{__name__}.reference"),
 )  # fmt: skip

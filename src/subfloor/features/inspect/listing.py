@@ -157,7 +157,8 @@ def explained(lines: list[Line], scope: Scope) -> list[Line]:
 
     arch = scope.function.target.arch
     # The body's own code has Intel's names, whatever syntax the lines are in.
-    code = {show_address(instruction.address): instruction for instruction in scope.body.code}
+    decoded = scope.body.code if scope.body.is_decoded else scope.function.unit.decode(scope.function)
+    code = {show_address(instruction.address): instruction for instruction in decoded}
     return [
         line._replace(explanation=sentence(arch, code[line.address].mnemonic, code[line.address].text))
         for line in lines

@@ -1,6 +1,6 @@
-"""Scalable vectors on the stack. What a store covers depends on their length, and on the count that it is given."""
+"""Vectors on the stack. What a store covers depends on its count or mask, and on the length of scalable ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -8,17 +8,33 @@ from typing import NamedTuple
 from subfloor.analysis.body import Body
 from subfloor.analysis.loops.counts import at_start
 from subfloor.analysis.values.nodes import Value, difference
-from subfloor.model.arch import Limit
+from subfloor.model.arch import Limit, Limits
 from subfloor.model.instruction import Instruction
 
 
+def _bytes(count: Value, limit: Limit) -> int:
+    return ceil(limit.elements(count.constant) * limit.size)
+
+
 class _PartialStore:
-    def __init__(self, body: Body, index: int, limits: Sequence[Limit]) -> None:
-        self._values = values = body.control.values
+    def __init__(self, body: Body, index: int, limits: Callable[[], Iterable[Limit]]) -> None:
+        self._values = body.control.values
         self._index, self._store, self._pointer = index, body.code[index], body.convention.stack_pointer
-        self._is_whole = any(limit.number is None for limit in limits)
-        self._counts = [(values.settled(values.total(at, *count[:2])), size) for at, count, size in limits if count]
-        self._address = values.settled(values.addresses[index][0])
+        self._find_limits = limits
+        self._address = self._values.settled(self._values.addresses[index][0])
+
+    @property
+    def is_on_stack(self) -> bool:
+        return any(self._values.stack_base(node.value) for node in self._values.behind([self._address]))
+
+    @cached_property
+    def _limits(self) -> list[Limit]:
+        return list(self._find_limits())
+
+    @cached_property
+    def _counts(self) -> list[tuple[Value, Limit]]:
+        settled, total = self._values.settled, self._values.total
+        return [(settled(total(limit.at, *limit.number[:2])), limit) for limit in self._limits if limit.number]
 
     def _at_start(self, value: Value) -> Value:
         innermost = self._values.graph.block_of[self._index].loop
@@ -36,17 +52,18 @@ class _PartialStore:
 
     def cut(self, is_wary: bool) -> Instruction:
         """To its count. One that is left open is taken to fit, unless one is wary and it stays in one place."""
-        if self._is_whole or (self._is_fixed and any(count.constant < 0 for count, _ in self._counts)):
+        is_vast = self._is_fixed and any(count.constant < 0 for count, _ in self._counts)
+        if is_vast or len(self._counts) < len(self._limits):
             return self._store
         if not self._is_fixed and is_wary and not self._advances:
             return self._store
-        most = max(ceil(count.constant * size) for count, size in self._counts) if self._is_fixed else 1
+        most = max(_bytes(*each) for each in self._counts) if self._is_fixed else 0
         return self._store._replace(accesses=tuple(a._replace(size=min(a.size, most)) for a in self._store.accesses))
 
     def over_all_trips(self) -> Instruction | None:
         """If each trip is given what is left of a fixed count: as one store of it all."""
-        firsts = ((self._at_start(count), size) for count, size in self._counts)
-        most = max((ceil(count.constant * size) for count, size in firsts if not count.terms), default=0)
+        firsts = ((self._at_start(count), limit) for count, limit in self._counts if limit.elements is int)
+        most = max((_bytes(count, limit) for count, limit in firsts if not count.terms), default=0)
         pointer = self._values.stack_pointers[self._index]
         start = pointer and self._values.settled(difference(self._at_start(self._address), pointer))
         if self._is_fixed or not self._advances or most <= 0 or not start or start.terms:
@@ -58,13 +75,14 @@ class _PartialStore:
 class Scaled:
     """A function with vectors of one length."""
 
-    def __init__(self, body: Body, limits: Mapping[int, Sequence[Limit]]) -> None:
+    def __init__(self, body: Body, limits: Limits) -> None:
         self._body, self._limits = body, limits
 
     @cached_property
     def _stores(self) -> dict[int, _PartialStore]:
         reached = ((at, each) for at, each in self._limits.items() if at in self._body.control.values.addresses)
-        return {at: _PartialStore(self._body, at, each) for at, each in reached}
+        stores = ((at, _PartialStore(self._body, at, each)) for at, each in reached)
+        return {at: store for at, store in stores if store.is_on_stack}
 
     def _with(self, stores: Mapping[int, Instruction]) -> Body:
         if all(store == self._body.code[index] for index, store in stores.items()):
@@ -74,6 +92,10 @@ class Scaled:
     def with_counts(self, is_wary: bool = False) -> Body:
         """Each store is cut to its count."""
         return self._with({index: store.cut(is_wary) for index, store in self._stores.items()})
+
+    def with_open_counts(self) -> Body | None:
+        """The same when one is wary, if that differs."""
+        return self.with_counts(True) if any(s.cut(True) != s.cut(False) for s in self._stores.values()) else None
 
     def with_whole_loops(self) -> Body | None:
         """The same, where a loop fills a fixed number of elements on the stack, a vector at a time."""
@@ -87,12 +109,12 @@ class Lengths(NamedTuple):
 
 
 def lengths_of(body: Body) -> Lengths | None:
-    """None where their length cannot matter to the stack."""
+    """None where every store has one size."""
     arch, pointer = body.function.target.arch, body.convention.stack_pointer
-    if not (arch.lengths and arch.store_limits and any(form.is_scalable for form in body.census)):
+    lengths = arch.lengths if any(form.is_scalable for form in body.census) else None
+    may_be_partial = lengths or (body.widest_vector and not arch.lengths)
+    limits = arch.store_limits()(body.code) if arch.store_limits and may_be_partial else {}
+    if not (lengths or limits) or not any(pointer in instruction.reads for instruction in body.code):
         return None
-    if not any(pointer in instruction.reads for instruction in body.code):
-        return None
-    limits = arch.store_limits()(body.code)
-    others = {bits: Scaled(body.with_code(code), limits) for bits, code in arch.lengths()(body.code)}
+    others = {bits: Scaled(body.with_code(code), limits) for bits, code in lengths()(body.code)} if lengths else {}
     return Lengths(Scaled(body, limits), others)
