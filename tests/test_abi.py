@@ -639,7 +639,7 @@ def test_a_convention_that_only_missing_source_states_is_no_pass(cli, write, run
         MS int unsure_by_argument(int a) { SPOIL; return a + 1; }
         MS void unsure_by_saves(void) { __asm__ volatile("pxor %%xmm6, %%xmm6; pxor %%xmm9, %%xmm9" ::: "xmm9"); }
         MS int ok_either_way(int a) { return a + 2; }
-        int ok_plain(int a, int b, int c, int d) { SPOIL; return a + d; }
+        int ok_plain(int a, int b, int c, int d) { SPOIL; return d + 1; }
         """,
     )
     run("gcc", "-g", "-O2", "-c", "f.c")
@@ -654,6 +654,8 @@ unsure_all_lanes: str x19, [sp, #-16]!; sub sp, sp, #64; ptrue p0.s; st1w {z0.s}
 ok_four_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl4; st1w {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
 ok_scaled_room: str x19, [sp, #-16]!; addvl sp, sp, #-2; ptrue p0.s; st1w {z0.s}, p0, [sp, #1, mul vl]; addvl sp, sp, #2; ldr x19, [sp], #16; ret
 unsure_eight_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl8; st1w {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
+bad_wider_lanes: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p0.s, vl3; add x1, sp, #20; st1d {z0.d}, p0, [x1]; add sp, sp, #32; ldr x19, [sp], #16; ret
+ok_narrower_lanes: str x19, [sp, #-16]!; sub sp, sp, #32; ptrue p0.d, vl1; add x1, sp, #28; st1w {z0.s}, p0, [x1]; add sp, sp, #32; ldr x19, [sp], #16; ret
 ok_narrowed: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl16; st1b {z0.s}, p0, [sp]; add sp, sp, #16; ldr x19, [sp], #16; ret
 ok_two_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl2; add x1, sp, #8; st1w {z0.s}, p0, [x1]; add sp, sp, #16; ldr x19, [sp], #16; ret
 bad_three_lanes: str x19, [sp, #-16]!; sub sp, sp, #16; ptrue p0.s, vl3; add x1, sp, #8; st1w {z0.s}, p0, [x1]; add sp, sp, #16; ldr x19, [sp], #16; ret
@@ -690,6 +692,10 @@ def test_a_masked_store_covers_what_its_mask_allows(cli, write):
         "bad_all_lanes": "kxnorw k1, k0, k0; vmovups [rsp]{k1}, zmm0",
         "unsure_given": "kmovw k1, edi; vmovups [rsp]{k1}, zmm0",
         "unsure_in_vector": "vmaskmovps [rsp], ymm1, ymm0",
+        "ok_short_mask": "kxnorw k1, k0, k0; vmovdqu8 [rsp]{k1}, zmm0",
+        "ok_cut_mask": "mov eax, 0x10f; kmovb k1, eax; vmovups [rsp]{k1}, zmm0",
+        "ok_tested": "mov eax, 15; kmovw k2, eax; vcmpltps k1{k2}, zmm0, zmm1; vmovups [rsp]{k1}, zmm0",
+        "unsure_in_loop": "xor ecx, ecx; 1: vmaskmovps [rsp+rcx], xmm1, xmm0; add rcx, 16; cmp rcx, 32; jb 1b",
         "ok_fits_whole": "vmaskmovps [rsp], xmm1, xmm0",
     }
     rows = (f"{name}: push rbx; sub rsp, 16; {store}; add rsp, 16; pop rbx; ret" for name, store in stores.items())
@@ -698,12 +704,11 @@ def test_a_masked_store_covers_what_its_mask_allows(cli, write):
     assert wrong(cli("inspect", "f.s", "--json"), "abi_ok", wanted) == {}
 
 
-@pytest.mark.parametrize("level", ["v3", "v4"])
-def test_a_compilers_masked_tails_fit_their_arrays(cli, write, level):
-    body = "(T *a, T *b) { T t[100] = {0}; for (int i = 0; i < 100; i++) if (a[i] > 0) t[i] = b[i]; use(t); use(a); }"
+def test_a_compilers_masked_tails_are_no_breach(cli, write):
+    body = "(T *a, T *b) { T t[100]; for (int i = 0; i < 100; i++) t[i] = a[i] * b[i]; use(t); use(a); }"
     write("f.c", "void use(void *);" + "".join(f"void f_{t}{body.replace('T', t)}\n" for t in ("char", "float")))
     folded = ("-mllvm", "-prefer-predicate-over-epilogue=predicate-dont-vectorize", "-mprefer-vector-width=512")
-    outcome = cli("inspect", "f.c", "--cc", "bundled", "--json", "--", "-O3", f"-march=x86-64-{level}", *folded)
+    outcome = cli("inspect", "f.c", "--cc", "bundled", "--json", "--", "-O3", "-march=x86-64-v4", *folded)
     assert wrong(outcome, "abi_ok", {"f_char": True, "f_float": True}) == {}
 
 

@@ -242,6 +242,15 @@ BY_HAND = {
         "addi sp, sp, -64; mv a1, sp; 1: vsetvli t0, a0, e8, m1, ta, ma; vse8.v v8, (a1); add a1, a1, t0; "
         "sub a0, a0, t0; bnez a0, 1b; addi sp, sp, 64"
     ),
+    "mask_unknown": SAVING.format(
+        "addi sp, sp, -16; li a0, 136; vsetvli zero, a0, e8, m8, ta, ma; vsm.v v8, (sp); addi sp, sp, 16"
+    ),
+    "mask_holds": SAVING.format(
+        "addi sp, sp, -16; li a0, 128; vsetvli zero, a0, e8, m8, ta, ma; vsm.v v8, (sp); addi sp, sp, 16"
+    ),
+    "type_in_register_unknown": SAVING.format(
+        "addi sp, sp, -32; li a0, 40; vsetvl t0, a0, a1; vse8.v v8, (sp); addi sp, sp, 32"
+    ),
     "fixed_length_holds": SAVING.format(
         "addi sp, sp, -16; vsetivli zero, 4, e32, m1, ta, ma; vse32.v v8, (sp); addi sp, sp, 16"
     ),

@@ -18,7 +18,10 @@ from hypothesis import strategies as st
 from support import assert_refused, tool
 
 from subfloor.host import landlock
+from subfloor.model.program import Input
 from subfloor.operations.schemas import faults, from_json, schema_of
+from subfloor.operations.study import StudyRequest
+from subfloor.operations.study import study as studied
 from subfloor.toolchains.messages import diagnostics
 from subfloor.web.app import MAX_BODY, jobs
 from subfloor.web.routes.edit import StudyAsk
@@ -297,6 +300,16 @@ def test_an_edit_gets_its_own_cause(server):
     for name, gap in (("first", ""), ("second", ""), ("third", "\n")):
         answer = study(server, text=source.format(name, gap), cc="gcc", flags="-O3").text
         assert [word for word in ("first", "second", "third") if f"`{word}`" in answer] == [name]
+
+
+def test_a_cause_that_was_foreseen_for_one_file_is_not_given_for_its_namesake(write, tmp_path):
+    text = '#include "h.h"\nfloat f(float *a, int n) { float s = 0;\nfor (int i = 0; i < n; i++) BODY;\nreturn s; }\n'
+    write("a/h.h", "#define BODY s += a[i]")
+    write("b/h.h", "#define BODY a[i + 1] = a[i] * 3")
+    for folder, source in (("a", text), ("b", text + "// edited"), ("a", text + "// edited")):
+        write(f"{folder}/k.c", source)
+        found = studied(StudyRequest(Input(str(tmp_path / folder / "k.c"), cc="gcc", flags=("-O3",))))
+        assert ("sum of floats" in repr(found)) == (folder == "a")
 
 
 def test_an_error_in_a_header_is_not_placed_in_the_source():

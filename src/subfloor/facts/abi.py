@@ -179,17 +179,21 @@ def open_end(scope: Scope) -> Observed | None:
 def _with_wider_stores(scope: Scope, convention: Convention, lengths: "Lengths") -> Iterator[tuple[Body, str]]:
     """The function as it may also work, and on what condition."""
     from subfloor.analysis.abi.search import find_fault
+    from subfloor.analysis.abi.vectors import Wariness
 
     if whole := lengths.least.with_whole_loops():
         yield whole, "That is if its loop stores all the elements that it starts out with."
     others, is_written = lengths.others, is_hand_written(scope.body, scope.build)
-    if is_written and (wary := lengths.least.with_open_counts()):
+    if wary := lengths.least.with_open_counts(Wariness.COUNTS if is_written else Wariness.MASKS):
         yield wary, "That is if its mask or count lets a store write a whole vector."
     if others and not is_written:  # What a compiler's stores cover only grows with the vectors.
         longest = _walk(scope, convention, others[max(others)].with_counts())
         others = others if find_fault(longest, lambda event: event.breach) else {}
     for bits, scaled in others.items():
-        yield scaled.with_counts(is_written), f"That is with vectors of {bits} bits, which it may not be meant for."
+        doubt = f"That is with vectors of {bits} bits, which it may not be meant for."
+        yield scaled.with_counts(Wariness.COUNTS if is_written else Wariness.NOTHING), doubt
+        if is_written and (whole := scaled.with_whole_loops()):
+            yield whole, doubt
 
 
 def _under(scope: Scope, convention: Convention) -> Observed:
@@ -205,7 +209,8 @@ def _under(scope: Scope, convention: Convention) -> Observed:
 
 
 def _suggests(body: Body, other: Convention) -> bool:
-    """Whether it takes the other's first argument and not its own, or saves what only the other would have it keep."""
+    """Whether it takes the other's first argument, where its own convention would put none of its parameters; or
+    saves what only the other would have it keep."""
     own, values = body.convention, body.control.values
 
     def users(register: str) -> list[Instruction]:
@@ -221,7 +226,9 @@ def _suggests(body: Body, other: Convention) -> bool:
 
     first = other.arguments[0]
     if first != own.arguments[0] and is_taken(first) and not any(map(is_taken, own.arguments[:2])):
-        return True
+        result, *parameters = (kind for _, kind in body.unit.c_types(body.function) or [("", None)] * 4)
+        if first not in own.arguments[: (not result) + sum(1 if kind else 2 for kind in parameters)]:
+            return True
     extra = other.preserved - own.preserved - set(own.arguments)
     return any(saves(user, register) for register in extra for user in users(register))
 
@@ -239,7 +246,8 @@ def abi_ok(scope: Scope) -> Observed:
         raise Unknown(f"it is declared with a calling convention that subfloor does not know ({stated})")
     names = conventions_by_macros(body.function, body.debug, body.sources) if "windows" in conventions else {""}
     doubt = "But a macro in its head has several definitions, which state different conventions."
-    if "windows" in conventions and is_unread(body.function, body.debug, body.sources):
+    is_whole = "." not in body.function.symbol  # A clone or a part takes other arguments than those declared.
+    if "windows" in conventions and is_whole and is_unread(body.function, body.debug, body.sources):
         names = {"", *(name for name in ("sysv", "windows") if _suggests(body, conventions[name]))}
         doubt = "But its registers suggest another convention, which only its source would show, and that is missing."
     candidates = (convention_named(scope.function, name) if name else body.convention for name in sorted(names))

@@ -81,9 +81,8 @@ def cause_at(build: Build, places: Frames, symbol: str, called: Sequence[str]) -
 
     from subfloor.facts.sweep.cache import analysis_version
 
-    key = cache.key(
-        "cause", analysis_version(), main, text, repr((line, calls)), symbol, *build.command, *stamps, *called
-    )
+    asked = os.path.abspath(build.source), line, calls, symbol, *called
+    key = cache.key("cause", analysis_version(), main, text, repr(asked), *build.command, *stamps)
     return cache.remembered(key, found).decode()
 
 

@@ -53,7 +53,8 @@ class Limit(NamedTuple):
     at: int  # The index of the instruction that says so.
     number: Linear | None  # In the registers as they are before that. None allows the whole vector.
     size: float  # The bytes that are written for each element.
-    elements: Callable[[int], int] = int  # How many that number stands for, if it is no count but a mask.
+    elements: Callable[[int], int] = int  # How many that number stands for.
+    is_mask: bool = False  # Else it is a count, and the elements are the first ones.
 
 
 Limits = Mapping[int, Callable[[], Iterable[Limit]]]

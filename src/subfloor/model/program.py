@@ -192,6 +192,10 @@ class Unit(ABC):
         """It names one, or has unwind tables, if only the empty one that a compiler's start files bring."""
         return True
 
+    def c_types(self, function: Function) -> list[tuple[str, str | None]] | None:
+        """The name and type of its result, then of each parameter, by its debug information. A structure has none."""
+        return None
+
     @cached_property
     def holds_go(self) -> bool:
         return False

@@ -1,6 +1,7 @@
 """Vectors on the stack. What a store covers depends on its count or mask, and on the length of scalable ones."""
 
 from collections.abc import Callable, Iterable, Mapping
+from enum import IntEnum
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -10,6 +11,14 @@ from subfloor.analysis.loops.counts import at_start
 from subfloor.analysis.values.nodes import Value, difference
 from subfloor.model.arch import Limit, Limits
 from subfloor.model.instruction import Instruction
+
+
+class Wariness(IntEnum):
+    """What is taken to allow a whole vector, where the code leaves it open."""
+
+    NOTHING = 0
+    MASKS = 1
+    COUNTS = 2  # Those too, unless a loop moves the store along. Then it fills an array of the caller's choosing.
 
 
 def _bytes(count: Value, limit: Limit) -> int:
@@ -46,27 +55,31 @@ class _PartialStore:
     def _advances(self) -> bool:
         return self._at_start(self._address) != self._address
 
-    @property
-    def _is_fixed(self) -> bool:
-        return bool(self._counts) and not any(count.terms for count, _ in self._counts)
+    @cached_property
+    def _fixed(self) -> list[tuple[Value, Limit]]:
+        """The constants that paths bring. Empty unless each brings one. A count below 0 may be vast, or none."""
+        found = [(choice, limit) for count, limit in self._counts for choice in self._values.choices(count)]
+        return [] if any(c.terms or (c.constant < 0 and not limit.is_mask) for c, limit in found) else found
 
-    def cut(self, is_wary: bool) -> Instruction:
-        """To its count. One that is left open is taken to fit, unless one is wary and it stays in one place."""
-        is_vast = self._is_fixed and any(count.constant < 0 for count, _ in self._counts)
-        if is_vast or len(self._counts) < len(self._limits):
+    def cut(self, wariness: Wariness) -> Instruction:
+        """To what its count or mask allows."""
+        if len(self._counts) < len(self._limits):
             return self._store
-        if not self._is_fixed and is_wary and not self._advances:
-            return self._store
-        most = max(_bytes(*each) for each in self._counts) if self._is_fixed else 0
+        if self._fixed:
+            most = max(_bytes(*each) for each in self._fixed)
+        elif not self._limits or any(limit.is_mask for limit in self._limits):
+            most = self._store.accesses[0].size if wariness >= Wariness.MASKS else 0
+        else:
+            most = self._store.accesses[0].size if wariness >= Wariness.COUNTS and not self._advances else 1
         return self._store._replace(accesses=tuple(a._replace(size=min(a.size, most)) for a in self._store.accesses))
 
     def over_all_trips(self) -> Instruction | None:
         """If each trip is given what is left of a fixed count: as one store of it all."""
-        firsts = ((self._at_start(count), limit) for count, limit in self._counts if limit.elements is int)
+        firsts = ((self._at_start(count), limit) for count, limit in self._counts if not limit.is_mask)
         most = max((_bytes(count, limit) for count, limit in firsts if not count.terms), default=0)
         pointer = self._values.stack_pointers[self._index]
         start = pointer and self._values.settled(difference(self._at_start(self._address), pointer))
-        if self._is_fixed or not self._advances or most <= 0 or not start or start.terms:
+        if self._fixed or not self._advances or most <= 0 or not start or start.terms:
             return None
         access = self._store.accesses[0]._replace(terms=((self._pointer, 1),), offset=start.constant, size=most)
         return self._store._replace(reads=tuple(dict.fromkeys((*self._store.reads, self._pointer))), accesses=(access,))
@@ -89,18 +102,23 @@ class Scaled:
             return self._body
         return self._body.with_code([stores.get(index, other) for index, other in enumerate(self._body.code)])
 
-    def with_counts(self, is_wary: bool = False) -> Body:
+    def with_counts(self, wariness: Wariness = Wariness.NOTHING) -> Body:
         """Each store is cut to its count."""
-        return self._with({index: store.cut(is_wary) for index, store in self._stores.items()})
+        return self._with({index: store.cut(wariness) for index, store in self._stores.items()})
 
-    def with_open_counts(self) -> Body | None:
-        """The same when one is wary, if that differs."""
-        return self.with_counts(True) if any(s.cut(True) != s.cut(False) for s in self._stores.values()) else None
+    def with_open_counts(self, wariness: Wariness) -> Body | None:
+        """The same, if it differs from that of one who is not wary."""
+        differs = any(store.cut(wariness) != store.cut(Wariness.NOTHING) for store in self._stores.values())
+        return self.with_counts(wariness) if differs else None
 
     def with_whole_loops(self) -> Body | None:
         """The same, where a loop fills a fixed number of elements on the stack, a vector at a time."""
         whole = {index: found for index, store in self._stores.items() if (found := store.over_all_trips())}
-        return self._with({at: store.cut(False) for at, store in self._stores.items()} | whole) if whole else None
+        return (
+            self._with({at: store.cut(Wariness.NOTHING) for at, store in self._stores.items()} | whole)
+            if whole
+            else None
+        )
 
 
 class Lengths(NamedTuple):

@@ -139,7 +139,7 @@ def _inferred(functions: Sequence[Read]) -> Signature:
 
 def _debug_types(function: Function) -> list[tuple[str, str | None]] | None:
     """A compiler's clone takes other arguments than those declared, and an alias may be declared otherwise."""
-    types = function.unit.c_types(function) if isinstance(function.unit, NativeUnit) else None
+    types = function.unit.c_types(function)
     name, symbol = types[0][0].rpartition("::")[2] if types else "", function.symbol.partition("@")[0]
     is_its_own = name == symbol or (symbol.startswith("_Z") and f"{len(name)}{name}" in symbol)
     return types if is_its_own and "." not in symbol else None
