@@ -129,6 +129,17 @@ def test_the_quick_readings_agree_with_the_full_one_on_any_words(seed):
     assert outline(transfers) == outline(decoder.transfers(code, 0x10000))
 
 
+def test_a_census_tells_the_aliases_that_registers_choose():
+    rng, words = random.Random(5), []
+    for _ in range(20_000):
+        word = rng.getrandbits(32)
+        for shift in rng.sample([0, 5, 10, 16], 3):
+            word = word & ~(31 << shift) | rng.choice([0, 1, 30, 31]) << shift
+        words.append(word.to_bytes(4, "little"))
+    code, decoder = b"".join(words), Aarch64Decoder()
+    assert Counter(i.form for i in decoder.decode(code, 0)) == decoder.census(code)
+
+
 @pytest.mark.parametrize("address", [0, 0x7F00_1234_5FF0])
 def test_remembered_and_aimed_instructions_read_as_the_disassembler_has_them(address):
     rng = random.Random(address)

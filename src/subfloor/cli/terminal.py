@@ -42,14 +42,18 @@ def _wrapped(line: Row, width: int) -> Iterator[list[Span]]:
     yield current
 
 
+def _coloured(spans: Iterable[Span]) -> str:
+    texts = ((harmless(text), _COLOURS[style] if style and text else "") for text, style in spans)
+    return "".join(f"\x1b[{code}m{text}\x1b[0m" if code else text for text, code in texts)
+
+
 def draw(rows: Iterable[Row], colour: bool, stream: TextIO) -> None:
     """Prose wraps on a terminal only, so that it can be searched in a log."""
     width = min(os.get_terminal_size(stream.fileno()).columns or _MAX_WIDTH, _MAX_WIDTH) if stream.isatty() else None
     lines = []
     for line in rows:
         for spans in _wrapped(line, width - 1) if width and line.hanging is not None else [line.spans]:
-            texts = ((harmless(text), _COLOURS[style] if colour and style and text else "") for text, style in spans)
-            lines.append("".join(f"\x1b[{code}m{text}\x1b[0m" if code else text for text, code in texts).rstrip())
+            lines.append((_coloured(spans) if colour else harmless("".join([text for text, _ in spans]))).rstrip())
     print("\n".join(map(no_command, lines)), file=stream)
 
 

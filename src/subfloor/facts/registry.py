@@ -1,6 +1,7 @@
 """How a fact is defined, and asked."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
 from subfloor.facts.scope import Scope
@@ -174,6 +175,7 @@ def fact(
     return register
 
 
+@lru_cache(maxsize=256)
 def spell(name: str, *arguments: str | int) -> str:
     """A fact as it is written in an expectation."""
     return (

@@ -35,6 +35,8 @@ _LINE_COMMAND = re.compile(r"\A(\s*:):")
 
 def harmless(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: " " if found[0] == "\t" else ascii(found[0])[1:-1], text)
 
 

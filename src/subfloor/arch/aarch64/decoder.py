@@ -136,6 +136,15 @@ def _describe(word: bytes, mnemonic: str, text: str) -> Instruction:
     )
 
 
+_OF_THREE_REGISTERS = (
+    (0x1E000000, 0x0A000000),  # Logic, add and sub
+    (0x1FE00000, 0x1A800000),  # Conditional selects
+    (0x1F000000, 0x1B000000),  # Multiplies
+    (0x3B200C00, 0x38200800),  # Loads and stores with an index
+    (0x9F200400, 0x0E200400),  # NEON on vectors of one kind
+)
+
+
 def _canonical(word: int) -> int:
     """A word of the same form. Offsets and most registers do not matter to the commonest instructions."""
     if word & 0x7C000000 == 0x14000000:  # b, bl
@@ -154,27 +163,44 @@ def _canonical(word: int) -> int:
         return word & 0xFFE0FC00
     if word & 0x7F000000 == 0x1F000000:  # Scalar fused multiply-add
         return word & 0xFFE08000
+    if word & 0x3B200000 == 0x38000000:  # Loads and stores with a short offset, which may move their base
+        return word & 0xFFE00C00 | 0x20
+    if word & 0x5F800000 == 0x52800000 and word & 0x1FFFE0:  # movz, movk
+        return word & 0xFFE00000 | 0x20
+    if word & 0xFFC00000 == 0xF8800000:  # A prefetch has its kind in place of a register
+        return word
+    for mask, bits in _OF_THREE_REGISTERS:
+        if word & mask == bits:
+            return _renumbered(word)
     return word
 
 
-class _Forms(dict[int, int]):
+def _renumbered(word: int) -> int:
+    """An alias is chosen by which registers are number 31, and by whether the sources are the same one."""
+    result, first, second = word & 31, word >> 5 & 31, word >> 16 & 31
+    second = 31 if second == 31 else 1 if second == first else 2
+    return word & 0xFFE0FC00 | second << 16 | (31 if first == 31 else 1) << 5 | (31 if result == 31 else 0)
+
+
+class _Forms:
     """From a word to the number of its form, decoding each canonical word once."""
 
     def __init__(self) -> None:
         self.forms: list[Form] = []
+        self.of: dict[int, int] = {}
         self._numbers: dict[Form, int] = {}
 
     def learn(self, words: set[int]) -> None:
-        canonical = {word: _canonical(word) for word in words if word not in self}
-        fresh = [word for word in set(canonical.values()) if word not in self]
+        canonical = {word: _canonical(word) for word in words.difference(self.of)}
+        fresh = list(set(canonical.values()).difference(self.of))
         code = b"".join(word.to_bytes(4, "little") for word in fresh)
         for at, _, mnemonic, operands in disassembler().disasm_lite(code, 0) if fresh else ():
             form = form_of(code[at : at + 4], mnemonic, operands)
             if form not in self._numbers:
                 self._numbers[form] = len(self.forms)
                 self.forms.append(form)
-            self[fresh[at // 4]] = self._numbers[form]
-        self.update((word, self[same]) for word, same in canonical.items())
+            self.of[fresh[at // 4]] = self._numbers[form]
+        self.of.update(zip(canonical, map(self.of.__getitem__, canonical.values()), strict=True))
 
 
 def _words(code: bytes) -> memoryview:
@@ -257,13 +283,13 @@ class Aarch64Decoder:
     def census(self, code: bytes) -> Mapping[Form, int]:
         words, forms = _words(code), self._forms
         forms.learn(set(words))
-        counts = {forms.forms[number]: count for number, count in Counter(map(forms.__getitem__, words)).items()}
+        counts = {forms.forms[number]: count for number, count in Counter(map(forms.of.__getitem__, words)).items()}
         return counts | {UNDECODED: 1} if len(code) % 4 else counts
 
     def find(self, code: bytes, address: int, wanted: Callable[[Form], bool], limit: int) -> list[Instruction]:
         forms = {form for form in self.census(code) if wanted(form)}
         places = (
-            [4 * n for n, word in enumerate(_words(code)) if self._forms.forms[self._forms[word]] in forms]
+            [4 * n for n, word in enumerate(_words(code)) if self._forms.forms[self._forms.of[word]] in forms]
             if forms
             else []
         )
