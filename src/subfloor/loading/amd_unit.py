@@ -21,6 +21,7 @@ from subfloor.model.instruction import UNDECODED, Flow, Form, Instruction
 from subfloor.model.launch import Shape
 from subfloor.model.names import short_name
 from subfloor.model.program import Function, Occupancy, Resources, Unit
+from subfloor.model.target import Target
 
 if TYPE_CHECKING:
     from subfloor.formats.dwarf.reader import Dwarf
@@ -70,6 +71,8 @@ class AmdUnit(Unit):
     convention = decoder.CONVENTION
     threads = decoder.THREADS
 
+    describes_callees = False
+
     def __init__(self, image: CodeObject, origin: str) -> None:
         self.image = image
         self.origin = origin
@@ -80,6 +83,15 @@ class AmdUnit(Unit):
         self.by_entry = {function.entry: function for function in self.functions}
         self._listings: dict[int, str] = {}
         self._foreseen: Sequence[Function] = ()
+
+    @property
+    def built_for(self) -> Target:
+        """The runtime refuses code that was built for the other setting of a mode, as in gfx90a:xnack-."""
+        if self.image.elf.data[8] < 2:  # Before version 4 the flags mean other things.
+            return self.target
+        settings = ((mode, self.image.elf.flags >> bit & 3) for mode, bit in (("sramecc", 10), ("xnack", 8)))
+        modes = "".join(f":{mode}{'-+'[setting & 1]}" for mode, setting in settings if setting > 1)
+        return self.target._replace(name=self.target.name + modes)
 
     def _functions(self) -> Iterator[Function]:
         named: dict[int, list[Symbol]] = {entry: [] for entry in self.image.kernels}

@@ -175,6 +175,7 @@ class Unit(ABC):
     labels: Sequence[Function] = ()
     producer: str = ""
     threads: "Threads | None" = None  # For a GPU's machine code.
+    describes_callees = True  # A GPU function that is no kernel has resources of its own on record.
     is_portable: bool = False  # Like PTX, it is assembled again before it runs.
     # Whether a routine of this name stands in for a matrix instruction. None where no assembler emulates any.
     emulates_matrix: Callable[[str], object] | None = None
@@ -191,6 +192,11 @@ class Unit(ABC):
     def shows_compiler(self) -> bool:
         """It names one, or has unwind tables, if only the empty one that a compiler's start files bring."""
         return True
+
+    @property
+    def built_for(self) -> Target:
+        """Its target, with any modes that the code insists on."""
+        return self.target
 
     def c_types(self, function: Function) -> list[tuple[str, str | None]] | None:
         """The name and type of its result, then of each parameter, by its debug information. A structure has none."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from subfloor.features.audit.finding import AuditFinding, Level
-from subfloor.loading.amd_unit import AmdUnit
 from subfloor.loading.pieces import Piece
 from subfloor.model.errors import Unknown
 from subfloor.model.names import short_name
@@ -28,15 +27,6 @@ def in_order(target: Target) -> tuple[str, int, str]:
     return target.arch.name, len(target.chip), target.name
 
 
-def _with_modes(unit: AmdUnit) -> Target:
-    """The runtime refuses code that was built for the other setting of a mode, as in gfx90a:xnack-."""
-    if unit.image.elf.data[8] < 2:  # Before version 4 the flags mean other things.
-        return unit.target
-    settings = ((mode, unit.image.elf.flags >> bit & 3) for mode, bit in (("sramecc", 10), ("xnack", 8)))
-    modes = "".join(f":{mode}{'-+'[setting & 1]}" for mode, setting in settings if setting > 1)
-    return unit.target._replace(name=unit.target.name + modes)
-
-
 class GpuCode:
     """One file's. Each piece is counted and let go, so that a huge library takes little memory."""
 
@@ -52,11 +42,11 @@ class GpuCode:
             self.portable.append(piece)
             return
         unit = piece.open(piece.target)
-        built_for = _with_modes(unit) if isinstance(unit, AmdUnit) else piece.target
+        built_for = unit.built_for
         unit.foresee(unit.functions)
         for function in unit.functions:
             resources = function.resources
-            if resources and (resources.is_kernel or not isinstance(unit, AmdUnit)):
+            if resources and (resources.is_kernel or unit.describes_callees):
                 try:
                     tensor: bool | None = unit.has_tensor_instruction(function)
                 except Unknown:
