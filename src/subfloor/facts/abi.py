@@ -246,9 +246,10 @@ def abi_ok(scope: Scope) -> Observed:
         raise Unknown(f"it is declared with a calling convention that subfloor does not know ({stated})")
     names = conventions_by_macros(body.function, body.debug, body.sources) if "windows" in conventions else {""}
     doubt = "But a macro in its head has several definitions, which state different conventions."
-    is_whole = "." not in body.function.symbol  # A clone or a part takes other arguments than those declared.
-    if "windows" in conventions and is_whole and is_unread(body.function, body.debug, body.sources):
-        names = {"", *(name for name in ("sysv", "windows") if _suggests(body, conventions[name]))}
+    if "windows" in conventions and is_unread(body.function, body.debug, body.sources):
+        suggested = {name for name in ("sysv", "windows") if _suggests(body, conventions[name])}
+        # A clone or a part takes other arguments than those declared.
+        names = {"", *suggested} if suggested and "." not in body.function.symbol else {""}
         doubt = "But its registers suggest another convention, which only its source would show, and that is missing."
     candidates = (convention_named(scope.function, name) if name else body.convention for name in sorted(names))
     verdicts = [_under(scope, convention) for convention in candidates]

@@ -114,11 +114,8 @@ class Scaled:
     def with_whole_loops(self) -> Body | None:
         """The same, where a loop fills a fixed number of elements on the stack, a vector at a time."""
         whole = {index: found for index, store in self._stores.items() if (found := store.over_all_trips())}
-        return (
-            self._with({at: store.cut(Wariness.NOTHING) for at, store in self._stores.items()} | whole)
-            if whole
-            else None
-        )
+        cut = {index: store.cut(Wariness.NOTHING) for index, store in self._stores.items()}
+        return self._with(cut | whole) if whole else None
 
 
 class Lengths(NamedTuple):
@@ -127,7 +124,7 @@ class Lengths(NamedTuple):
 
 
 def lengths_of(body: Body) -> Lengths | None:
-    """None where every store has one size."""
+    """None where no vector on its stack can differ in size."""
     arch, pointer = body.function.target.arch, body.convention.stack_pointer
     lengths = arch.lengths if any(form.is_scalable for form in body.census) else None
     may_be_partial = lengths or (body.widest_vector and not arch.lengths)
