@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from subfloor.facts import Verdict
 from subfloor.facts.evidence import Cited, Compiled
 from subfloor.model.errors import SubfloorError
-
-if TYPE_CHECKING:
-    pass
 
 
 class Evidence(NamedTuple):
