@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from subfloor.host.progress import Stage, stages
-from subfloor.views.text import Row, Span, harmless, no_command
+from subfloor.views.text import Row, Span, harmless, no_command, unstyled
 
 _COLOURS = {
     "title": "1", "good": "32", "bad": "1;31", "warning": "33", "unknown": "35", "faint": "2", "source": "36",
@@ -53,7 +53,7 @@ def draw(rows: Iterable[Row], colour: bool, stream: TextIO) -> None:
     lines = []
     for line in rows:
         for spans in _wrapped(line, width - 1) if width and line.hanging is not None else [line.spans]:
-            lines.append((_coloured(spans) if colour else harmless("".join([text for text, _ in spans]))).rstrip())
+            lines.append((_coloured(spans) if colour else unstyled(spans)).rstrip())
     print("\n".join(map(no_command, lines)), file=stream)
 
 

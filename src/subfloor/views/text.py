@@ -68,8 +68,12 @@ def prose(indent: int, text: str, style: Style = "") -> Row:
     return Row([Span(" " * indent), Span(text, style)], indent)
 
 
+def unstyled(spans: Iterable[Span]) -> str:
+    return harmless("".join([span.text for span in spans]))
+
+
 def plain(rows: Iterable[Row]) -> str:
-    return "\n".join(no_command("".join(harmless(span.text) for span in line.spans).rstrip()) for line in rows)
+    return "\n".join(no_command(unstyled(line.spans).rstrip()) for line in rows)
 
 
 def cited_rows(instructions: Sequence[Cited], indent: int) -> Iterator[Row]:
