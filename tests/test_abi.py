@@ -704,6 +704,25 @@ def test_a_masked_store_covers_what_its_mask_allows(cli, write):
     assert wrong(cli("inspect", "f.s", "--json"), "abi_ok", wanted) == {}
 
 
+def test_a_mask_may_come_by_way_of_a_jump_table(cli, write):
+    write(
+        "f.s",
+        """
+        .intel_syntax noprefix
+        .globl f; .type f, @function
+        f: push rbx; sub rsp, 16; mov eax, 255; kmovw k1, eax
+        cmp edi, 1; ja 3f; mov edi, edi; lea rdx, [rip+cases]; movsxd rax, [rdx+4*rdi]; add rax, rdx; jmp rax
+        1: mov eax, 15; kmovw k1, eax
+        2: vmovups [rsp]{k1}, zmm0
+        3: add rsp, 16; pop rbx; ret
+        .size f, .-f
+        .section .rodata
+        cases: .long 1b-cases, 2b-cases
+        """,
+    )
+    assert wrong(cli("inspect", "f.s", "--json"), "abi_ok", {"f": None}) == {}
+
+
 def test_a_compilers_masked_tails_are_no_breach(cli, write):
     body = "(T *a, T *b) { T t[100]; for (int i = 0; i < 100; i++) t[i] = a[i] * b[i]; use(t); use(a); }"
     write("f.c", "void use(void *);" + "".join(f"void f_{t}{body.replace('T', t)}\n" for t in ("char", "float")))

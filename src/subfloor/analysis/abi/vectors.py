@@ -30,6 +30,7 @@ class _PartialStore:
         self._values = body.control.values
         self._index, self._store, self._pointer = index, body.code[index], body.convention.stack_pointer
         self._find_limits = limits
+        self._may_lack_limits = bool(body.control.tables or body.control.doubts)  # They are sought along direct jumps.
         self._address = self._values.settled(self._values.addresses[index][0])
 
     @property
@@ -64,6 +65,8 @@ class _PartialStore:
     def cut(self, wariness: Wariness) -> Instruction:
         """To what its count or mask allows."""
         if len(self._counts) < len(self._limits):
+            return self._store
+        if self._fixed and self._may_lack_limits and wariness >= Wariness.MASKS:
             return self._store
         if self._fixed:
             most = max(_bytes(*each) for each in self._fixed)
